@@ -1,0 +1,5 @@
+//! What the machine is. This crate knows nothing of tensors or programs.
+
+mod element;
+
+pub use element::ElementType;

@@ -1,0 +1,107 @@
+//! Values on the host: a tensor's initial values, or its results.
+
+use half::f16;
+use isa::ElementType;
+
+use crate::{Error, Result};
+
+/// A row-major array on the host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Array {
+    ty: ElementType,
+    shape: Vec<usize>,
+    /// Whole words, so that the elements are aligned.
+    words: Vec<u32>,
+}
+
+impl Array {
+    /// An array of `f32` values.
+    pub fn from_f32(shape: &[usize], values: &[f32]) -> Result<Self> {
+        Self::from_bytes(ElementType::F32, shape, bytemuck::cast_slice(values))
+    }
+
+    /// An array of little-endian elements.
+    pub fn from_bytes(ty: ElementType, shape: &[usize], bytes: &[u8]) -> Result<Self> {
+        let wanted = shape.iter().try_fold(ty.size(), |size, &extent| size.checked_mul(extent));
+        if wanted != Some(bytes.len()) {
+            let given = bytes.len() / ty.size();
+            return Err(Error::invalid(format!("{given} values do not make an array of shape {shape:?}")));
+        }
+        let mut array = Self::from_words(ty, shape, vec![0; bytes.len().div_ceil(4)]);
+        array.bytes_mut().copy_from_slice(bytes);
+        Ok(array)
+    }
+
+    pub(crate) fn from_words(ty: ElementType, shape: &[usize], words: Vec<u32>) -> Self {
+        Self { ty, shape: shape.to_vec(), words }
+    }
+
+    /// The type of the elements.
+    pub fn element_type(&self) -> ElementType {
+        self.ty
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements, little-endian.
+    pub fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.byte_count()]
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        let count = self.byte_count();
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..count]
+    }
+
+    fn byte_count(&self) -> usize {
+        self.shape.iter().product::<usize>() * self.ty.size()
+    }
+
+    /// The elements as `f64`, which holds every type exactly.
+    pub fn to_f64(&self) -> Vec<f64> {
+        self.bytes().chunks_exact(self.ty.size()).map(|element| decode(self.ty, bits_of(element))).collect()
+    }
+}
+
+/// One element's bytes, zero-extended.
+pub(crate) fn bits_of(element: &[u8]) -> u32 {
+    element.iter().rev().fold(0, |bits, &byte| bits << 8 | u32::from(byte))
+}
+
+pub(crate) fn decode(ty: ElementType, bits: u32) -> f64 {
+    match ty {
+        ElementType::F32 => f32::from_bits(bits).into(),
+        ElementType::F16 => f16::from_bits(bits as u16).into(),
+        ElementType::I32 => (bits as i32).into(),
+        ElementType::I16 => (bits as i16).into(),
+        ElementType::I8 => (bits as i8).into(),
+        ElementType::U32 | ElementType::U16 | ElementType::U8 | ElementType::Bool => bits.into(),
+    }
+}
+
+/// The nearest float, or the same integer. `None` if the type cannot hold the value.
+pub(crate) fn encode(ty: ElementType, value: f64) -> Option<u32> {
+    let bits = match ty {
+        ElementType::F32 => (value as f32).to_bits(),
+        ElementType::F16 => f16::from_f64_const(value).to_bits().into(),
+        ElementType::Bool => u32::from(value != 0.0),
+        _ => wrap(ty, value as i64),
+    };
+    let back = decode(ty, bits);
+    let holds = if ty.is_float() { back.is_finite() == value.is_finite() } else { back == value };
+    holds.then_some(bits)
+}
+
+/// The low bytes of an integer.
+pub(crate) fn wrap(ty: ElementType, value: i64) -> u32 {
+    value as u32 & (u32::MAX >> (32 - 8 * ty.size()))
+}
+
+/// Initial values that are produced on demand, so that a large file is never held twice.
+pub(crate) trait Source: Send + Sync + std::fmt::Debug {
+    /// Writes all the elements, row-major and converted to `ty`. `out` is aligned for `ty`.
+    fn read(&self, ty: ElementType, out: &mut [u8]) -> Result<()>;
+}

@@ -1,0 +1,1 @@
+//! The `ipusim` command: one file for each subcommand.

@@ -1,0 +1,158 @@
+//! The one error type, whose kind decides the exit code.
+
+use std::fmt;
+
+/// The result of anything that can go wrong in `ipusim`.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The program, a flag or a file's content is wrong.
+    Invalid,
+    /// It is valid, but beyond what the simulator can represent.
+    Limit,
+    /// A file could not be read or written.
+    Io,
+    /// Some tile needs more memory than it has.
+    DoesNotFit,
+    /// The program went wrong as it ran.
+    Fault,
+    /// The run passed its cycle limit.
+    MaxCycles,
+}
+
+impl ErrorKind {
+    /// The name in a JSON error, such as `does_not_fit`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Invalid => "invalid",
+            Self::Limit => "limit",
+            Self::Io => "io",
+            Self::DoesNotFit => "does_not_fit",
+            Self::Fault => "fault",
+            Self::MaxCycles => "max_cycles",
+        }
+    }
+
+    /// The exit code of the `ipusim` command.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Invalid | Self::Limit | Self::Io => 2,
+            Self::DoesNotFit | Self::Fault | Self::MaxCycles => 3,
+        }
+    }
+}
+
+/// What went wrong, where, and how to mend it.
+#[derive(Clone, Debug)]
+pub struct Error(pub(crate) Box<Details>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Details {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub help: Option<String>,
+    /// The op's field at fault, by its name in a program file, so that the reader can point at it.
+    pub field: Option<String>,
+    /// The name of the step at fault, for errors found after the ops were built.
+    pub step: Option<String>,
+    /// The whole error in rustc's manner, once the file reader has placed it.
+    pub rendered: Option<String>,
+    /// The profile of a program that does not fit.
+    pub misfit: Option<std::sync::Arc<traces::profile::Profile>>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Details {
+            kind,
+            message,
+            help: None,
+            field: None,
+            step: None,
+            rendered: None,
+            misfit: None,
+        }))
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Limit, message)
+    }
+
+    pub(crate) fn fault(step: &str, what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Fault, format!("in `{step}`: {what}")).in_step(step)
+    }
+
+    /// An unknown name, with the nearest known one or else a list of them.
+    pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        const LISTED: usize = 30;
+        let known: Vec<S> = known.into_iter().collect();
+        let lower = name.to_lowercase();
+        let nearest = known
+            .iter()
+            .map(|other| {
+                (strsim::damerau_levenshtein(&lower, &other.as_ref().to_lowercase()), other.as_ref())
+            })
+            .filter(|&(distance, _)| distance <= name.len().div_ceil(3) && distance < name.len())
+            .min();
+        let error = Self::invalid(format!("unknown {what} `{name}`"));
+        match nearest {
+            Some((_, other)) => error.with_help(format!("did you mean `{other}`?")),
+            None if known.is_empty() => error,
+            None => {
+                let names: Vec<_> = known.iter().take(LISTED).map(|n| format!("`{}`", n.as_ref())).collect();
+                let more = if known.len() > LISTED { ", ..." } else { "" };
+                error.with_help(format!("expected one of {}{more}", names.join(", ")))
+            }
+        }
+    }
+
+    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    pub(crate) fn at(mut self, field: impl Into<String>) -> Self {
+        self.0.field = Some(field.into());
+        self
+    }
+
+    pub(crate) fn in_step(mut self, step: &str) -> Self {
+        self.0.step = Some(step.to_owned());
+        self
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What went wrong, without the place or the fix.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// How to mend it, where that is known.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.0.rendered, self.help()) {
+            (Some(rendered), _) => f.write_str(rendered),
+            (None, Some(help)) => write!(f, "{}\n  help: {help}", self.message()),
+            (None, None) => f.write_str(self.message()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,10 @@
+//! A cycle-approximate simulator of Graphcore's IPU.
+
+mod array;
+mod error;
+mod file;
+mod syntax;
+
+pub use array::Array;
+pub use error::{Error, ErrorKind, Result};
+pub use isa::ElementType;

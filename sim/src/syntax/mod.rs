@@ -1,0 +1,1 @@
+//! The text of views, expressions and computed parameters.

@@ -1,0 +1,167 @@
+//! The record of a run: what each step costs, how the steps nest, and which way control flow went.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::path::Path;
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub timing_model: u32,
+    pub chip: Chip,
+    pub replicas: u32,
+    pub params: serde_json::Map<String, serde_json::Value>,
+    /// Each stands at exactly one place in `program`. Those of one name and phase are reported as one.
+    pub steps: Vec<Step>,
+    pub program: Vec<Node>,
+    /// One path if all replicas went the same way, or else one for each. None if the program did not run.
+    pub paths: Vec<Path>,
+    pub memory: Memory,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Chip {
+    pub name: String,
+    pub tiles: u32,
+    pub clock_hz: u64,
+    pub tile_bytes: u64,
+    /// Where each tile sits on the die: its column and row.
+    pub positions: Vec<(u32, u32)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    /// An index into [`Profile::steps`].
+    Step(usize),
+    /// One op. Its label is one part of a step's name, with any `#2` already added.
+    Scope {
+        label: String,
+        body: Vec<Node>,
+    },
+    Repeat {
+        count: u64,
+        body: Vec<Node>,
+    },
+    /// `test`, then `body` and `test` again for each trip in the path. `test` holds a barrier.
+    While {
+        site: usize,
+        test: Vec<Node>,
+        body: Vec<Node>,
+    },
+    /// The arm whose index is in the path. A barrier comes shortly before it.
+    Branch {
+        site: usize,
+        arms: Vec<Vec<Node>>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Compute,
+    Exchange,
+    Sync,
+    Control,
+    Host,
+    Link,
+}
+
+/// Who must arrive before a step starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Barrier {
+    None,
+    Chip,
+    Replicas,
+}
+
+/// What one execution of a step takes.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The labels of the enclosing scopes, joined by `/`.
+    pub name: Arc<str>,
+    pub phase: Phase,
+    pub barrier: Barrier,
+    /// The tiles that take part, in rising order. Equal steps share one list.
+    pub spans: Arc<[Span]>,
+    /// In an exchange, what tiles receive from other tiles; else what crosses the host's link or the IPU-Links.
+    pub bytes: u64,
+    pub flops: u64,
+    /// The vertex on the slowest tile, or nothing.
+    pub vertex: Arc<str>,
+    /// The tensors that it writes and reads.
+    pub tensors: Arc<str>,
+    /// An exchange's largest transfers, largest first.
+    pub transfers: Arc<[Transfer]>,
+    /// All of an exchange's bytes, between groups of tiles: see [`traffic_group`].
+    pub traffic: Arc<[Transfer]>,
+    /// What is live on the fullest tile during this step.
+    pub live_bytes: u64,
+}
+
+/// Neighbouring tiles that each take the same time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub tiles: Range<u32>,
+    pub cycles: Evidence,
+}
+
+/// Cycles, split by what their timing parameters rest on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub measured: u64,
+    pub vendor: u64,
+    pub inferred: u64,
+}
+
+impl Evidence {
+    pub fn total(self) -> u64 {
+        self.measured.saturating_add(self.vendor).saturating_add(self.inferred)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub from: u32,
+    pub to: u32,
+    pub bytes: u64,
+}
+
+/// Traffic is kept between at most this many groups of neighbouring tiles.
+pub const TRAFFIC_GROUPS: u32 = 46;
+
+/// The group that a tile's traffic is counted under.
+pub fn traffic_group(tile: u32, tiles: u32) -> u32 {
+    tile / tiles.div_ceil(TRAFFIC_GROUPS)
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// Each tile's own peak.
+    pub per_tile_bytes: Vec<u64>,
+    pub fullest_tile: u32,
+    /// The step at the fullest tile's peak, or nothing in a program without steps.
+    pub peak_step: String,
+    /// The fullest tile at its peak, largest first. These add up to its bytes.
+    pub by_kind: Vec<(String, u64)>,
+    pub by_tensor: Vec<(String, u64)>,
+    /// For a program that does not fit: changes that were compiled and found to fit.
+    pub suggestions: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub message: String,
+}
+
+/// An avoidable cost.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Advice {
+    pub code: String,
+    pub step: String,
+    pub cycles: u64,
+    pub message: String,
+}

@@ -1,0 +1,184 @@
+//! A typed element-wise expression: the one description that both a vertex's values and its cost come from.
+
+use isa::ElementType;
+
+/// An expression whose types are settled. Every conversion is an explicit [`Op::Cast`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Formula {
+    pub inputs: Vec<Input>,
+    /// Operands come before their users. The last node is the result.
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Input {
+    pub ty: ElementType,
+    /// One value that meets every element.
+    pub scalar: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: Op,
+    /// The type of the result.
+    pub ty: ElementType,
+}
+
+/// Operands are indices into [`Formula::nodes`]. Both sides of a binary op have one type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Input(usize),
+    /// The element's bytes in memory, zero-extended.
+    Constant(u32),
+    /// Also stands where the types agree, since any cast makes the chip's loop scalar.
+    Cast(usize),
+    Unary(Unary, usize),
+    Binary(Binary, usize, usize),
+    /// A `bool` condition, then the values for true and for false.
+    Select(usize, usize, usize),
+    /// A value, then its lower and upper bounds.
+    Clip(usize, usize, usize),
+}
+
+macro_rules! operators {
+    ($(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $kind { $($variant),* }
+
+        impl $kind {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|op| op.name() == name)
+            }
+        }
+    };
+}
+
+operators! {
+    /// Named as in NumPy. `Invert` flips an integer's bits, and negates a `bool`.
+    Unary {
+        Negative "negative", Abs "abs", Sign "sign", Square "square", Relu "relu", Invert "invert",
+        Sqrt "sqrt", Rsqrt "rsqrt", Cbrt "cbrt", Reciprocal "reciprocal",
+        Exp "exp", Exp2 "exp2", Expm1 "expm1", Log "log", Log1p "log1p",
+        Sin "sin", Cos "cos", Tan "tan", Arcsin "arcsin", Tanh "tanh", Sigmoid "sigmoid", Erf "erf", Gelu "gelu",
+        Floor "floor", Ceil "ceil", Trunc "trunc", Rint "rint", Round "round",
+        IsNan "isnan", IsInf "isinf", IsFinite "isfinite",
+    }
+}
+
+operators! {
+    /// Named as in NumPy, but `Remainder` is C's, with the sign of its left side.
+    Binary {
+        Add "add", Subtract "subtract", Multiply "multiply", Divide "divide", Remainder "fmod", Power "power",
+        Maximum "maximum", Minimum "minimum", Arctan2 "arctan2",
+        And "bitwise_and", Or "bitwise_or", Xor "bitwise_xor", ShiftLeft "left_shift", ShiftRight "right_shift",
+        Less "less", LessEqual "less_equal", Greater "greater", GreaterEqual "greater_equal",
+        Equal "equal", NotEqual "not_equal",
+    }
+}
+
+operators! {
+    /// How a reduction combines its elements.
+    Reduction { Sum "sum", SquareSum "square_sum", Max "max", Min "min", Product "product" }
+}
+
+impl Unary {
+    pub fn accepts(self, ty: ElementType) -> bool {
+        match self {
+            Self::Invert => !ty.is_float(),
+            Self::Negative | Self::Abs | Self::Sign | Self::Square | Self::Relu => ty != ElementType::Bool,
+            _ => ty.is_float(),
+        }
+    }
+
+    pub fn is_test(self) -> bool {
+        matches!(self, Self::IsNan | Self::IsInf | Self::IsFinite)
+    }
+}
+
+impl Binary {
+    pub fn accepts(self, ty: ElementType) -> bool {
+        match self {
+            Self::Arctan2 => ty.is_float(),
+            Self::And | Self::Or | Self::Xor => !ty.is_float(),
+            Self::ShiftLeft | Self::ShiftRight => ty.is_integer(),
+            Self::Maximum | Self::Minimum => true,
+            _ => self.is_comparison() || ty != ElementType::Bool,
+        }
+    }
+
+    pub fn is_comparison(self) -> bool {
+        use Binary::{Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual};
+        matches!(self, Less | LessEqual | Greater | GreaterEqual | Equal | NotEqual)
+    }
+}
+
+impl Op {
+    /// The nodes that this one reads, in order.
+    pub fn operands(self) -> impl Iterator<Item = usize> {
+        let (all, count) = match self {
+            Self::Input(_) | Self::Constant(_) => ([0; 3], 0),
+            Self::Cast(a) | Self::Unary(_, a) => ([a, 0, 0], 1),
+            Self::Binary(_, a, b) => ([a, b, 0], 2),
+            Self::Select(a, b, c) | Self::Clip(a, b, c) => ([a, b, c], 3),
+        };
+        all.into_iter().take(count)
+    }
+
+    /// The same operation on other nodes.
+    pub fn with_operands(self, mut new: impl FnMut(usize) -> usize) -> Self {
+        match self {
+            Self::Input(_) | Self::Constant(_) => self,
+            Self::Cast(a) => Self::Cast(new(a)),
+            Self::Unary(op, a) => Self::Unary(op, new(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, new(a), new(b)),
+            Self::Select(a, b, c) => Self::Select(new(a), new(b), new(c)),
+            Self::Clip(a, b, c) => Self::Clip(new(a), new(b), new(c)),
+        }
+    }
+
+    pub fn is_leaf(self) -> bool {
+        matches!(self, Self::Input(_) | Self::Constant(_))
+    }
+}
+
+impl Formula {
+    /// Adds a node and returns its index.
+    pub fn push(&mut self, op: Op, ty: ElementType) -> usize {
+        self.nodes.push(Node { op, ty });
+        self.nodes.len() - 1
+    }
+
+    /// Adds an input, and returns the index of the node that reads it.
+    pub fn input(&mut self, ty: ElementType, scalar: bool) -> usize {
+        self.inputs.push(Input { ty, scalar });
+        self.push(Op::Input(self.inputs.len() - 1), ty)
+    }
+
+    pub fn result_type(&self) -> ElementType {
+        self.nodes[self.nodes.len() - 1].ty
+    }
+
+    /// How many operations it has, casts included.
+    pub fn operations(&self) -> usize {
+        self.nodes.iter().filter(|node| !node.op.is_leaf()).count()
+    }
+
+    /// For each node, whether it has one value for all elements.
+    pub fn uniform_nodes(&self) -> Vec<bool> {
+        let mut uniform: Vec<bool> = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            uniform.push(match node.op {
+                Op::Input(index) => self.inputs[index].scalar,
+                op => op.operands().all(|operand| uniform[operand]),
+            });
+        }
+        uniform
+    }
+}
