@@ -1,0 +1,75 @@
+//! The numbers that describe a chip: their keys in a target file, and the values that make sense.
+
+use std::ops::RangeInclusive;
+
+macro_rules! parameters {
+    ($($(#[$doc:meta])* $variant:ident $key:literal $range:expr,)*) => {
+        /// A number in a target file, other than an instruction's slots.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Parameter { $($(#[$doc])* $variant),* }
+
+        impl Parameter {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn key(self) -> &'static str {
+                match self { $(Self::$variant => $key),* }
+            }
+
+            pub fn range(self) -> RangeInclusive<u64> {
+                match self { $(Self::$variant => $range),* }
+            }
+        }
+    };
+}
+
+const CYCLES: RangeInclusive<u64> = 0..=1_000_000_000;
+const NANOSECONDS: RangeInclusive<u64> = 0..=1_000_000_000;
+const RATE: RangeInclusive<u64> = 1_000..=1_000_000_000_000_000;
+const CODE: RangeInclusive<u64> = 0..=65_536;
+
+parameters! {
+    Tiles "tiles" 1..=65_536,
+    Workers "workers" 1..=64,
+    ClockHz "clock_hz" 1_000..=1_000_000_000_000,
+    TileBytes "tile_bytes" 1..=1 << 40,
+    /// Stacks and start-up code, which every tile holds.
+    ReservedBytes "reserved_bytes" 0..=1 << 40,
+    /// The width of a load, a store and a vector. A power of two.
+    DataPathBits "data_path_bits" 32..=1024,
+    /// The fewest cycles between two issues of one worker.
+    PipelineDepth "pipeline_depth" 1..=64,
+    /// The output channels that the matrix unit works on at once.
+    AmpUnits "amp_units" 1..=1024,
+    /// Starting a compute set's workers and waiting for them.
+    WorkerLaunchCycles "worker_launch_cycles" CYCLES,
+    /// A compute set that holds only a tiny supervisor vertex.
+    SupervisorVertexCycles "supervisor_vertex_cycles" CYCLES,
+    /// The fixed part of a copy within a tile, launch included.
+    CopyLaunchCycles "copy_launch_cycles" CYCLES,
+    SyncCycles "sync_cycles" CYCLES,
+    LoopTripCycles "loop_trip_cycles" CYCLES,
+    CallCycles "call_cycles" CYCLES,
+    BranchCycles "branch_cycles" CYCLES,
+    Columns "columns" 1..=65_536,
+    /// The tiles that share one column and row.
+    TilesPerIsland "tiles_per_island" 1..=65_536,
+    /// Between the nearest tiles.
+    ExchangeLatency "exchange_latency_cycles" CYCLES,
+    ColumnLatency "column_latency_cycles" CYCLES,
+    RowLatency "row_latency_cycles" CYCLES,
+    ExchangeWordBytes "exchange_bytes_per_cycle" 1..=1024,
+    /// 1 if a tile can borrow its partner's lane.
+    PairedLanes "paired_lanes" 0..=1,
+    MaxMessageWords "max_message_words" 1..=1 << 32,
+    SendCodeBytes "send_code_bytes" CODE,
+    ReceiveCodeBytes "receive_code_bytes" CODE,
+    ControlCodeBytes "control_code_bytes" CODE,
+    HostLatencyNs "host_latency_ns" NANOSECONDS,
+    HostBytesPerSecond "host_bytes_per_second" RATE,
+    RemoteLatencyNs "remote_latency_ns" NANOSECONDS,
+    RemoteBytesPerSecond "remote_bytes_per_second" RATE,
+    LinkLatencyNs "link_latency_ns" NANOSECONDS,
+    /// From a chip to the next in the ring.
+    LinkBytesPerSecond "link_bytes_per_second" RATE,
+    LinkSyncCycles "link_sync_cycles" CYCLES,
+}
