@@ -58,6 +58,10 @@ pub(crate) struct Details {
     pub field: Option<String>,
     /// The name of the step at fault, for errors found after the ops were built.
     pub step: Option<String>,
+    /// The bytes at fault in the text that is being read.
+    pub span: Option<std::ops::Range<usize>>,
+    /// `FILE:LINE:COLUMN`, once the file reader has placed it.
+    pub location: Option<String>,
     /// The whole error in rustc's manner, once the file reader has placed it.
     pub rendered: Option<String>,
     /// The profile of a program that does not fit.
@@ -73,6 +77,8 @@ impl Error {
             help: None,
             field: None,
             step: None,
+            span: None,
+            location: None,
             rendered: None,
             misfit: None,
         }))
@@ -121,6 +127,12 @@ impl Error {
 
     pub(crate) fn at(mut self, field: impl Into<String>) -> Self {
         self.0.field = Some(field.into());
+        self
+    }
+
+    /// Points at this text, unless something nearer the cause has done so.
+    pub(crate) fn spanning(mut self, span: std::ops::Range<usize>) -> Self {
+        self.0.span.get_or_insert(span);
         self
     }
 

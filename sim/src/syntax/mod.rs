@@ -1,1 +1,12 @@
-//! The text of views, expressions and computed parameters.
+//! The text of views, expressions and computed parameters, which share one grammar: Python's.
+//!
+//! An error from this module has a span within the text that was parsed.
+
+mod constant;
+mod parse;
+mod token;
+mod value;
+
+pub(crate) use constant::{Parameters, evaluate, interpolate, is_reference};
+pub(crate) use parse::{Term, parse};
+pub(crate) use value::Value;

@@ -1,0 +1,59 @@
+//! NumPy's `.npz` format: a zip archive of `.npy` files.
+
+use std::fs::File;
+use std::io::{self, BufReader, Seek, Write};
+use std::path::Path;
+
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
+
+use super::entry::{Entry, Location};
+use super::{malformed, npy};
+use crate::{Array, Result};
+
+/// No deflated byte stands for more bytes than this.
+const MAX_INFLATION: u64 = 1032;
+
+pub(super) fn open(path: &Path, file: File) -> Result<Vec<Entry>> {
+    let damaged = |cause| malformed(path, format!("the archive is damaged or cut short ({cause})"));
+    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
+    let mut entries = Vec::new();
+    for index in 0..archive.len() {
+        let mut member = archive.by_index(index).map_err(damaged)?;
+        let file_name = member.name().map_err(damaged)?.into_owned();
+        if file_name.ends_with("data.pkl") {
+            return Err(malformed(path, "it is a PyTorch pickle")
+                .with_help("save it again with `safetensors.torch.save_file`"));
+        }
+        // Archivers add folders and notes of their own.
+        let Some(name) = file_name.strip_suffix(".npy").filter(|name| !name.starts_with("__MACOSX/")) else {
+            continue;
+        };
+        let (bytes, deflated) = (member.compressed_size(), member.compression() != CompressionMethod::Stored);
+        let length = member.size().min(bytes.saturating_mul(if deflated { MAX_INFLATION } else { 1 }));
+        let npy::Header { shape, layout, bytes: header } = npy::read_header(&mut member, length)
+            .map_err(|why| malformed(path, format!("in `{file_name}`, {why}")))?;
+        let offset = member.data_start().unwrap_or_default();
+        let location = Location::Member { offset, bytes, deflated, header, checksum: member.crc32() };
+        entries.push(Entry { name: name.to_owned(), shape, path: path.to_owned(), layout, location });
+    }
+    if entries.is_empty() && !archive.is_empty() {
+        return Err(malformed(path, "the archive holds no `.npy` file"));
+    }
+    Ok(entries)
+}
+
+pub(super) fn write(to: impl Write + Seek, arrays: &[(&str, &Array)]) -> io::Result<()> {
+    let mut archive = ZipWriter::new(to);
+    for (name, array) in arrays {
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .last_modified_time(DateTime::default())
+            .system(System::Unix)
+            .large_file(array.bytes().len() >= 1 << 31);
+        archive.start_file(format!("{name}.npy"), options)?;
+        npy::write(&mut archive, array)?;
+    }
+    archive.finish()?;
+    Ok(())
+}
