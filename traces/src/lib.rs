@@ -3,3 +3,9 @@
 
 pub mod path;
 pub mod profile;
+mod series;
+pub mod summary;
+#[cfg(test)]
+mod testing;
+pub mod text;
+pub mod timeline;

@@ -1,20 +1,21 @@
 //! The way that one replica took through the program's control flow.
 
+use crate::series::Series;
+
 /// For each decision site, its outcomes in order: a loop's trips, or a branch's arm.
+/// Outcomes that repeat, with any period, take no more memory as the run goes on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Path {
-    sites: Vec<Vec<(u64, u64)>>,
+    pub(crate) sites: Vec<Series>,
 }
 
 impl Path {
     pub fn new(sites: usize) -> Self {
-        Self { sites: vec![Vec::new(); sites] }
+        Self { sites: vec![Series::default(); sites] }
     }
 
+    #[inline]
     pub fn record(&mut self, site: usize, outcome: u64) {
-        match self.sites[site].last_mut() {
-            Some((last, count)) if *last == outcome => *count += 1,
-            _ => self.sites[site].push((outcome, 1)),
-        }
+        self.sites[site].push(outcome);
     }
 }

@@ -165,3 +165,34 @@ pub struct Advice {
     pub cycles: u64,
     pub message: String,
 }
+
+impl Profile {
+    pub fn fits(&self) -> bool {
+        self.memory.max_tile_bytes() <= self.chip.tile_bytes
+    }
+}
+
+impl Memory {
+    pub fn max_tile_bytes(&self) -> u64 {
+        self.per_tile_bytes.iter().copied().max().unwrap_or(0)
+    }
+}
+
+impl Phase {
+    pub const ALL: [Self; 6] =
+        [Self::Compute, Self::Exchange, Self::Sync, Self::Control, Self::Host, Self::Link];
+
+    pub fn name(self) -> &'static str {
+        ["compute", "exchange", "sync", "control", "host", "link"][self as usize]
+    }
+}
+
+impl Step {
+    /// What one execution takes on `tile`.
+    pub fn cycles_on(&self, tile: u32) -> Evidence {
+        match self.spans.get(self.spans.partition_point(|span| span.tiles.end <= tile)) {
+            Some(span) if span.tiles.start <= tile => span.cycles,
+            _ => Evidence::default(),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Small profiles for this crate's tests.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::path::Path;
+use crate::profile::{Barrier, Chip, Evidence, Memory, Node, Phase, Profile, Span, Step};
+
+pub const TILES: u32 = 6;
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+/// A program as a test writes it.
+#[derive(Clone, Debug)]
+pub enum Code {
+    /// With each tile's cycles, from tile 0. A tile with none takes no part.
+    Step(Phase, Barrier, Vec<u64>),
+    Scope(String, Vec<Code>),
+    Repeat(u64, Vec<Code>),
+    While(Vec<Code>),
+    Branch(Vec<Vec<Code>>),
+}
+
+pub fn compute(name: &str, cycles: &[u64]) -> Code {
+    Code::Scope(name.into(), vec![Code::Step(Phase::Compute, Barrier::None, cycles.into())])
+}
+
+pub fn sync(barrier: Barrier) -> Code {
+    Code::Step(Phase::Sync, barrier, vec![2; TILES as usize])
+}
+
+/// A profile whose path is still empty. Sites are numbered in the order of the code.
+pub fn profile(code: &[Code]) -> Profile {
+    let mut builder = Builder::default();
+    let program = builder.nodes(code, "");
+    Profile {
+        timing_model: 1,
+        chip: Chip {
+            name: "tiny".into(),
+            tiles: TILES,
+            clock_hz: 1_330_000_000,
+            tile_bytes: 10_000,
+            positions: (0..TILES).map(|tile| (tile / 2, tile % 2)).collect(),
+        },
+        replicas: 1,
+        params: Default::default(),
+        steps: builder.steps,
+        program,
+        paths: vec![Path::new(builder.sites)],
+        memory: Memory {
+            per_tile_bytes: vec![6000, 8192, 100, 100, 100, 100],
+            fullest_tile: 1,
+            peak_step: "a".into(),
+            by_kind: vec![("data".into(), 5120), ("reserved".into(), 3072)],
+            by_tensor: vec![("w".into(), 4096), ("g".into(), 1024)],
+            suggestions: Vec::new(),
+        },
+        warnings: Vec::new(),
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    steps: Vec<Step>,
+    sites: usize,
+}
+
+impl Builder {
+    fn nodes(&mut self, code: &[Code], name: &str) -> Vec<Node> {
+        code.iter().map(|code| self.node(code, name)).collect()
+    }
+
+    fn node(&mut self, code: &Code, name: &str) -> Node {
+        let site = self.sites;
+        self.sites += usize::from(matches!(code, Code::While(_) | Code::Branch(_)));
+        match code {
+            Code::Step(phase, barrier, cycles) => {
+                self.steps.push(step(name, *phase, *barrier, cycles));
+                Node::Step(self.steps.len() - 1)
+            }
+            Code::Scope(label, body) => {
+                let name = if name.is_empty() { label.clone() } else { format!("{name}/{label}") };
+                Node::Scope { label: label.clone(), body: self.nodes(body, &name) }
+            }
+            Code::Repeat(count, body) => Node::Repeat { count: *count, body: self.nodes(body, name) },
+            Code::While(body) => Node::While {
+                site,
+                test: self.nodes(&[sync(Barrier::Chip)], name),
+                body: self.nodes(body, name),
+            },
+            Code::Branch(arms) => {
+                Node::Branch { site, arms: arms.iter().map(|arm| self.nodes(arm, name)).collect() }
+            }
+        }
+    }
+}
+
+fn step(name: &str, phase: Phase, barrier: Barrier, cycles: &[u64]) -> Step {
+    let spans = (0..).zip(cycles).filter(|&(_, &cycles)| cycles > 0).map(|(tile, &cycles)| Span {
+        tiles: tile..tile + 1,
+        cycles: Evidence {
+            measured: cycles / 2,
+            vendor: cycles / 4,
+            inferred: cycles - cycles / 2 - cycles / 4,
+        },
+    });
+    Step {
+        name: name.into(),
+        phase,
+        barrier,
+        spans: spans.collect(),
+        bytes: if phase == Phase::Exchange { 64 } else { 0 },
+        flops: 0,
+        vertex: "".into(),
+        tensors: "".into(),
+        transfers: [].into(),
+        traffic: [].into(),
+        live_bytes: 4096,
+    }
+}
+
+/// Programs that replicas may run differently: none has a collective under a decision.
+pub fn any_code() -> impl Strategy<Value = Vec<Code>> {
+    let cycles = prop::collection::vec(0..5u64, 0..=TILES as usize);
+    let barrier = prop_oneof![3 => Just(Barrier::None), 1 => Just(Barrier::Chip)];
+    let step = (prop::sample::select(&Phase::ALL), barrier, cycles)
+        .prop_map(|(phase, barrier, cycles)| Code::Step(phase, barrier, cycles));
+    let block = |code: BoxedStrategy<Code>| prop::collection::vec(code, 0..4);
+    let local = step.prop_recursive(4, 24, 3, move |code| {
+        prop_oneof![
+            ("[a-c]", block(code.clone())).prop_map(|(label, body)| Code::Scope(label, body)),
+            (0..7u64, block(code.clone())).prop_map(|(count, body)| Code::Repeat(count, body)),
+            block(code.clone()).prop_map(Code::While),
+            prop::collection::vec(block(code), 3).prop_map(Code::Branch),
+        ]
+    });
+    let collective = prop_oneof![3 => local, 1 => Just(sync(Barrier::Replicas))];
+    let looped = collective.prop_recursive(2, 8, 3, move |code| {
+        (0..7u64, block(code)).prop_map(|(count, body)| Code::Repeat(count, body))
+    });
+    prop::collection::vec(looped, 0..5)
+}
+
+/// Gives each replica a path of its own from its seed, and returns the steps that it runs, in order.
+pub fn walk(profile: &mut Profile, seeds: &[u64]) -> Vec<Vec<usize>> {
+    fn visit(nodes: &[Node], seed: &mut u64, path: &mut Path, steps: &mut Vec<usize>) {
+        for node in nodes {
+            let mut decide = |site| {
+                *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+                path.record(site, (*seed >> 33) % 3);
+                (*seed >> 33) % 3
+            };
+            let blocks = match node {
+                Node::Step(step) => {
+                    steps.push(*step);
+                    continue;
+                }
+                Node::Scope { body, .. } => vec![body],
+                Node::Repeat { count, body } => vec![body; *count as usize],
+                Node::While { site, test, body } => {
+                    [vec![test], [body, test].repeat(decide(*site) as usize)].concat()
+                }
+                Node::Branch { site, arms } => vec![&arms[decide(*site) as usize]],
+            };
+            blocks.into_iter().for_each(|block| visit(block, seed, path, steps));
+        }
+    }
+    profile.replicas = seeds.len() as u32;
+    profile.paths = vec![profile.paths[0].clone(); seeds.len()];
+    let walks = profile.paths.iter_mut().zip(seeds).map(|(path, &seed)| {
+        let mut steps = Vec::new();
+        visit(&profile.program, &mut { seed }, path, &mut steps);
+        steps
+    });
+    walks.collect()
+}

@@ -1,0 +1,106 @@
+//! The timeline against a replay of every step on every tile.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::profile::Barrier;
+use crate::testing::{Code, TILES, any_code, compute, profile, seeded, sync, walk};
+
+/// Each step that ran, with the critical tile's cycles in it.
+fn replay(profile: &Profile, steps: &[usize]) -> Vec<(usize, Evidence)> {
+    let epochs = steps.chunk_by(|_, &next| profile.steps[next].barrier == Barrier::None);
+    let cycles = |step: usize, tile| profile.steps[step].cycles_on(tile);
+    epochs
+        .flat_map(|epoch| {
+            let arrival = |&tile: &u32| epoch.iter().map(|&step| cycles(step, tile).total()).sum::<u64>();
+            let critical = (0..TILES).rev().max_by_key(arrival).unwrap();
+            epoch.iter().map(move |&step| (step, cycles(step, critical)))
+        })
+        .collect()
+}
+
+fn replay_replicas(profile: &Profile, walks: &[Vec<usize>]) -> Vec<(usize, Evidence)> {
+    let stretches = |steps: &Vec<usize>| {
+        let mut stretches = vec![Vec::new()];
+        for &step in steps {
+            if profile.steps[step].barrier == Barrier::Replicas {
+                stretches.push(Vec::new());
+            }
+            stretches.last_mut().unwrap().push(step);
+        }
+        stretches
+    };
+    let replicas: Vec<_> = walks.iter().map(stretches).collect();
+    let latest = |stretch: usize| {
+        let replays = replicas.iter().rev().map(|stretches| replay(profile, &stretches[stretch]));
+        replays.max_by_key(|replay| replay.iter().map(|(_, cycles)| cycles.total()).sum::<u64>()).unwrap()
+    };
+    (0..replicas[0].len()).flat_map(latest).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    #[test]
+    fn matches_a_replay_on_every_tile(code in any_code(), seeds in prop::collection::vec(any::<u64>(), 1..4)) {
+        let mut profile = profile(&code);
+        let walks = walk(&mut profile, &seeds);
+        let replay = replay_replicas(&profile, &walks);
+        let timing = time(&profile).unwrap();
+
+        let sum = |part: &dyn Fn(usize, Evidence) -> u64| replay.iter().map(|&(step, cycles)| part(step, cycles)).sum::<u64>();
+        prop_assert_eq!(timing.total, sum(&|_, cycles| cycles.total()));
+        prop_assert_eq!(timing.evidence.total(), timing.total);
+        prop_assert_eq!(timing.evidence.vendor, sum(&|_, cycles| cycles.vendor));
+        for (index, timed) in timing.steps.iter().enumerate() {
+            prop_assert_eq!(timed.count, sum(&|step, _| u64::from(step == index)));
+            prop_assert_eq!(timed.critical_cycles, sum(&|step, cycles| u64::from(step == index) * cycles.total()));
+        }
+        for phase in Phase::ALL {
+            prop_assert_eq!(timing.phases[phase], sum(&|step, cycles| u64::from(profile.steps[step].phase == phase) * cycles.total()));
+        }
+        for tile in 0..TILES {
+            let busy = |step: usize, _| u64::from(profile.steps[step].phase == Phase::Compute) * profile.steps[step].cycles_on(tile).total();
+            prop_assert_eq!(timing.busy[tile as usize], sum(&busy));
+        }
+        for scope in &timing.scopes {
+            let inside = |step: usize| format!("{}/", profile.steps[step].name).starts_with(&format!("{}/", scope.name));
+            prop_assert!(scope.cycles <= sum(&|step, cycles| u64::from(inside(step)) * cycles.total()));
+        }
+    }
+}
+
+const BILLION: u64 = 1_000_000_000;
+
+#[test]
+fn nested_loops_are_timed_in_closed_form() {
+    let inner = Code::Repeat(BILLION, vec![compute("a", &[1]), compute("b", &[0, 3])]);
+    let outer = Code::Scope("outer".into(), vec![Code::Repeat(BILLION, vec![inner, sync(Barrier::Chip)])]);
+    let timing = time(&profile(&[outer])).unwrap();
+    assert_eq!(timing.total, BILLION * (3 * BILLION + 2));
+    assert_eq!((timing.steps[0].count, timing.steps[0].critical_cycles), (BILLION * BILLION, 0));
+    assert_eq!(timing.scopes, [ScopeTiming { name: "outer".into(), count: 1, cycles: timing.total }]);
+}
+
+#[test]
+fn a_loop_of_collectives_is_timed_in_closed_form_after_replicas_part() {
+    let branch = Code::Branch(vec![vec![compute("short", &[5])], vec![compute("long", &[50])]]);
+    let mut profile = profile(&[branch, Code::While(vec![sync(Barrier::Replicas), compute("a", &[7])])]);
+    profile.paths = vec![Path::new(2); 2];
+    for (arm, path) in (0..).zip(&mut profile.paths) {
+        path.record(0, arm);
+        path.record(1, BILLION * 1000);
+    }
+    assert_eq!(time(&profile).unwrap().total, 50 + 2 + BILLION * 1000 * (2 + 7 + 2));
+}
+
+#[test]
+fn only_code_that_runs_can_overflow() {
+    let endless = Code::Repeat(u64::MAX / 2, vec![compute("a", &[3])]);
+    let mut profile = profile(&[Code::Branch(vec![vec![compute("b", &[4])], vec![endless]])]);
+    for (arm, expected) in [(0, Ok(4)), (1, Err(Overflow))] {
+        profile.paths = vec![Path::new(1)];
+        profile.paths[0].record(0, arm);
+        assert_eq!(time(&profile).map(|timing| timing.total), expected);
+    }
+}
