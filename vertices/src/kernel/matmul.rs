@@ -1,0 +1,192 @@
+//! One tile's matrix product. Each output sums its rounded products in the order of `k`.
+
+use isa::ElementType::{self, F16, F32};
+
+use super::Scratch;
+use super::hash::{Indices, Noise, mix};
+use super::rounding::{FloatMode, round_stochastically, round_to_nearest};
+use super::simd::{LANES, Simd, Task, Vector};
+
+/// The product of a dense `[m, k]` and a dense `[k, n]`, into dense `[m, n]` partials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Block {
+    pub input: ElementType,
+    pub partials: ElementType,
+    pub m: usize,
+    pub k: usize,
+    pub n: usize,
+    /// How much of `k` one AMP pass covers. Partials of `f16` are rounded after each.
+    pub pass: usize,
+    /// Whether the sums start from the partials, instead of from zero.
+    pub accumulate: bool,
+}
+
+/// `key` seeds stochastic rounding.
+#[allow(clippy::too_many_arguments)]
+pub fn multiply(
+    scratch: &mut Scratch,
+    block: &Block,
+    mode: FloatMode,
+    simd: Simd,
+    key: u64,
+    a: &[u8],
+    b: &[u8],
+    c: &mut [u8],
+) {
+    let c = &mut c[..block.m * block.n * block.partials.size()];
+    if block.k == 0 && !block.accumulate {
+        c.fill(0);
+    }
+    if block.k > 0 && !c.is_empty() {
+        let block = Block { pass: block.pass.clamp(1, block.k), ..*block };
+        simd.run((Product { block, mode, key, c }, scratch, a, b));
+    }
+}
+
+/// Six rows of two vectors, with two vectors of `b`, one of `a` and a product, fill AVX2's 16 registers.
+const PANEL_VECTORS: usize = 2;
+/// A panel of `b` that is this deep fills half of a 32 KiB cache.
+const PANEL_DEPTH: usize = 256;
+
+type PanelRow = [[u8; 4 * LANES]; PANEL_VECTORS];
+
+struct Product<'a> {
+    block: Block,
+    mode: FloatMode,
+    key: u64,
+    c: &'a mut [u8],
+}
+
+/// Some rows and columns of `b`, as `f32`.
+struct Panel<'a> {
+    rows: &'a [PanelRow],
+    first_row: usize,
+    first_column: usize,
+}
+
+impl Task for (Product<'_>, &mut Scratch, &[u8], &[u8]) {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let (mut product, scratch, a, b) = self;
+        let Block { input, partials, m, k, n, pass, .. } = product.block;
+        // Partials are stored between panels, so a panel must end where they are rounded anyway.
+        let depth =
+            k.div_ceil(k.div_ceil(PANEL_DEPTH)).next_multiple_of(if partials == F16 { pass } else { 1 });
+        let panel_bytes = depth * size_of::<PanelRow>();
+        let wide_bytes = if input == F16 { (m * k).next_multiple_of(LANES) * 4 } else { 0 };
+        let (panel, wide) = scratch.bytes(panel_bytes + wide_bytes).split_at_mut(panel_bytes);
+        for (index, vector) in wide.as_chunks_mut::<{ 4 * LANES }>().0.iter_mut().enumerate() {
+            V::load_some(F16, &a[index * LANES * F16.size()..]).store(F32, vector);
+        }
+        let a = if input == F16 { wide } else { a }.as_chunks().0;
+        for first_row in (0..k).step_by(depth) {
+            let rows = &mut panel.as_chunks_mut().0.as_chunks_mut().0[..depth.min(k - first_row)];
+            for first_column in (0..n).step_by(PANEL_VECTORS * LANES) {
+                match input {
+                    F16 => pack::<V>(F16, &b[(first_row * n + first_column) * F16.size()..], n, rows),
+                    _ => pack::<V>(F32, &b[(first_row * n + first_column) * F32.size()..], n, rows),
+                }
+                let panel = Panel { rows, first_row, first_column };
+                if n - first_column > LANES {
+                    product.panel::<V, PANEL_VECTORS>(a, &panel);
+                } else {
+                    product.panel::<V, 1>(a, &panel);
+                }
+            }
+        }
+    }
+}
+
+/// Lanes beyond the last column get the next row's elements. Their sums are never stored.
+#[inline(always)]
+fn pack<V: Vector>(ty: ElementType, b: &[u8], n: usize, rows: &mut [PanelRow]) {
+    for (row, vectors) in rows.iter_mut().enumerate() {
+        for (index, vector) in vectors.iter_mut().enumerate() {
+            let bytes = b.get((row * n + index * LANES) * ty.size()..).unwrap_or_default();
+            V::load_some(ty, bytes).store(F32, vector);
+        }
+    }
+}
+
+impl Product<'_> {
+    #[inline(always)]
+    fn panel<V: Vector, const VECTORS: usize>(&mut self, a: &[[u8; 4]], panel: &Panel) {
+        let mut row = 0;
+        while row < self.block.m {
+            row += match self.block.m - row {
+                1 => self.patch::<V, 1, VECTORS>(a, panel, row),
+                2 | 3 => self.patch::<V, 2, VECTORS>(a, panel, row),
+                4 | 5 | 8 => self.patch::<V, 4, VECTORS>(a, panel, row),
+                _ => self.patch::<V, 6, VECTORS>(a, panel, row),
+            };
+        }
+    }
+
+    /// Adds a panel's products to the outputs that fit in registers, and returns how many rows those are.
+    #[inline(always)]
+    fn patch<V: Vector, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        a: &[[u8; 4]],
+        panel: &Panel,
+        top: usize,
+    ) -> usize {
+        let Block { partials, k, n, pass, accumulate, .. } = self.block;
+        let first_output = |row: usize, vector: usize| (top + row) * n + panel.first_column + vector * LANES;
+        let bytes =
+            |row, vector| first_output(row, vector) * partials.size()..(top + row + 1) * n * partials.size();
+        let mut sums = [[V::splat(0); VECTORS]; ROWS];
+        if accumulate || panel.first_row > 0 {
+            for (index, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
+                let old = &self.c[bytes(index / VECTORS, index % VECTORS).start..];
+                *sum = if partials == F16 { V::load_some(F16, old) } else { V::load_some(F32, old) };
+            }
+        }
+        let mut depth = panel.first_row;
+        for b in panel.rows.chunks(if partials == F16 { pass } else { k }) {
+            sums = add_products(sums, &a[top * k + depth..], k, b);
+            if partials == F16 && self.mode.stochastic {
+                let key = mix(self.key, depth as u64);
+                for (index, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
+                    let indices =
+                        Indices { first: first_output(index / VECTORS, index % VECTORS) as u32, step: 1 };
+                    *sum = round_stochastically(*sum, self.mode.overflow(), &mut Noise::new(key, indices));
+                }
+            } else if partials == F16 {
+                for sum in sums.as_flattened_mut() {
+                    *sum = round_to_nearest(*sum, self.mode.overflow());
+                }
+            }
+            depth += b.len();
+        }
+        for (index, sum) in sums.as_flattened().iter().enumerate() {
+            let new = &mut self.c[bytes(index / VECTORS, index % VECTORS)];
+            if partials == F16 { sum.store_some(F16, new) } else { sum.store_some(F32, new) }
+        }
+        ROWS
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn add_products<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    mut sums: [[V; VECTORS]; ROWS],
+    a: &[[u8; 4]],
+    row_stride: usize,
+    b: &[PanelRow],
+) -> [[V; VECTORS]; ROWS] {
+    let mut rows = [&a[..b.len()]; ROWS];
+    for row in 0..ROWS {
+        rows[row] = &a[row * row_stride..][..b.len()];
+    }
+    for depth in 0..b.len() {
+        for row in 0..ROWS {
+            let factor = V::splat(u32::from_le_bytes(rows[row][depth]));
+            for vector in 0..VECTORS {
+                sums[row][vector] = sums[row][vector] + factor * V::load(F32, &b[depth][vector]);
+            }
+        }
+    }
+    sums
+}

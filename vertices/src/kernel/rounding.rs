@@ -1,0 +1,52 @@
+//! Rounding an `f32` to a value that an `f16` can hold.
+
+use super::hash::Noise;
+use super::simd::Vector;
+
+/// How `f16` results are rounded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FloatMode {
+    /// Round away from zero with a probability equal to the fraction cut off, instead of to nearest even.
+    pub stochastic: bool,
+    /// A finite value that is too large becomes a NaN, instead of ±65504.
+    pub overflow_to_nan: bool,
+}
+
+const LARGEST: f32 = half::f16::MAX.to_f32_const();
+const SMALLEST_NORMAL: f32 = half::f16::MIN_POSITIVE.to_f32_const();
+/// Halfway from the largest value to 2^16.
+const ROUNDS_TO_INFINITY: f32 = 65520.0;
+/// How many more bits of fraction an `f32` has.
+const CUT_BITS: u32 = f32::MANTISSA_DIGITS - half::f16::MANTISSA_DIGITS;
+
+impl FloatMode {
+    /// The magnitude that replaces an overflow.
+    #[inline(always)]
+    pub(super) fn overflow<V: Vector>(self) -> V {
+        V::float(if self.overflow_to_nan { f32::NAN } else { LARGEST })
+    }
+}
+
+/// Replaces the finite values whose nearest `f16` is infinite.
+#[inline(always)]
+pub(super) fn replace_overflow<V: Vector>(x: V, overflow: V) -> V {
+    let overflows = V::float(ROUNDS_TO_INFINITY).less_equal(x.abs()) & x.is_finite();
+    overflows.select(overflow | x.sign_bit(), x)
+}
+
+#[inline(always)]
+pub(super) fn round_to_nearest<V: Vector>(x: V, overflow: V) -> V {
+    replace_overflow(x, overflow).nearest_half()
+}
+
+/// Adds noise to the bits that will be cut off, so that they carry as often as their value says.
+#[inline(always)]
+pub(super) fn round_stochastically<V: Vector>(x: V, overflow: V, noise: &mut Noise<V>) -> V {
+    let magnitude = x.abs();
+    // Subnormals are spaced like the lowest normal numbers, so they are rounded among those.
+    let lift = magnitude.less(V::float(SMALLEST_NORMAL)) & V::float(SMALLEST_NORMAL);
+    let noisy = (magnitude + lift).int_add(noise.next_high_bits().shift_right(32 - CUT_BITS));
+    let rounded = (noisy & V::splat(u32::MAX << CUT_BITS)) - lift;
+    let rounded = V::float(LARGEST).less(rounded).select(overflow, rounded);
+    x.is_finite().select(rounded | x.sign_bit(), x)
+}

@@ -1,0 +1,72 @@
+//! The choice of the host's vector instructions, made at run time.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+mod vector;
+
+pub(super) use portable::Word;
+pub(super) use vector::Vector;
+
+/// A set of vector instructions that this host has. Each gives the same results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Simd(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Level {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Detected),
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+}
+
+/// Every level has this many lanes, so that a reduction has one order.
+pub(super) const LANES: usize = 8;
+
+/// Work written once for all levels. Whatever handles vectors must be `#[inline(always)]`, closures too,
+/// since only code that lands inside the level's entry point is compiled with its instructions.
+pub(super) trait Task {
+    type Output;
+
+    fn run<V: Vector>(self) -> Self::Output;
+}
+
+impl Simd {
+    /// The fastest that this host has.
+    pub fn detect() -> Self {
+        cfg_select! {
+            target_arch = "x86_64" => { Self(avx2::Detected::new().map_or(Level::Portable, Level::Avx2)) }
+            target_arch = "aarch64" => { Self(Level::Neon) }
+            _ => { Self::portable() }
+        }
+    }
+
+    /// Plain Rust, for any host.
+    pub fn portable() -> Self {
+        Self(Level::Portable)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => "neon",
+        }
+    }
+
+    #[inline]
+    pub(super) fn run<T: Task>(self, task: T) -> T::Output {
+        match self.0 {
+            Level::Portable => portable::run(task),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(detected) => detected.run(task),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => neon::run(task),
+        }
+    }
+}
