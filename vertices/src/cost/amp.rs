@@ -1,0 +1,111 @@
+//! `ConvPartial1x1Out`: the supervisor loads a block of weights, and the workers stream rows through it.
+
+use isa::Class::{self, LoadStore, LoadWeights};
+use isa::ElementType::{self, F16, F32};
+use isa::{Bundle, Evidence, Parameter, Pipeline, Target};
+
+use super::tile::{Schedule, Tile, alu, slower, supervisor};
+
+/// The block of weights that the matrix unit holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AmpShape {
+    /// Its extent along `k`.
+    pub input_group: u64,
+    /// Its extent along `n`.
+    pub output_group: u64,
+    /// The tile's peak.
+    pub macs_per_cycle: u64,
+}
+
+/// `None` for types that the unit does not take.
+pub fn amp_shape(target: &Target, input: ElementType, partials: ElementType) -> Option<AmpShape> {
+    let supported = matches!((input, partials), (F16, F16 | F32) | (F32, F32));
+    supported.then(|| shape(target, target.data_path_bytes(), input, partials))
+}
+
+fn shape(target: &Target, path_bytes: u64, input: ElementType, partials: ElementType) -> AmpShape {
+    let slots = u64::from(row_slots(input));
+    let input_group = 4 * path_bytes / input.size() as u64;
+    // Each slot can move one vector of partials, which limits the units that can be kept busy.
+    let output_group = target.value(Parameter::AmpUnits).min(slots * path_bytes / partials.size() as u64);
+    AmpShape { input_group, output_group, macs_per_cycle: (input_group * output_group).div_ceil(slots) }
+}
+
+/// The slots for one row to pass through the unit.
+fn row_slots(input: ElementType) -> u32 {
+    if input == F16 { 4 } else { 8 }
+}
+
+#[derive(Clone, Copy)]
+pub struct Amp {
+    pub input: ElementType,
+    pub partials: ElementType,
+    pub groups: u64,
+    pub m: u64,
+    pub k: u64,
+    pub n: u64,
+    pub accumulate: bool,
+}
+
+/// A guess at the supervisor's and the workers' code.
+const CODE_BYTES: u64 = 900;
+/// How long the supervisor takes to notice the end of a pass, unless a slower worker hides it.
+const JOIN_CYCLES: u32 = 14;
+
+impl Amp {
+    pub fn schedule<'t>(self, tile: &Tile<'t>) -> Schedule<'t> {
+        if [self.groups, self.m, self.k, self.n].contains(&0) {
+            return Schedule::idle(tile);
+        }
+        let unit = shape(tile.target(), tile.path_bytes(), self.input, self.partials);
+        let input_groups = self.k.div_ceil(unit.input_group);
+        let output_groups = self.n.div_ceil(unit.output_group).saturating_mul(self.groups);
+        let passes = input_groups.saturating_mul(output_groups);
+        let (set_up, per_input_group) = if self.input == F16 { (116, 33) } else { (74, 15) };
+        let weights = unit.input_group * unit.output_group * self.input.size() as u64 / tile.path_bytes();
+
+        let mut pipeline = tile.pipeline();
+        pipeline.run("set-up", &[supervisor(set_up)], 1, Evidence::Vendor);
+        let steps = input_groups.saturating_mul(self.groups) - 1;
+        pipeline.run("next input group", &[supervisor(per_input_group)], steps, Evidence::Vendor);
+        let load = [supervisor(25), Bundle::one(LoadWeights).times(weights as u32)];
+        pipeline.run("load weights", &load, passes, Evidence::Vendor);
+        let clearing = if self.accumulate { 0 } else { output_groups };
+        pipeline.append(&self.pass(tile, true), clearing);
+        pipeline.append(&self.pass(tile, false), passes - clearing);
+        let state_bytes = 32 + 6 * tile.workers();
+        Schedule {
+            pipeline,
+            form: "supervisor",
+            vertices: 1,
+            workers: self.m.min(tile.workers()),
+            state_bytes,
+            code_bytes: CODE_BYTES,
+        }
+    }
+
+    fn pass<'t>(self, tile: &Tile<'t>, clears: bool) -> Pipeline<'t> {
+        let mut first_done = self.worker(tile, self.m / tile.workers(), clears);
+        first_done.run("join", &[supervisor(JOIN_CYCLES)], 1, Evidence::Vendor);
+        slower(self.worker(tile, self.m.div_ceil(tile.workers()), clears), first_done)
+    }
+
+    /// With `clears`, the pass is the first to write its partials.
+    fn worker<'t>(self, tile: &Tile<'t>, rows: u64, clears: bool) -> Pipeline<'t> {
+        // The slots besides the rows' own. One and two rows have their own code, outside the loop.
+        let ends = match (self.input, clears) {
+            (F16, false) => [15, 22, 27, 19],
+            (F16, true) => [14, 21, 26, 18],
+            (_, false) => [24, 39, 30, 22],
+            (_, true) => [24, 41, 32, 24],
+        };
+        let mut worker = tile.pipeline();
+        worker.run("fill and drain", &[alu(ends[rows.min(3) as usize])], 1, Evidence::Vendor);
+        if clears && self.input != F16 {
+            worker.run("clear partials", &[Bundle::one(Class::Store).times(8)], rows, Evidence::Vendor);
+        }
+        let row = Bundle::pair(LoadStore, Class::Amp).times(row_slots(self.input));
+        worker.run("loop", &[row], rows, Evidence::Vendor);
+        worker
+    }
+}

@@ -1,0 +1,151 @@
+//! The instructions that compute one operation. Library vertices and generated codelets share them.
+
+use isa::Class::{self, *};
+use isa::{Bundle, ElementType};
+use smallvec::{SmallVec, smallvec};
+
+use super::tile::reference_width;
+use crate::formula::{Binary, Op, Unary};
+
+pub type Code = SmallVec<[Bundle; 8]>;
+
+/// One operation on the `lanes` elements of a loop's trip.
+#[derive(Clone, Copy)]
+pub struct Arithmetic {
+    /// The operands' type.
+    pub ty: ElementType,
+    pub lanes: u32,
+    /// The operands that change from trip to trip, and so must be converted in each.
+    pub varying: u32,
+}
+
+impl Arithmetic {
+    /// Instructions that each need the one before, without loads and stores.
+    pub fn code(self, op: Op, result: ElementType) -> Code {
+        match op {
+            Op::Input(_) | Op::Constant(_) => Code::new(),
+            Op::Cast(_) => self.cast(result),
+            Op::Unary(op, _) if self.ty.is_float() => self.float_unary(op),
+            Op::Binary(op, ..) if self.ty.is_float() => self.float_binary(op),
+            // A comparison leaves a mask, which picks by and, and-not, or.
+            Op::Select(..) if self.ty.is_float() => self.per_vector(&[FMove, FMove, FMove]),
+            Op::Clip(..) if self.ty.is_float() => self.per_vector(&[FCmp]),
+            Op::Unary(Unary::Invert, _) | Op::Binary(Binary::And | Binary::Or | Binary::Xor, ..)
+                if self.ty == ElementType::Bool =>
+            {
+                repeat(&[Alu], self.lanes.div_ceil(4))
+            }
+            Op::Unary(Unary::Sign, _) => self.per_lane(&[Alu, Alu]),
+            Op::Unary(..) | Op::Select(..) => self.per_lane(&[Alu]),
+            Op::Binary(op, ..) => self.integer_binary(op),
+            Op::Clip(..) => self.per_lane(&[Alu, Alu]),
+        }
+    }
+
+    /// The loads that fetch one operand. Integers go to the main registers, which hold one each.
+    pub fn loads(self) -> u32 {
+        match self.ty {
+            ElementType::Bool => self.lanes.div_ceil(4),
+            ty if ty.is_float() => self.vectors(),
+            _ => self.lanes,
+        }
+    }
+
+    fn float_unary(self, op: Unary) -> Code {
+        use Unary as U;
+        match op {
+            U::Negative | U::Abs | U::Invert => self.per_vector(&[FMove]),
+            U::Square => self.per_vector(&[FMul]),
+            U::Relu => self.per_vector(&[FCmp]),
+            U::Sign => self.per_vector(&[FCmp, FCmp, FMove, FMove, FAdd]),
+            U::Sqrt => self.in_f32(&[FSqrt]),
+            U::Rsqrt => self.in_f32(&[FRsqrt]),
+            U::Reciprocal => self.in_f32(&[FDiv]),
+            U::Exp | U::Exp2 => self.native(FExp, HExp),
+            U::Log => self.native(FLog, HLog),
+            U::Tanh => self.native(FTanh, HTanh),
+            U::Sigmoid => self.native(FSigmoid, HSigmoid),
+            U::Cbrt | U::Expm1 | U::Log1p | U::Erf => self.in_f32(&[Series]),
+            U::Gelu => self.in_f32(&[FMul, Series, FAdd, FMul, FMul]),
+            U::Sin | U::Cos | U::Tan | U::Arcsin => self.in_f32(&[Trig]),
+            U::Floor | U::Ceil | U::Trunc | U::Rint => self.in_f32(&[Convert]),
+            U::Round => self.in_f32(&[FMove, FAdd, Convert]),
+            U::IsNan | U::IsInf | U::IsFinite => self.per_lane(&[FCmp, Transfer, Alu]),
+        }
+    }
+
+    fn float_binary(self, op: Binary) -> Code {
+        match op {
+            Binary::Add | Binary::Subtract => self.per_vector(&[FAdd]),
+            Binary::Multiply => self.per_vector(&[FMul]),
+            Binary::Divide => self.in_f32(&[FDiv]),
+            Binary::Remainder => self.in_f32(&[FMod]),
+            Binary::Power => self.in_f32(&[FPow]),
+            Binary::Arctan2 => self.in_f32(&[FDiv, Trig]),
+            _ => self.per_vector(&[FCmp]),
+        }
+    }
+
+    fn integer_binary(self, op: Binary) -> Code {
+        let signed = self.ty.is_signed_integer();
+        self.per_lane(match op {
+            Binary::Divide if signed => &[IDiv],
+            Binary::Divide => &[UDiv],
+            Binary::Remainder if signed => &[IRem],
+            Binary::Remainder => &[URem],
+            Binary::Power => &[IPow],
+            // There is no instruction for these: one compares, and one moves or inverts.
+            Binary::Maximum | Binary::Minimum if !signed => &[Alu, Alu],
+            Binary::LessEqual | Binary::GreaterEqual => &[Alu, Alu],
+            _ => &[Alu],
+        })
+    }
+
+    fn cast(self, to: ElementType) -> Code {
+        use ElementType::{Bool, F16, F32};
+        match (self.ty, to) {
+            (from, to) if from == to => Code::new(),
+            (F16, F32) | (F32, F16) => repeat(&[Convert], self.lanes.div_ceil(2)),
+            (F16 | F32, Bool) => self.per_lane(&[FCmp, Transfer, Alu]),
+            (F32, _) => self.per_lane(&[Convert, Convert, Transfer]),
+            (F16, _) => self.per_lane(&[Convert, Convert, Convert, Transfer]),
+            (_, F32) => self.per_lane(&[Transfer, Convert]),
+            (_, F16) => self.per_lane(&[Transfer, Convert, Convert]),
+            _ => self.per_lane(&[Alu]),
+        }
+    }
+
+    /// For what the hardware does only to one `f32` at a time.
+    fn in_f32(self, classes: &[Class]) -> Code {
+        if self.ty == ElementType::F32 {
+            return self.per_lane(classes);
+        }
+        let mut code: Code = smallvec![Bundle::one(Convert).times(self.varying * self.lanes.div_ceil(2))];
+        code.extend(self.per_lane(classes));
+        code.push(Bundle::one(Convert).times(self.vectors()));
+        code
+    }
+
+    fn native(self, single: Class, pair_of_halves: Class) -> Code {
+        match self.ty {
+            ElementType::F32 => self.per_lane(&[single]),
+            _ => repeat(&[pair_of_halves], self.lanes.div_ceil(2)),
+        }
+    }
+
+    fn per_lane(self, classes: &[Class]) -> Code {
+        repeat(classes, self.lanes)
+    }
+
+    fn per_vector(self, classes: &[Class]) -> Code {
+        repeat(classes, self.vectors())
+    }
+
+    fn vectors(self) -> u32 {
+        self.lanes.div_ceil(reference_width(self.ty) as u32)
+    }
+}
+
+fn repeat(classes: &[Class], times: u32) -> Code {
+    classes.iter().map(|&class| Bundle::one(class).times(times)).collect()
+}

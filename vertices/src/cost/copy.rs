@@ -1,0 +1,50 @@
+//! A copy within a tile. The vendor's is not published; this follows a measured hand-written one.
+
+use isa::{Bundle, Class, ElementType, Evidence, Parameter, Pipeline};
+
+use super::Regions;
+use super::streaming::{StateBytes, Streaming, only_region};
+use super::tile::{MERGE_SLOTS, Schedule, Tile, alu};
+
+/// The supervisor moves this much itself.
+const SUPERVISOR_BYTES: u64 = 8;
+
+pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, regions: &[Regions]) -> Schedule<'t> {
+    let mut pipeline = tile.pipeline();
+    if Regions::elements(regions) <= SUPERVISOR_BYTES / ty.size() as u64 {
+        pipeline.wait("supervisor vertex", tile.target().cycles(Parameter::SupervisorVertexCycles));
+        return Schedule::single(pipeline, "supervisor", 0, 8);
+    }
+    pipeline.wait("launch and set-up", tile.target().cycles(Parameter::CopyLaunchCycles));
+    let copy = Copy(ty);
+    if let Some(len) = only_region(regions) {
+        let vectors = len.div_ceil(tile.width(ty));
+        pipeline.run("loop", &[MOVE], vectors.div_ceil(tile.workers()), Evidence::Vendor);
+        return Schedule::single(pipeline, "1D", vectors.min(tile.workers()), copy.state().vertex);
+    }
+    copy.share_out(tile, pipeline, regions)
+}
+
+const MOVE: Bundle = Bundle::one(Class::LoadStore);
+
+struct Copy(ElementType);
+
+impl Streaming for Copy {
+    fn grain(&self, tile: &Tile) -> u64 {
+        tile.width(self.0)
+    }
+
+    fn state(&self) -> StateBytes {
+        StateBytes { vertex: 12, region: 12 }
+    }
+
+    fn run_2d(&self, tile: &Tile, pipeline: &mut Pipeline, regions: &[Regions]) {
+        let (width, per_word) = (tile.width(self.0), 4 / self.0.size() as u64);
+        // Equal regions are one strided copy, which only steps its pointers between them.
+        pipeline.run("descriptor", &[alu(6)], Regions::filled(regions).count() as u64, Evidence::Inferred);
+        pipeline.run("region", &[alu(1)], Regions::sum(regions, |_| 1), Evidence::Inferred);
+        pipeline.run("loop", &[MOVE], Regions::sum(regions, |len| len.div_ceil(width)), Evidence::Vendor);
+        let part_words = Regions::sum(regions, |len| u64::from(len % per_word != 0));
+        pipeline.run("part of a word", &[alu(MERGE_SLOTS)], part_words, Evidence::Inferred);
+    }
+}

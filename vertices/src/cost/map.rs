@@ -1,0 +1,140 @@
+//! Which vertex an element-wise expression becomes.
+
+use half::f16;
+use isa::ElementType;
+
+use super::cast::Cast;
+use super::elementwise::{ElementWise, Operation};
+use super::fill::Fill;
+use super::fused::Codelet;
+use super::select::Select;
+use super::streaming::Streaming;
+use super::tile::{Schedule, Tile};
+use super::{Regions, Work, copy};
+use crate::formula::{Binary, Formula, Node, Op, Unary};
+
+/// Whether PopLibs would generate one codelet for this, given operands of suitable shapes.
+/// Otherwise each operation runs its own library vertex.
+pub fn fuses(formula: &Formula) -> bool {
+    let mut constants = formula.nodes.iter().filter_map(constant);
+    if formula.nodes.iter().any(|node| node.ty.is_integer() && node.ty.size() < 4) {
+        return false;
+    }
+    match formula.operations() {
+        0 => false,
+        1 if formula.inputs.iter().any(|input| !input.scalar) => false,
+        1 => match constants.next() {
+            Some(first) => constants.chain([first]).all(|value| [0.0, 0.5, 1.0, 2.0].contains(&value.abs())),
+            None => formula.nodes.iter().any(|node| {
+                matches!(
+                    node.op,
+                    Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Equal, ..)
+                )
+            }),
+        },
+        _ => constants.all(f64::is_finite),
+    }
+}
+
+/// What makes a generated codelet take one element at a time, such as `a cast to f32`.
+pub fn vectorisation_blocker(formula: &Formula) -> Option<String> {
+    formula.nodes.iter().find(|node| blocks_vectors(node)).map(|node| match node.op {
+        Op::Cast(_) => format!("a cast to {}", node.ty),
+        Op::Unary(op, _) => format!("`{}`", op.name()),
+        _ => format!("an operand of type {}", node.ty),
+    })
+}
+
+fn blocks_vectors(node: &Node) -> bool {
+    match node.op {
+        Op::Cast(_) => true,
+        Op::Input(_) | Op::Constant(_) => node.ty.is_integer(),
+        Op::Unary(op, _) => {
+            op.is_test() || matches!(op, Unary::Cbrt | Unary::Erf | Unary::Gelu | Unary::Sign | Unary::Invert)
+        }
+        _ => false,
+    }
+}
+
+pub(super) enum Vertex {
+    Generated { vectorised: bool },
+    ElementWise(Operation, ElementType),
+    Cast(ElementType, ElementType),
+    Select(Select),
+    Fill(ElementType),
+    Copy(ElementType),
+}
+
+pub(super) fn choose(formula: &Formula) -> Vertex {
+    if formula.operations() > 1 || fuses(formula) {
+        return Vertex::Generated { vectorised: !formula.nodes.iter().any(blocks_vectors) };
+    }
+    let Node { op, ty } = formula.nodes[formula.nodes.len() - 1];
+    let type_of = |node: usize| formula.nodes[node].ty;
+    let is_constant = |node: usize| matches!(formula.nodes[node].op, Op::Constant(_));
+    let is_tensor =
+        |node: usize| matches!(formula.nodes[node].op, Op::Input(index) if !formula.inputs[index].scalar);
+    match op {
+        Op::Input(index) if !formula.inputs[index].scalar => Vertex::Copy(ty),
+        Op::Input(_) | Op::Constant(_) => Vertex::Fill(ty),
+        Op::Cast(a) if type_of(a) == ty => Vertex::Copy(ty),
+        Op::Cast(a) => Vertex::Cast(type_of(a), ty),
+        Op::Unary(op, a) => Vertex::ElementWise(Operation::Unary(op), type_of(a)),
+        Op::Binary(op, a, b) if is_tensor(a) != is_tensor(b) || is_constant(a) || is_constant(b) => {
+            Vertex::ElementWise(Operation::Broadcast(op), type_of(a))
+        }
+        Op::Binary(op, a, _) => Vertex::ElementWise(Operation::Binary(op), type_of(a)),
+        Op::Select(..) | Op::Clip(..) => Vertex::Select(Select { ty, clamp: matches!(op, Op::Clip(..)) }),
+    }
+}
+
+pub(super) fn schedule<'t>(
+    tile: &Tile<'t>,
+    formula: &Formula,
+    in_place: bool,
+    regions: &[Regions],
+) -> Schedule<'t> {
+    match choose(formula) {
+        Vertex::Generated { vectorised } => Codelet::new(formula, vectorised).schedule(tile, regions),
+        Vertex::ElementWise(operation, ty) => {
+            ElementWise::new(operation, ty, in_place).schedule(tile, regions)
+        }
+        Vertex::Cast(from, to) => Cast::new(from, to).schedule(tile, regions),
+        Vertex::Select(select) => select.schedule(tile, regions),
+        Vertex::Fill(ty) => Fill(ty).schedule(tile, regions),
+        Vertex::Copy(ty) => copy::schedule(tile, ty, regions),
+    }
+}
+
+pub(super) fn name(formula: &Formula, in_place: bool) -> String {
+    let place = if in_place { "InPlace" } else { "" };
+    match choose(formula) {
+        Vertex::Generated { .. } => format!("FusedMap{place}<{:08x}>", fingerprint(formula)),
+        Vertex::ElementWise(Operation::Unary(op), ty) => format!("UnaryOp{place}<{}, {ty}>", op.name()),
+        Vertex::ElementWise(Operation::Binary(op), ty) => format!("BinaryOp{place}<{}, {ty}>", op.name()),
+        Vertex::ElementWise(Operation::Broadcast(op), ty) => {
+            format!("BroadcastScalar{place}<{}, {ty}>", op.name())
+        }
+        Vertex::Cast(from, to) => format!("Cast<{from}, {to}>"),
+        Vertex::Select(Select { ty, clamp }) => format!("{}<{ty}>", if clamp { "Clamp" } else { "Select" }),
+        Vertex::Fill(ty) => Work::Fill(ty).name(),
+        Vertex::Copy(ty) => Work::Copy(ty).name(),
+    }
+}
+
+/// FNV-1a over the formula's text, which unlike `Hash` is the same on every host.
+fn fingerprint(formula: &Formula) -> u32 {
+    format!("{formula:?}")
+        .bytes()
+        .fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+fn constant(node: &Node) -> Option<f64> {
+    let Op::Constant(bits) = node.op else { return None };
+    Some(match node.ty {
+        ElementType::F32 => f32::from_bits(bits).into(),
+        ElementType::F16 => f16::from_bits(bits as u16).into(),
+        ElementType::I32 => bits.cast_signed().into(),
+        _ => bits.into(),
+    })
+}
