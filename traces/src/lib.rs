@@ -2,7 +2,9 @@
 //! This crate knows nothing of tensors, vertices or timing parameters.
 
 pub mod path;
+pub mod perfetto;
 pub mod profile;
+pub mod report;
 mod series;
 pub mod summary;
 #[cfg(test)]

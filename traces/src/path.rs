@@ -9,6 +9,9 @@ pub struct Path {
     pub(crate) sites: Vec<Series>,
 }
 
+/// Stands in for the path of a profile that has none.
+pub(crate) static NO_DECISIONS: Path = Path { sites: Vec::new() };
+
 impl Path {
     pub fn new(sites: usize) -> Self {
         Self { sites: vec![Series::default(); sites] }

@@ -1,6 +1,6 @@
 //! A run in figures: what `--json` prints, and what the terminal shows.
 
-mod steps;
+pub(crate) mod steps;
 mod terminal;
 
 use indexmap::IndexMap;
@@ -77,7 +77,7 @@ pub struct FullestTile {
 
 impl Summary {
     pub fn new(profile: &Profile, timing: &Timing, advice: &[Advice]) -> Self {
-        let steps = steps::summarize(profile, timing);
+        let steps = steps::summarize(profile, &timing.steps);
         let exchanges = steps.iter().filter(|step| step.kind == Phase::Exchange);
         let [compute, exchange, sync, control, host, link] = Phase::ALL.map(|phase| timing.phases[phase]);
         let chip = &profile.chip;

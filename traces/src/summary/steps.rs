@@ -5,7 +5,7 @@ use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::profile::{Node, Phase, Profile};
-use crate::timeline::{Timing, add_times};
+use crate::timeline::{StepTiming, add_times};
 
 /// All executions of a step.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct StepSummary {
 }
 
 /// The steps that ran, in the program's order.
-pub(super) fn summarize(profile: &Profile, timing: &Timing) -> Vec<StepSummary> {
+pub(crate) fn summarize(profile: &Profile, timing: &[StepTiming]) -> Vec<StepSummary> {
     let mut rows = Rows { profile, timing, rows: IndexMap::default() };
     rows.add_op(&profile.program);
     rows.rows.into_values().collect()
@@ -33,7 +33,7 @@ pub(super) fn summarize(profile: &Profile, timing: &Timing) -> Vec<StepSummary> 
 
 struct Rows<'a> {
     profile: &'a Profile,
-    timing: &'a Timing,
+    timing: &'a [StepTiming],
     rows: IndexMap<(&'a str, Phase), StepSummary, FxBuildHasher>,
 }
 
@@ -65,7 +65,7 @@ impl Rows<'_> {
 
     /// Returns its row and count, if it ran.
     fn add_step(&mut self, index: usize) -> Option<(usize, u64)> {
-        let (step, timed) = (&self.profile.steps[index], &self.timing.steps[index]);
+        let (step, timed) = (&self.profile.steps[index], &self.timing[index]);
         if timed.count == 0 {
             return None;
         }

@@ -63,14 +63,14 @@ impl<'a> Blocks<'a> {
         }
     }
 
-    pub fn lower(&mut self, nodes: &[Node]) -> Block {
+    pub fn lower<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> Block {
         let draft = self.draft(nodes);
         self.finish(draft)
     }
 
-    fn draft(&mut self, nodes: &[Node]) -> Draft {
+    fn draft<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> Draft {
         let mut draft = Draft::default();
-        nodes.iter().for_each(|node| self.add(node, &mut draft));
+        nodes.into_iter().for_each(|node| self.add(node, &mut draft));
         draft
     }
 
@@ -155,7 +155,7 @@ impl<'a> Blocks<'a> {
     }
 }
 
-pub(crate) fn has_scopes(nodes: &[Node]) -> bool {
+fn has_scopes(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| match node {
         Node::Step(_) => false,
         Node::Scope { .. } => true,

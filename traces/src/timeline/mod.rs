@@ -10,7 +10,7 @@ pub(crate) mod blocks;
 pub(crate) mod clock;
 pub(crate) mod epochs;
 mod loads;
-mod pieces;
+pub(crate) mod pieces;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
@@ -20,7 +20,7 @@ use std::ops::Index;
 use self::blocks::Blocks;
 use self::clock::{Clock, Meetings};
 pub use self::loads::Load;
-use crate::path::Path;
+use crate::path::NO_DECISIONS;
 use crate::profile::{Evidence, Phase, Profile};
 use crate::series::Series;
 
@@ -28,8 +28,7 @@ use crate::series::Series;
 pub fn time(profile: &Profile) -> Result<Timing, Overflow> {
     let mut blocks = Blocks::new(profile);
     let program = blocks.lower(&profile.program);
-    let no_decisions = [Path::default()];
-    let paths = if profile.paths.is_empty() { &no_decisions[..] } else { &profile.paths };
+    let paths = if profile.paths.is_empty() { std::slice::from_ref(&NO_DECISIONS) } else { &profile.paths };
 
     let mut meetings = MeetingLog::default();
     if let [path] = paths {
@@ -96,6 +95,10 @@ impl Phases {
 
     pub(crate) fn add(&mut self, phase: Phase, cycles: u64, times: u64) {
         add_times(&mut self.0[phase as usize], cycles, times);
+    }
+
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        Self(std::array::from_fn(|phase| self.0[phase].saturating_sub(earlier.0[phase])))
     }
 
     pub(crate) fn add_all(&mut self, other: &Self, times: u64) {

@@ -41,7 +41,7 @@ impl Piece {
     }
 }
 
-pub(super) fn scaled(counts: &[(usize, u64)], times: u64) -> impl Iterator<Item = (usize, u64)> {
+pub(crate) fn scaled(counts: &[(usize, u64)], times: u64) -> impl Iterator<Item = (usize, u64)> {
     counts.iter().map(move |&(key, count)| (key, count.saturating_mul(times)))
 }
 

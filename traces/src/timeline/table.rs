@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::blocks::Op;
 use super::epochs::{BagId, Epoch, Epochs};
 use super::pieces::{Piece, scaled};
 use super::{Phases, add_times};
@@ -49,6 +50,15 @@ impl<'a> Table<'a> {
 
     pub fn has_barrier(&self, piece: PieceId) -> bool {
         self.pieces[piece].head.is_some()
+    }
+
+    /// The steps of a block that has neither barriers nor decisions.
+    pub fn local_steps(&self, block: &[Op]) -> Option<&[(usize, u64)]> {
+        match *block {
+            [] => Some(&[]),
+            [Op::Piece(piece)] if !self.has_barrier(piece) => Some(&self.pieces[piece].tail),
+            _ => None,
+        }
     }
 
     /// `open`, and then `times` runs of a piece without a barrier.

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::path::Path;
 use crate::profile::Barrier;
 use crate::testing::{Code, TILES, any_code, compute, profile, seeded, sync, walk};
 

@@ -1,0 +1,141 @@
+//! Draws one IPU's epochs on its tracks.
+
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::detail::Detail;
+use super::event::{Facts, Label, Sink};
+use super::lane::{Flow, Lane, Pen};
+use super::layout::Tracks;
+use super::track::overlaps;
+use crate::profile::{Phase, Profile, Step};
+use crate::timeline::epochs::{Bag, Epoch};
+use crate::timeline::{Phases, Timing};
+
+const FLOWS_PER_EXCHANGE: usize = 8;
+
+/// Something that happens in an epoch. When it happens depends on the tile.
+pub(super) enum Item<'a> {
+    Begin(Label<'a>),
+    End,
+    Step(usize),
+    /// A loop without barriers. `steps` are those of one trip.
+    Loop {
+        owner: Rc<str>,
+        count: u64,
+        steps: Bag,
+        body: Vec<Item<'a>>,
+    },
+    /// Steps that are not drawn.
+    Skip(Bag),
+    /// Moves to the end of these steps, which are all those since the last barrier.
+    Resume(Bag),
+}
+
+pub(super) struct Canvas<'a, 'w, S> {
+    pub window: Range<u64>,
+    pub detail: Detail,
+    profile: &'a Profile,
+    timing: &'a Timing,
+    sink: &'w mut S,
+    flow_count: &'w mut u64,
+    /// The time of the last barrier.
+    start: Phases,
+    /// The critical tile's first, and then the chosen tiles' in rising order.
+    lanes: Vec<Lane<'a>>,
+}
+
+impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
+    pub fn new(
+        profile: &'a Profile,
+        timing: &'a Timing,
+        tracks: Tracks,
+        window: Range<u64>,
+        detail: Detail,
+        sink: &'w mut S,
+        flow_count: &'w mut u64,
+    ) -> Self {
+        let mut lanes = vec![Lane::critical(&tracks, &window)];
+        lanes.extend(tracks.tiles.iter().map(|&(tile, track)| Lane::of_tile(tile, track, &window)));
+        Self { window, detail, profile, timing, sink, flow_count, start: Phases::default(), lanes }
+    }
+
+    /// Draws an epoch, and moves on to `next`: its end, or later if more have been skipped.
+    pub fn draw(&mut self, items: &[Item<'a>], epoch: &Epoch, next: Phases) -> io::Result<()> {
+        self.lanes[0].tile = epoch.critical_tile;
+        let flows = self.flows(items);
+        let end = self.start.total() + epoch.phases.total();
+        // Tiles' tracks have nothing open across a barrier but folds, so they can miss what is before the window.
+        let only_program = end < self.window.start && self.detail == Detail::ALL;
+        for lane in self.lanes.iter_mut().take(if only_program { 1 } else { usize::MAX }) {
+            let mut pen = Pen {
+                profile: self.profile,
+                timing: self.timing,
+                window: &self.window,
+                detail: self.detail,
+                sink: &mut *self.sink,
+                flows: &flows,
+                start: self.start,
+                now: self.start,
+                lane,
+            };
+            pen.draw(items)?;
+            pen.wait_for_tiles(end)?;
+        }
+        self.start = next;
+        Ok(())
+    }
+
+    pub fn wait_for_replicas(&mut self, until: Phases) -> io::Result<()> {
+        let cycles = self.start.total()..until.total();
+        self.start = until;
+        if !overlaps(&cycles, &self.window) {
+            return Ok(());
+        }
+        self.lanes[0].sample(self.sink, cycles.start.max(self.window.start), [None, Some(0.0), Some(0.0)])?;
+        let facts = Facts { cycles, ..Facts::default() };
+        self.lanes
+            .iter_mut()
+            .try_for_each(|lane| lane.work.slice(self.sink, &Label::WaitingForReplicas, facts.clone()))
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.lanes[0].sample(self.sink, self.start.total().min(self.window.end), [None, Some(0.0), Some(0.0)])
+    }
+
+    /// The largest transfers whose two ends are both in view.
+    fn flows(&mut self, items: &[Item]) -> Vec<Flow<'a>> {
+        let mut flows = Vec::new();
+        let mut earlier: Vec<&Step> = Vec::new();
+        for item in items {
+            let step = match item {
+                Item::Begin(_) | Item::End => continue,
+                Item::Step(step) => &self.profile.steps[*step],
+                // An exchange comes straight after its barrier.
+                _ => break,
+            };
+            let span = |tile: u32| {
+                self.lanes[1..].binary_search_by_key(&tile, |lane| lane.tile).ok()?;
+                let before: u64 = earlier.iter().map(|step| step.cycles_on(tile).total()).sum();
+                let start = self.start.total() + before;
+                Some(start..start + step.cycles_on(tile).total()).filter(|span| overlaps(span, &self.window))
+            };
+            let in_view = step.transfers.iter().filter(|transfer| {
+                transfer.from != transfer.to
+                    && span(transfer.from)
+                        .zip(span(transfer.to))
+                        .is_some_and(|(from, to)| from.start < to.end)
+            });
+            for &transfer in in_view.take(FLOWS_PER_EXCHANGE) {
+                *self.flow_count += 1;
+                flows.push(Flow { id: *self.flow_count, step, transfer });
+            }
+            if step.phase == Phase::Exchange {
+                break;
+            }
+            earlier.push(step);
+        }
+        flows
+    }
+}

@@ -1,0 +1,39 @@
+//! How much of a run is drawn, and how much is folded.
+
+use std::iter::successors;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Detail {
+    /// A loop with more trips than this shows only its `first` and `last`.
+    whole_loops: u64,
+    first: u64,
+    last: u64,
+    /// After this many steps, all the rest is folded.
+    pub steps: u64,
+}
+
+impl Detail {
+    pub const ALL: Self = Self { whole_loops: u64::MAX, first: 0, last: 0, steps: u64::MAX };
+    pub const NONE: Self = Self { whole_loops: 1, first: 1, last: 0, steps: 0 };
+
+    pub fn fewer_trips() -> impl Iterator<Item = Self> {
+        let levels = [(u64::MAX, 0, 0), (1000, 2, 1), (100, 2, 1), (20, 2, 1), (4, 2, 1), (2, 1, 1)];
+        levels.into_iter().map(|(whole_loops, first, last)| Self { whole_loops, first, last, ..Self::ALL })
+    }
+
+    /// One trip of each loop, and then less and less of that.
+    pub fn fewer_steps(most: u64) -> impl Iterator<Item = Self> {
+        let limits = successors(Some(most), |&steps| (steps > 1).then_some(steps / 2));
+        limits.map(|steps| Self { steps, ..Self::NONE })
+    }
+
+    /// The trips to fold, out of those in view. May be empty.
+    pub fn folded(self, trips: &Range<u64>) -> Range<u64> {
+        if trips.end - trips.start > self.whole_loops {
+            trips.start + self.first..trips.end - self.last
+        } else {
+            trips.end..trips.end
+        }
+    }
+}

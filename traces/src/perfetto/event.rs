@@ -1,0 +1,86 @@
+//! What is drawn, before it is encoded.
+
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::profile::Step;
+use crate::timeline::Phases;
+
+pub(super) type TrackId = u64;
+
+/// What a slice stands for.
+#[derive(Clone, Debug)]
+pub(super) enum Label<'a> {
+    Op(&'a str),
+    Trip(u64),
+    /// `owner` is the name of the op in which they are.
+    FoldedTrips {
+        owner: Rc<str>,
+        trips: Range<u64>,
+    },
+    FoldedRest {
+        owner: Rc<str>,
+    },
+    /// A step, on the track of phases.
+    Phase(&'a Step),
+    /// A step, on a tile's track.
+    Work(&'a Step),
+    WaitingForTiles,
+    WaitingForReplicas,
+}
+
+impl Label<'_> {
+    pub fn is_folded(&self) -> bool {
+        matches!(self, Self::FoldedTrips { .. } | Self::FoldedRest { .. })
+    }
+}
+
+/// What is known of a slice once it has ended.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Facts<'a> {
+    pub cycles: Range<u64>,
+    /// Whether the window cuts it short.
+    pub cut: bool,
+    /// Its longest step of its own, and the bytes that those steps move.
+    pub step: Option<&'a Step>,
+    pub bytes: u64,
+    /// For folded work, on the critical tile.
+    pub phases: Option<Phases>,
+    pub flows_out: Vec<u64>,
+    pub flows_in: Vec<u64>,
+}
+
+pub(super) trait Sink<'a> {
+    /// Opens a slice that has others inside it.
+    fn begin(&mut self, track: TrackId, label: &Label<'a>, cycle: u64) -> io::Result<()>;
+
+    /// Ends the innermost open slice if `begun`, or else draws a whole one.
+    fn end(&mut self, track: TrackId, label: &Label<'a>, facts: Facts<'a>, begun: bool) -> io::Result<()>;
+
+    fn counter(&mut self, track: TrackId, cycle: u64, value: f64) -> io::Result<()>;
+}
+
+/// Fails once it has been given more than so many events.
+pub(super) struct Budget(pub u64);
+
+impl Budget {
+    fn spend(&mut self) -> io::Result<()> {
+        self.0 = self.0.checked_sub(1).ok_or(io::ErrorKind::FileTooLarge)?;
+        Ok(())
+    }
+}
+
+impl<'a> Sink<'a> for Budget {
+    fn begin(&mut self, _: TrackId, _: &Label, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn end(&mut self, _: TrackId, _: &Label, _: Facts, _: bool) -> io::Result<()> {
+        self.spend()
+    }
+
+    fn counter(&mut self, _: TrackId, _: u64, _: f64) -> io::Result<()> {
+        self.spend()
+    }
+}

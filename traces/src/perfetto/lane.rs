@@ -1,0 +1,185 @@
+//! Draws an epoch as one tile sees it.
+
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::canvas::Item;
+use super::detail::Detail;
+use super::event::{Facts, Label, Sink, TrackId};
+use super::layout::Tracks;
+use super::track::{Track, overlaps};
+use crate::profile::{Phase, Profile, Step, Transfer};
+use crate::timeline::epochs::phases_on;
+use crate::timeline::{Phases, Timing};
+
+/// The tracks that follow one tile, or whichever is critical.
+pub(super) struct Lane<'a> {
+    pub tile: u32,
+    /// Its steps, waits and folds, side by side.
+    pub work: Track<'a>,
+    /// Only the critical lane has the program and the counters, each with its last value.
+    program: Option<Track<'a>>,
+    counters: Vec<(TrackId, Option<f64>)>,
+}
+
+impl<'a> Lane<'a> {
+    pub fn critical(tracks: &Tracks, window: &Range<u64>) -> Self {
+        Self {
+            program: Some(Track::new(tracks.program, window)),
+            counters: tracks.counters.map(|track| (track, None)).into(),
+            ..Self::of_tile(0, tracks.phases, window)
+        }
+    }
+
+    pub fn of_tile(tile: u32, track: TrackId, window: &Range<u64>) -> Self {
+        Self { tile, work: Track::new(track, window), program: None, counters: Vec::new() }
+    }
+
+    /// Sets the counters that are given a new value.
+    pub fn sample(
+        &mut self,
+        sink: &mut impl Sink<'a>,
+        cycle: u64,
+        values: [Option<f64>; 3],
+    ) -> io::Result<()> {
+        for ((track, last), value) in self.counters.iter_mut().zip(values) {
+            if let Some(value) = value.filter(|&value| last.replace(value) != Some(value)) {
+                sink.counter(*track, cycle, value)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An arrow from a sender's slice to a receiver's.
+pub(super) struct Flow<'a> {
+    pub id: u64,
+    pub step: &'a Step,
+    pub transfer: Transfer,
+}
+
+pub(super) struct Pen<'a, 'p, S> {
+    pub profile: &'a Profile,
+    pub timing: &'a Timing,
+    pub window: &'p Range<u64>,
+    pub detail: Detail,
+    pub sink: &'p mut S,
+    pub flows: &'p [Flow<'a>],
+    pub lane: &'p mut Lane<'a>,
+    /// The epoch's.
+    pub start: Phases,
+    pub now: Phases,
+}
+
+impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
+    pub fn draw(&mut self, items: &[Item<'a>]) -> io::Result<()> {
+        for item in items {
+            match item {
+                Item::Begin(label) => self.begin(label)?,
+                Item::End => self.end()?,
+                Item::Step(step) => self.step(*step)?,
+                Item::Loop { owner, count, steps, body } => {
+                    self.trips(owner, *count, &self.cost(steps), body)?
+                }
+                Item::Skip(steps) => self.now.add_all(&self.cost(steps), 1),
+                Item::Resume(steps) => {
+                    self.now = self.start;
+                    self.now.add_all(&self.cost(steps), 1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn wait_for_tiles(&mut self, until: u64) -> io::Result<()> {
+        if self.lane.work.is_folded() {
+            return Ok(());
+        }
+        self.lane.work.slice(
+            self.sink,
+            &Label::WaitingForTiles,
+            Facts { cycles: self.now.total()..until, ..Facts::default() },
+        )
+    }
+
+    fn cost(&self, steps: &[(usize, u64)]) -> Phases {
+        phases_on(self.profile, steps, self.lane.tile)
+    }
+
+    fn begin(&mut self, label: &Label<'a>) -> io::Result<()> {
+        if let Some(program) = &mut self.lane.program {
+            program.open(label, self.now);
+        }
+        if label.is_folded() {
+            self.lane.work.open(label, self.now);
+            if self.window.contains(&self.now.total()) {
+                self.lane.sample(self.sink, self.now.total(), [None, Some(0.0), Some(0.0)])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> io::Result<()> {
+        // A fold has nothing inside it, so if one is open, it is what ends.
+        self.lane.work.close(self.sink, self.now, self.lane.program.is_some())?;
+        self.lane.program.as_mut().map_or(Ok(()), |program| program.close(self.sink, self.now, true))
+    }
+
+    fn step(&mut self, index: usize) -> io::Result<()> {
+        let (step, tile) = (&self.profile.steps[index], self.lane.tile);
+        let (start, length) = (self.now.total(), step.cycles_on(tile).total());
+        self.now.add(step.phase, length, 1);
+        let mut facts =
+            Facts { cycles: start..start + length, step: Some(step), bytes: step.bytes, ..Facts::default() };
+
+        let Some(program) = &mut self.lane.program else {
+            for flow in self.flows.iter().filter(|flow| std::ptr::eq(flow.step, step)) {
+                facts.flows_out.extend((flow.transfer.from == tile).then_some(flow.id));
+                facts.flows_in.extend((flow.transfer.to == tile).then_some(flow.id));
+            }
+            return self.lane.work.slice(self.sink, &Label::Work(step), facts);
+        };
+        program.note(step, length);
+        if overlaps(&facts.cycles, self.window) {
+            let load = self.timing.steps[index].load;
+            let active = if step.phase == Phase::Sync { 0 } else { load.active_tiles };
+            let bandwidth = step.bytes as f64 / load.slowest_cycles as f64;
+            self.lane.sample(
+                self.sink,
+                start.max(self.window.start),
+                [step.live_bytes as f64, active.into(), bandwidth].map(Some),
+            )?;
+        }
+        self.lane.work.slice(self.sink, &Label::Phase(step), facts)
+    }
+
+    fn trips(&mut self, owner: &Rc<str>, count: u64, trip: &Phases, body: &[Item<'a>]) -> io::Result<()> {
+        let (start, length) = (self.now.total(), trip.total());
+        if length == 0 {
+            return Ok(());
+        }
+        let first = (self.window.start.saturating_sub(start) / length).min(count);
+        let end = self.window.end.saturating_sub(start).div_ceil(length).min(count);
+        let folded = self.detail.folded(&(first..end));
+
+        self.now.add_all(trip, first);
+        self.draw_trips(first..folded.start, body)?;
+        if !folded.is_empty() {
+            self.begin(&Label::FoldedTrips { owner: owner.clone(), trips: folded.clone() })?;
+            self.now.add_all(trip, folded.end - folded.start);
+            self.end()?;
+        }
+        self.draw_trips(folded.end..end, body)?;
+        self.now.add_all(trip, count - end);
+        Ok(())
+    }
+
+    fn draw_trips(&mut self, mut trips: Range<u64>, body: &[Item<'a>]) -> io::Result<()> {
+        trips.try_for_each(|trip| {
+            self.begin(&Label::Trip(trip))?;
+            self.draw(body)?;
+            self.end()
+        })
+    }
+}

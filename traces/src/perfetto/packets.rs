@@ -1,0 +1,90 @@
+//! Streams packets out in compressed batches, with each string stated once.
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use prost::encoding::message;
+use rustc_hash::FxHashMap;
+
+use super::proto::{
+    InternedData, InternedString, NEEDS_STATE, STATE_CLEARED, TRACE_PACKET_FIELD, TracePacket,
+};
+
+/// Perfetto wants a compressed packet to stay under 512 KB.
+const BATCH_BYTES: usize = 256 << 10;
+
+pub(super) struct Packets<W> {
+    out: W,
+    batch: Vec<u8>,
+    is_first: bool,
+    known: [FxHashMap<Box<str>, u64>; 4],
+    /// The strings that the next packet introduces.
+    fresh: InternedData,
+}
+
+/// Each kind of string has its own numbering.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Category,
+    Name,
+    Key,
+    Value,
+}
+
+impl<W: Write> Packets<W> {
+    pub fn new(out: W) -> Self {
+        Self {
+            out,
+            batch: Vec::new(),
+            is_first: true,
+            known: Default::default(),
+            fresh: InternedData::default(),
+        }
+    }
+
+    pub fn intern(&mut self, kind: Kind, text: &str) -> u64 {
+        let known = &mut self.known[kind as usize];
+        if let Some(&iid) = known.get(text) {
+            return iid;
+        }
+        let iid = known.len() as u64 + 1;
+        known.insert(text.into(), iid);
+        let fresh = match kind {
+            Kind::Category => &mut self.fresh.event_categories,
+            Kind::Name => &mut self.fresh.event_names,
+            Kind::Key => &mut self.fresh.debug_annotation_names,
+            Kind::Value => &mut self.fresh.debug_annotation_string_values,
+        };
+        fresh.push(InternedString { iid: Some(iid), text: Some(text.into()) });
+        iid
+    }
+
+    pub fn push(&mut self, mut packet: TracePacket) -> io::Result<()> {
+        packet.trusted_packet_sequence_id = Some(1);
+        packet.sequence_flags =
+            Some(if std::mem::take(&mut self.is_first) { STATE_CLEARED } else { NEEDS_STATE });
+        packet.interned_data =
+            Some(std::mem::take(&mut self.fresh)).filter(|fresh| *fresh != InternedData::default());
+        message::encode(TRACE_PACKET_FIELD, &packet, &mut self.batch);
+        if self.batch.len() >= BATCH_BYTES { self.write_batch() } else { Ok(()) }
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        if !self.batch.is_empty() {
+            self.write_batch()?;
+        }
+        self.out.flush()
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        let mut zlib = ZlibEncoder::new(Vec::new(), Compression::new(3));
+        zlib.write_all(&self.batch)?;
+        let packet = TracePacket { compressed_packets: Some(zlib.finish()?), ..TracePacket::default() };
+        self.batch.clear();
+        message::encode(TRACE_PACKET_FIELD, &packet, &mut self.batch);
+        self.out.write_all(&self.batch)?;
+        self.batch.clear();
+        Ok(())
+    }
+}

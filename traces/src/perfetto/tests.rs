@@ -1,0 +1,166 @@
+//! What is drawn, at every level of detail and through any window. Perfetto itself reads traces in `tests/python`.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+
+use super::event::{Facts, Label, TrackId};
+use super::*;
+use crate::profile::{Barrier, Phase};
+use crate::testing::{Code, any_code, compute, profile, seeded, sync, walk};
+use crate::timeline::{Phases, time};
+
+#[derive(Default)]
+struct Drawing<'a> {
+    slices: BTreeMap<TrackId, Vec<(Label<'a>, Facts<'a>)>>,
+    open: BTreeMap<TrackId, Vec<u64>>,
+}
+
+impl<'a> Sink<'a> for Drawing<'a> {
+    fn begin(&mut self, track: TrackId, _: &Label<'a>, cycle: u64) -> io::Result<()> {
+        self.open.entry(track).or_default().push(cycle);
+        Ok(())
+    }
+
+    fn end(&mut self, track: TrackId, label: &Label<'a>, facts: Facts<'a>, begun: bool) -> io::Result<()> {
+        if begun {
+            assert_eq!(self.open.entry(track).or_default().pop(), Some(facts.cycles.start));
+        }
+        self.slices.entry(track).or_default().push((label.clone(), facts));
+        Ok(())
+    }
+
+    fn counter(&mut self, _: TrackId, _: u64, _: f64) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drawing<'_> {
+    /// The slices that take time, cut to `window`.
+    fn outline(&self, window: &Range<u64>) -> Vec<(TrackId, String, Range<u64>)> {
+        let slices =
+            self.slices.iter().flat_map(|(&track, slices)| slices.iter().map(move |slice| (track, slice)));
+        let cut = slices.map(|(track, (label, facts))| {
+            let name = match label {
+                Label::Phase(step) | Label::Work(step) => format!("{step:p}", step = *step),
+                _ => format!("{label:?}"),
+            };
+            (track, name, facts.cycles.start.max(window.start)..facts.cycles.end.min(window.end))
+        });
+        cut.filter(|(.., cycles)| !cycles.is_empty()).collect()
+    }
+}
+
+fn scene<'a>(profile: &'a Profile, timing: &'a Timing, window: Option<Range<u64>>) -> Scene<'a> {
+    Scene::new(profile, timing, &Options { tiles: Tiles::All, window, real_time: false }).unwrap()
+}
+
+fn draw<'a>(scene: &mut Scene<'a>, detail: Detail) -> Drawing<'a> {
+    let mut drawing = Drawing::default();
+    scene.draw(detail, &mut drawing).unwrap();
+    assert!(drawing.open.values().all(Vec::is_empty), "a slice was left open");
+    drawing
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn every_tile_is_accounted_for_at_any_detail(
+        code in any_code(),
+        seeds in prop::collection::vec(any::<u64>(), 1..3),
+        ends in prop::option::of((any::<u64>(), 1..60u64)),
+    ) {
+        let mut profile = profile(&code);
+        walk(&mut profile, &seeds);
+        let timing = time(&profile).unwrap();
+        let window = ends.map(|(from, length)| (from % timing.total.max(1), length)).map(|(from, length)| from..from + length);
+        let in_view = window.clone().map_or(0..timing.total, |window| window.start..window.end.min(timing.total));
+        let mut scene = scene(&profile, &timing, window.clone());
+
+        for detail in [Detail::ALL, Detail::NONE].into_iter().chain(Detail::fewer_trips().last()).chain(Detail::fewer_steps(8)) {
+            let drawing = draw(&mut scene, detail);
+            let slices = |track| drawing.slices.get(&track).into_iter().flatten();
+            for tracks in (0..profile.replicas).map(|replica| scene.layout.tracks(replica)) {
+                for track in tracks.tiles.iter().map(|&(_, track)| track).chain([tracks.phases]) {
+                    let end = slices(track).try_fold(in_view.start, |end, (_, facts)| (facts.cycles.start == end).then_some(facts.cycles.end));
+                    prop_assert_eq!(end, Some(in_view.end), "a gap or an overlap at {:?}", detail);
+                }
+            }
+            if window.is_none() && seeds.len() == 1 {
+                let mut phases = Phases::default();
+                for (label, facts) in slices(scene.layout.tracks(0).phases) {
+                    match label {
+                        Label::Phase(step) => phases.add(step.phase, facts.cycles.end - facts.cycles.start, 1),
+                        _ => phases.add_all(&facts.phases.unwrap(), 1),
+                    }
+                }
+                prop_assert_eq!(phases, timing.phases);
+            }
+        }
+
+        let whole = draw(&mut self::scene(&profile, &timing, None), Detail::ALL);
+        prop_assert_eq!(draw(&mut scene, Detail::ALL).outline(&in_view), whole.outline(&in_view));
+    }
+}
+
+const BILLION: u64 = 1_000_000_000;
+
+fn long_loop(body: Vec<Code>) -> Profile {
+    profile(&[Code::Scope("train".into(), vec![Code::Repeat(BILLION, body)])])
+}
+
+#[test]
+fn a_billion_trips_fold_into_a_few_slices() {
+    let profile = long_loop(vec![compute("a", &[8]), sync(Barrier::Chip)]);
+    let mut file = Vec::new();
+    let notes = write(&profile, &time(&profile).unwrap(), &Options::default(), &mut file).unwrap();
+    assert_eq!(notes[0], "folded trips 2 to 999,999,998 of `train` (cycles 20:9999999990)");
+    assert!(file.len() < 2000, "{} bytes", file.len());
+}
+
+#[test]
+fn a_window_finds_each_tiles_own_trip_in_a_loop_without_barriers() {
+    let profile = long_loop(vec![compute("a", &[10, 1000])]);
+    let timing = time(&profile).unwrap();
+    let mut scene = scene(&profile, &timing, Some(5 * BILLION..5 * BILLION + 2000));
+    let (drawing, tracks) = (draw(&mut scene, Detail::ALL), scene.layout.tracks(0));
+    let computes = |tile: usize| {
+        drawing.slices[&tracks.tiles[tile].1]
+            .iter()
+            .filter(|(label, _)| matches!(label, Label::Work(step) if step.phase == Phase::Compute))
+            .count()
+    };
+    assert_eq!([0, 1, 2].map(computes), [200, 2, 0]);
+    assert!(drawing.slices[&tracks.program].iter().any(|(label, _)| matches!(label, Label::Trip(5_000_001))));
+}
+
+#[test]
+fn straight_code_is_folded_too_when_it_must_be() {
+    let ops = (0..500).flat_map(|i| [compute(&format!("op{i}"), &[3, 4]), sync(Barrier::Chip)]);
+    let profile = profile(&ops.collect::<Vec<_>>());
+    let timing = time(&profile).unwrap();
+    let mut scene = scene(&profile, &timing, None);
+    let detail = scene.choose_detail(100, 1000);
+    let slices: usize = draw(&mut scene, detail).slices.values().map(Vec::len).sum();
+    assert!((300..=1000).contains(&slices), "{slices} slices");
+}
+
+#[test]
+fn options_that_do_not_suit_the_run_are_errors() {
+    let profile = profile(&[compute("a", &[8])]);
+    let timing = time(&profile).unwrap();
+    let error = |tiles, window| {
+        write(&profile, &timing, &Options { tiles, window, real_time: false }, io::sink())
+            .unwrap_err()
+            .to_string()
+    };
+    assert_eq!(
+        error(Tiles::List(vec![1, 6]), None),
+        "there is no tile 6 to trace: the target's tiles are 0:6"
+    );
+    assert_eq!(
+        error(Tiles::All, Some(8..9)),
+        "the trace window starts at cycle 8, but the run ends at cycle 8"
+    );
+}

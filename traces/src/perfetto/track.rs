@@ -1,0 +1,85 @@
+//! One track's nest of slices, cut to the window.
+
+use std::io;
+use std::ops::Range;
+
+use super::event::{Facts, Label, Sink, TrackId};
+use crate::profile::Step;
+use crate::timeline::Phases;
+
+pub(super) struct Track<'a> {
+    id: TrackId,
+    window: Range<u64>,
+    open: Vec<Frame<'a>>,
+    /// How many of those the sink has been given. A slice waits until it is known to be in view.
+    begun: usize,
+}
+
+struct Frame<'a> {
+    label: Label<'a>,
+    start: Phases,
+    longest_step: Option<(&'a Step, u64)>,
+    bytes: u64,
+}
+
+impl<'a> Track<'a> {
+    pub fn new(id: TrackId, window: &Range<u64>) -> Self {
+        Self { id, window: window.clone(), open: Vec::new(), begun: 0 }
+    }
+
+    pub fn is_folded(&self) -> bool {
+        self.open.last().is_some_and(|frame| frame.label.is_folded())
+    }
+
+    pub fn open(&mut self, label: &Label<'a>, start: Phases) {
+        self.open.push(Frame { label: label.clone(), start, longest_step: None, bytes: 0 });
+    }
+
+    /// Counts a step towards the innermost open slice.
+    pub fn note(&mut self, step: &'a Step, cycles: u64) {
+        let Some(frame) = self.open.last_mut() else { return };
+        frame.bytes = frame.bytes.saturating_add(step.bytes);
+        let rank = |step: &Step, cycles| (!step.vertex.is_empty(), !step.tensors.is_empty(), cycles);
+        if frame.longest_step.is_none_or(|(longest, most)| rank(step, cycles) > rank(longest, most)) {
+            frame.longest_step = Some((step, cycles));
+        }
+    }
+
+    /// Ends the innermost open slice. `critical` says that `end` follows the critical tile.
+    pub fn close(&mut self, sink: &mut impl Sink<'a>, end: Phases, critical: bool) -> io::Result<()> {
+        let Some(Frame { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
+        let phases = (critical && label.is_folded()).then(|| end.since(&start));
+        let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, Label::Op(_)));
+        let facts = Facts { cycles: start.total()..end.total(), step, bytes, phases, ..Facts::default() };
+        if self.begun > self.open.len() {
+            self.begun -= 1;
+            return sink.end(self.id, &label, self.cut(facts), true);
+        }
+        self.slice(sink, &label, facts)
+    }
+
+    /// Draws a slice with nothing inside it. Only an op is worth drawing when it takes no time.
+    pub fn slice(&mut self, sink: &mut impl Sink<'a>, label: &Label<'a>, facts: Facts<'a>) -> io::Result<()> {
+        let is_instant = facts.cycles.is_empty() && matches!(label, Label::Op(_) | Label::Trip(_));
+        if !(overlaps(&facts.cycles, &self.window) || is_instant && self.window.contains(&facts.cycles.start))
+        {
+            return Ok(());
+        }
+        for frame in &self.open[self.begun..] {
+            sink.begin(self.id, &frame.label, frame.start.total().max(self.window.start))?;
+        }
+        self.begun = self.open.len();
+        sink.end(self.id, label, self.cut(facts), false)
+    }
+
+    fn cut(&self, facts: Facts<'a>) -> Facts<'a> {
+        let clamp = |cycle: u64| cycle.clamp(self.window.start, self.window.end);
+        let cycles = clamp(facts.cycles.start)..clamp(facts.cycles.end);
+        let cut = cycles != facts.cycles;
+        Facts { cycles, cut, phases: facts.phases.filter(|_| !cut), ..facts }
+    }
+}
+
+pub(super) fn overlaps(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}

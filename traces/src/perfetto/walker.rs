@@ -1,0 +1,260 @@
+//! Goes through one replica's run, skipping in closed form whatever is folded or out of the window.
+
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::canvas::{Canvas, Item};
+use super::detail::Detail;
+use super::event::{Label, Sink};
+use crate::path::NO_DECISIONS;
+use crate::profile::{Barrier, Node, Profile};
+use crate::timeline::Timing;
+use crate::timeline::blocks::{Block, Blocks};
+use crate::timeline::clock::{Clock, Meetings};
+use crate::timeline::epochs::Bag;
+use crate::timeline::pieces::scaled;
+
+/// Code that runs as one: a list of nodes, or a loop's body and then its test.
+type Code<'a> = [&'a [Node]; 2];
+
+/// The blocks of the code that has been skipped so far.
+pub(super) struct Lowered<'a> {
+    blocks: Blocks<'a>,
+    known: FxHashMap<[Range<*const Node>; 2], Block>,
+}
+
+impl<'a> Lowered<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { blocks: Blocks::new(profile), known: FxHashMap::default() }
+    }
+
+    fn block(&mut self, code: Code) -> Block {
+        let key = code.map(<[Node]>::as_ptr_range);
+        self.known.entry(key).or_insert_with(|| self.blocks.lower(code.into_iter().flatten())).clone()
+    }
+}
+
+pub(super) struct Walker<'a, 'w, S> {
+    profile: &'a Profile,
+    lowered: &'w mut Lowered<'a>,
+    canvas: Canvas<'a, 'w, S>,
+    clock: Clock<'a>,
+    /// Steps that the clock has not been told of yet.
+    pending: Bag,
+    /// The current epoch so far.
+    items: Vec<Item<'a>>,
+    scopes: Vec<&'a str>,
+    steps_drawn: u64,
+}
+
+impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
+    pub fn new(
+        profile: &'a Profile,
+        timing: &'a Timing,
+        replica: usize,
+        lowered: &'w mut Lowered<'a>,
+        canvas: Canvas<'a, 'w, S>,
+    ) -> Self {
+        let clock = match &profile.paths[..] {
+            [] => Clock::new(&NO_DECISIONS, Meetings::Alone),
+            [path] => Clock::new(path, Meetings::Alone),
+            paths => Clock::new(&paths[replica], timing.meetings.follow(replica)),
+        };
+        Self {
+            profile,
+            lowered,
+            canvas,
+            clock,
+            pending: Bag::new(),
+            items: Vec::new(),
+            scopes: Vec::new(),
+            steps_drawn: 0,
+        }
+    }
+
+    pub fn run(mut self) -> io::Result<()> {
+        self.nodes(&self.profile.program)?;
+        self.clock.part();
+        self.barrier(Barrier::Replicas)?;
+        self.canvas.finish()
+    }
+
+    fn is_past_window(&self) -> bool {
+        self.clock.elapsed.total() >= self.canvas.window.end
+    }
+
+    fn is_out_of_steps(&self) -> bool {
+        self.steps_drawn >= self.canvas.detail.steps
+    }
+
+    fn owner(&self) -> Rc<str> {
+        self.scopes.join("/").into()
+    }
+
+    fn nodes(&mut self, nodes: &'a [Node]) -> io::Result<()> {
+        for (i, node) in nodes.iter().enumerate() {
+            if self.is_past_window() {
+                break;
+            }
+            if self.is_out_of_steps() {
+                let rest = self.lowered.block([&nodes[i..], &[]]);
+                return self.fold(Label::FoldedRest { owner: self.owner() }, &rest, 1);
+            }
+            self.node(node)?;
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &'a Node) -> io::Result<()> {
+        match node {
+            Node::Step(step) => {
+                self.barrier(self.profile.steps[*step].barrier)?;
+                self.pending.push((*step, 1));
+                self.items.push(Item::Step(*step));
+                self.steps_drawn += u64::from(self.clock.elapsed.total() >= self.canvas.window.start);
+            }
+            Node::Scope { label, body } => {
+                self.scopes.push(label);
+                self.slice(Label::Op(label), [body, &[]])?;
+                self.scopes.pop();
+            }
+            Node::Repeat { count, body } => self.trips([body, &[]], *count)?,
+            Node::While { site, test, body } => {
+                self.nodes(test)?;
+                let count = self.clock.decide(*site);
+                self.trips([body, test], count)?;
+            }
+            Node::Branch { site, arms } => {
+                if let Some(arm) = arms.get(self.clock.decide(*site) as usize) {
+                    self.nodes(arm)?;
+                }
+                self.clock.part();
+            }
+        }
+        Ok(())
+    }
+
+    fn slice(&mut self, label: Label<'a>, code: Code<'a>) -> io::Result<()> {
+        self.items.push(Item::Begin(label));
+        code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
+        self.items.push(Item::End);
+        Ok(())
+    }
+
+    fn trips(&mut self, code: Code<'a>, count: u64) -> io::Result<()> {
+        if count == 0 || self.is_past_window() {
+            return Ok(());
+        }
+        let block = self.lowered.block(code);
+        if let Some(steps) = self.lowered.blocks.table.local_steps(&block) {
+            return self.local_trips(code, steps.to_vec(), count);
+        }
+        let Range { start: from, end: to } = self.canvas.window;
+        let mut trip = if from > 0 { self.trips_over_by(from, &block, count) } else { 0 };
+        self.skip(&block, trip)?;
+        let detail = self.canvas.detail;
+        let end = if to == u64::MAX || detail == Detail::ALL {
+            count
+        } else {
+            count.min(trip + self.trips_over_by(to, &block, count - trip).saturating_add(1))
+        };
+        let mut folded = detail.folded(&(trip..end));
+
+        while trip < count && !self.is_past_window() {
+            if self.is_out_of_steps() {
+                folded = trip..count;
+            }
+            if folded.contains(&trip) {
+                self.fold(
+                    Label::FoldedTrips { owner: self.owner(), trips: folded.clone() },
+                    &block,
+                    folded.end - trip,
+                )?;
+                trip = folded.end;
+            } else {
+                self.slice(Label::Trip(trip), code)?;
+                trip += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// With no barrier in a loop, tiles drift apart, so each track finds its own trips in the window.
+    fn local_trips(&mut self, code: Code<'a>, steps: Bag, count: u64) -> io::Result<()> {
+        let (first_item, first_step) = (self.items.len(), self.pending.len());
+        code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
+        self.pending.truncate(first_step);
+        self.pending.extend(scaled(&steps, count));
+        let body = self.items.split_off(first_item);
+        self.items.push(Item::Loop { owner: self.owner(), count, steps, body });
+        Ok(())
+    }
+
+    /// How many of the next `count` trips every tile has finished by `cycle`.
+    fn trips_over_by(&mut self, cycle: u64, block: &Block, count: u64) -> u64 {
+        self.update_clock();
+        let table = &mut self.lowered.blocks.table;
+        let (mut clock, mut done, mut stride, mut overshot) = (self.clock.clone(), 0, 1u64, false);
+        while stride > 0 && done < count {
+            let (mut ahead, trips) = (clock.clone(), stride.min(count - done));
+            ahead.run(table, block, trips);
+            if ahead.elapsed.total() + table.epochs.resolve(ahead.open).phases.total() <= cycle {
+                (clock, done) = (ahead, done + trips);
+            } else {
+                overshot = true;
+            }
+            stride = if overshot { stride / 2 } else { stride.saturating_mul(2) };
+        }
+        done
+    }
+
+    fn fold(&mut self, label: Label<'a>, block: &Block, times: u64) -> io::Result<()> {
+        self.items.push(Item::Begin(label));
+        self.skip(block, times)?;
+        self.items.push(Item::End);
+        Ok(())
+    }
+
+    fn skip(&mut self, block: &Block, times: u64) -> io::Result<()> {
+        if let Some(steps) = self.lowered.blocks.table.local_steps(block) {
+            self.pending.extend(scaled(steps, times));
+            self.items.push(Item::Skip(scaled(steps, times).collect()));
+        } else if times > 0 {
+            self.update_clock();
+            self.clock.run(&mut self.lowered.blocks.table, block, times);
+            self.draw_ended_epoch()?;
+            self.items.push(Item::Resume(self.lowered.blocks.table.epochs.bag(self.clock.open).clone()));
+        }
+        Ok(())
+    }
+
+    fn barrier(&mut self, barrier: Barrier) -> io::Result<()> {
+        if barrier == Barrier::None {
+            return Ok(());
+        }
+        self.update_clock();
+        self.clock.barrier(&mut self.lowered.blocks.table);
+        self.draw_ended_epoch()?;
+        if barrier == Barrier::Replicas {
+            self.clock.meet();
+            self.canvas.wait_for_replicas(self.clock.elapsed)?;
+        }
+        Ok(())
+    }
+
+    fn update_clock(&mut self) {
+        let epochs = &mut self.lowered.blocks.table.epochs;
+        self.pending.extend(epochs.bag(self.clock.open));
+        self.clock.open = epochs.intern(std::mem::take(&mut self.pending));
+    }
+
+    fn draw_ended_epoch(&mut self) -> io::Result<()> {
+        let Some(epoch) = self.clock.first_ended.take() else { return Ok(()) };
+        self.canvas.draw(&self.items, &epoch, self.clock.elapsed)?;
+        self.items.clear();
+        Ok(())
+    }
+}

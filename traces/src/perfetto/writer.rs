@@ -1,0 +1,184 @@
+//! Names and annotates slices, and encodes them as Perfetto's track events.
+
+use std::io::{self, Write};
+use std::ops::Range;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::event::{Facts, Label, Sink, TrackId};
+use super::packets::{Kind, Packets};
+use super::proto::{
+    COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
+};
+use crate::profile::{Phase, Profile};
+use crate::text::{grouped, printable};
+
+const MOST_NOTES: usize = 5;
+
+pub(super) struct Writer<W> {
+    packets: Packets<W>,
+    real_time_hz: Option<u64>,
+    /// For each op that has something folded in it, the first such thing.
+    folds: IndexMap<Rc<str>, String, FxBuildHasher>,
+}
+
+/// Each moment is rounded, never a length, so that slices still nest in real time.
+pub(super) fn ticks(cycle: u64, real_time_hz: Option<u64>) -> u64 {
+    let Some(hz) = real_time_hz.map(u128::from) else { return cycle };
+    ((u128::from(cycle) * 1_000_000_000 + hz / 2) / hz).try_into().unwrap_or(u64::MAX)
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(profile: &Profile, real_time: bool, out: W) -> Self {
+        Self {
+            packets: Packets::new(out),
+            real_time_hz: real_time.then_some(profile.chip.clock_hz),
+            folds: IndexMap::default(),
+        }
+    }
+
+    pub fn describe(&mut self, mut tracks: impl Iterator<Item = TrackDescriptor>) -> io::Result<()> {
+        tracks.try_for_each(|track| {
+            self.packets.push(TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
+        })
+    }
+
+    /// Returns what was folded.
+    pub fn finish(self) -> io::Result<Vec<String>> {
+        self.packets.finish()?;
+        let more = self.folds.len().saturating_sub(MOST_NOTES);
+        let notes = self.folds.into_values().take(MOST_NOTES);
+        Ok(notes
+            .chain((more > 0).then(|| format!("folded parts of {} more ops", grouped(more as u64))))
+            .collect())
+    }
+
+    fn push(&mut self, track: TrackId, cycle: u64, kind: i32, event: TrackEvent) -> io::Result<()> {
+        self.packets.push(TracePacket {
+            timestamp: Some(ticks(cycle, self.real_time_hz)),
+            track_event: Some(TrackEvent { kind: Some(kind), track_uuid: Some(track), ..event }),
+            ..TracePacket::default()
+        })
+    }
+
+    fn named(&mut self, label: &Label) -> TrackEvent {
+        let mut event = TrackEvent::default();
+        let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(Kind::Name, name));
+        let category = match label {
+            Label::Op(name) => {
+                known_as(name);
+                "op"
+            }
+            Label::Phase(step) | Label::Work(step) => {
+                known_as(step.phase.name());
+                step.phase.name()
+            }
+            Label::WaitingForTiles => {
+                known_as("waiting");
+                "waiting"
+            }
+            Label::WaitingForReplicas => {
+                known_as("waiting for other IPUs");
+                "waiting"
+            }
+            Label::FoldedRest { .. } => {
+                known_as("the rest (folded)");
+                "folded"
+            }
+            Label::FoldedTrips { trips, .. } => {
+                event.name = Some(format!("{} (folded)", name_trips(trips)));
+                "folded"
+            }
+            Label::Trip(trip) => {
+                event.name = Some(format!("trip {}", grouped(*trip)));
+                "trip"
+            }
+        };
+        event.category_iids = vec![self.packets.intern(Kind::Category, category)];
+        event
+    }
+
+    fn annotations(&mut self, label: &Label, facts: &Facts) -> Vec<DebugAnnotation> {
+        let mut numbers = vec![("cycles", facts.cycles.end - facts.cycles.start)];
+        let mut texts = Vec::new();
+        if let Some(step) = facts.step {
+            texts.extend([("step", &*step.name), ("vertex", &step.vertex), ("tensors", &step.tensors)]);
+            numbers.push(("bytes", facts.bytes));
+        }
+        match label {
+            Label::FoldedTrips { trips, .. } => numbers.push(("trips", trips.end - trips.start)),
+            Label::Phase(step) => numbers.push(("flops", step.flops)),
+            _ => {}
+        }
+        if let Some(phases) = facts.phases {
+            numbers.extend(Phase::ALL.map(|phase| (phase.name(), phases[phase])));
+        }
+        if facts.cut {
+            texts.push(("note", "cut by the window"));
+        }
+
+        let numbers = numbers.into_iter().filter(|&(key, number)| number > 0 || key == "cycles");
+        let numbers = numbers.map(|(key, number)| (key, Some(number), None));
+        let texts =
+            texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, None, Some(text)));
+        let annotations = numbers.chain(texts).map(|(key, uint_value, text)| DebugAnnotation {
+            name_iid: Some(self.packets.intern(Kind::Key, key)),
+            uint_value,
+            string_value_iid: text.map(|text| self.packets.intern(Kind::Value, text)),
+        });
+        annotations.collect()
+    }
+
+    fn note_fold(&mut self, label: &Label, cycles: &Range<u64>) {
+        let (Label::FoldedTrips { owner, .. } | Label::FoldedRest { owner }) = label else { return };
+        self.folds.entry(owner.clone()).or_insert_with(|| {
+            let what = if let Label::FoldedTrips { trips, .. } = label {
+                name_trips(trips)
+            } else {
+                "the rest".into()
+            };
+            let owner =
+                if owner.is_empty() { "the program".into() } else { format!("`{}`", printable(owner)) };
+            format!("folded {what} of {owner} (cycles {}:{})", cycles.start, cycles.end)
+        });
+    }
+}
+
+fn name_trips(trips: &Range<u64>) -> String {
+    match trips.end - trips.start {
+        1 => format!("trip {}", grouped(trips.start)),
+        _ => format!("trips {} to {}", grouped(trips.start), grouped(trips.end - 1)),
+    }
+}
+
+impl<'a, W: Write> Sink<'a> for Writer<W> {
+    fn begin(&mut self, track: TrackId, label: &Label, cycle: u64) -> io::Result<()> {
+        let event = self.named(label);
+        self.push(track, cycle, SLICE_BEGIN, event)
+    }
+
+    fn end(&mut self, track: TrackId, label: &Label, facts: Facts, begun: bool) -> io::Result<()> {
+        self.note_fold(label, &facts.cycles);
+        let mut debug_annotations = self.annotations(label, &facts);
+        if !begun {
+            let debug_annotations = std::mem::take(&mut debug_annotations);
+            let event = TrackEvent { debug_annotations, flow_ids: facts.flows_out, ..self.named(label) };
+            self.push(track, facts.cycles.start, SLICE_BEGIN, event)?;
+        }
+        // A flow ends with its receiver's slice, which is after the sender's starts, whatever the order of tracks.
+        let event =
+            TrackEvent { debug_annotations, terminating_flow_ids: facts.flows_in, ..TrackEvent::default() };
+        self.push(track, facts.cycles.end, SLICE_END, event)
+    }
+
+    fn counter(&mut self, track: TrackId, cycle: u64, value: f64) -> io::Result<()> {
+        self.push(
+            track,
+            cycle,
+            COUNTER,
+            TrackEvent { double_counter_value: Some(value), ..TrackEvent::default() },
+        )
+    }
+}
