@@ -18,6 +18,7 @@ mod scaled_add;
 mod select;
 mod slice;
 mod streaming;
+pub mod table;
 mod tile;
 mod user;
 mod work;

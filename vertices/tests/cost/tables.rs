@@ -1,0 +1,77 @@
+//! `cost`'s tables.
+
+use ipusim_vertices::cost::table::Table;
+use isa::Target;
+
+const VERTICES: &str = include_str!("../../../tests/data/vertex-cycles.csv");
+const AMP: &str = include_str!("../../../tests/data/amp-cycles.csv");
+const HEADER: &str = "vertex,op,types,in_place,regions,extra,cycles\n";
+
+fn price(text: &str) -> Table {
+    Table::price(&Target::default(), text).unwrap()
+}
+
+#[test]
+fn every_row_is_the_vendors_but_for_the_one_approximate_formula() {
+    for text in [VERTICES, AMP] {
+        let table = price(text);
+        assert_eq!(table.rows.len(), text.lines().count() - 1);
+        for (row, line) in table.rows.iter().zip(text.lines().skip(1)) {
+            let reference = row.reference.unwrap();
+            let allowed = if line.starts_with("ax_plus_by_1d,add,f16 f16 f32") { reference / 100 } else { 0 };
+            assert!(row.predicted.abs_diff(reference) <= allowed, "{line}: {}", row.predicted);
+        }
+    }
+}
+
+#[test]
+fn the_cycles_column_is_never_read_for_a_prediction() {
+    let table = price(&format!("{HEADER}fill,,f32,false,32,,\nfill,,f32,false,32,,468\n"));
+    assert_eq!(table.rows.iter().map(|row| row.predicted).collect::<Vec<_>>(), [234, 234]);
+    let errors = table.errors().unwrap();
+    assert_eq!((errors.rows, errors.median, errors.close), (1, 0.5, 0.0));
+}
+
+#[test]
+fn a_spreadsheets_export_reads_like_the_plain_file() {
+    let export = "\u{feff}My vertices;;\r\n;;\r\nVertex;Types;In place;Regions;Note;Predicted\r\nFill;F32;FALSE;32,0;=A1;7\r\n";
+    assert_eq!(
+        price(export).to_csv(),
+        "Vertex,Types,In place,Regions,Note,predicted\nFill,F32,FALSE,\"32,0\",'=A1,234\n"
+    );
+}
+
+#[test]
+fn a_bad_row_is_named_by_its_line() {
+    for (row, message, help) in [
+        ("unary1d,sqrt,f32,false,7,,", "unknown vertex `unary1d`", "`unary_1d`"),
+        ("unary_1d,sqrt,i32,false,7,,", "does not take i32", "`types`"),
+        ("unary_1d,sqrt,f32,false,7 8,,", "2 regions", "one length"),
+        ("unary_1d,sqrt,f32,false,1.000,,", "`1.000`", "whole number"),
+        ("cast_1d,,f32,false,7,,", "takes 2", "f32 f32"),
+        ("dynamic_slice,,f32,false,7,slice=2,", "`slice=2`", "slices=N"),
+    ] {
+        let error = Table::price(&Target::default(), &format!("{HEADER}\n\n{row}\n")).unwrap_err();
+        assert!(error.line == 4 && error.message.contains(message) && error.help.contains(help), "{error:?}");
+    }
+}
+
+#[test]
+fn the_largest_sizes_saturate() {
+    let huge = u64::MAX.to_string();
+    for text in [VERTICES, AMP] {
+        let enlarge = |line: &str| {
+            let mut cells: Vec<&str> = line.split(',').collect();
+            if cells.len() == 7 {
+                cells[4] = &huge
+            } else {
+                cells[..3].fill(&huge)
+            }
+            cells.join(",")
+        };
+        let rows: Vec<String> =
+            text.lines().skip(1).filter(|line| !line.starts_with("for_loop")).map(enlarge).collect();
+        let table = price(&format!("{}\n{}", text.lines().next().unwrap(), rows.join("\n")));
+        assert!(table.rows.iter().all(|row| row.predicted > u64::MAX / 16));
+    }
+}
