@@ -1,16 +1,19 @@
 //! Finds the shapes that have a loop of their own, by growing each from the smaller ones beneath it.
 
+use isa::ElementType;
+
+use super::fused::{Fused, Shape};
 use super::lower::{Definition, Lowered, Value};
-use super::primitive::{Fused, Primitive};
+use super::primitive::Primitive;
 use crate::formula::{Binary, Unary};
 
 impl Lowered {
     /// One step that computes the same bits as this primitive together with some of its operands.
     pub(super) fn fuse(&mut self, primitive: Primitive, operands: &[Value]) -> Option<Definition> {
         let (Primitive::Float(op), &[a, b]) = (primitive, operands) else { return None };
-        match op {
+        let fused = match op {
             Binary::Multiply => {
-                self.varying_and_uniform(a, b).map(|(x, scale)| shape(Fused::Scale, &[x], &[scale]))
+                self.varying_and_uniform(a, b).map(|(x, scale)| shape(Shape::Scale, &[x], &[scale]))
             }
             Binary::Add => {
                 let squares = self.add_square(a, b).or_else(|| self.add_square(b, a));
@@ -25,17 +28,41 @@ impl Lowered {
             }
             Binary::Divide => self.over_root(a, b),
             _ => None,
+        };
+        fused.filter(|fused| fused.reads().0.iter().all(|&operand| !self.uniform[operand]))
+    }
+
+    /// Lets fused loops read `f16` inputs and write an `f16` result themselves, which hides that work behind theirs.
+    pub(super) fn absorb_conversions(&mut self) {
+        for value in self.live() {
+            let mut definition = self.definitions[value].clone();
+            match &mut definition {
+                Definition::Fused { fused, operands, .. } => {
+                    for (operand, is_half) in operands.iter_mut().zip(&mut fused.half_operands) {
+                        if let Some(&[element]) = self.made_by(Primitive::Widen(ElementType::F16), *operand) {
+                            (*operand, *is_half) = (element, true);
+                        }
+                    }
+                }
+                &mut Definition::Apply(Primitive::RoundAndNarrow(rounding), ref operands) => {
+                    definition = self.definitions[operands[0]].clone();
+                    let Definition::Fused { fused, .. } = &mut definition else { continue };
+                    fused.half_result = Some(rounding);
+                }
+                _ => continue,
+            }
+            self.definitions[value] = definition;
         }
     }
 
     fn add_scaled(&self, sum: Value, (y, scale): (Value, Value)) -> Option<Definition> {
         if let Some((x, first_scale)) = self.scaled(sum) {
-            return Some(shape(Fused::Blend, &[x, y], &[first_scale, scale]));
+            return Some(shape(Shape::Blend, &[x, y], &[first_scale, scale]));
         }
-        if let Some((&[m, v], &[a, b, c])) = self.made_by(Primitive::Fused(Fused::QuotientOverRoot), sum) {
-            return Some(shape(Fused::QuotientOverRootAddScaled, &[m, v, y], &[a, b, c, scale]));
+        if let Some((&[m, v], &[a, b, c])) = self.shaped(Shape::QuotientOverRoot, sum) {
+            return Some(shape(Shape::QuotientOverRootAddScaled, &[m, v, y], &[a, b, c, scale]));
         }
-        (!self.uniform[sum]).then(|| shape(Fused::AddScaled, &[sum, y], &[scale]))
+        Some(shape(Shape::AddScaled, &[sum, y], &[scale]))
     }
 
     fn add_square(&mut self, sum: Value, square: Value) -> Option<Definition> {
@@ -43,29 +70,29 @@ impl Lowered {
         let one = self.constant(1_f32.to_bits());
         let (x, scale) = self.scaled(sum).unwrap_or((sum, one));
         let (y, square_scale) = match self.made_by(Primitive::FloatUnary(Unary::Square), square) {
-            Some((operands, _)) => (operands[0], one),
+            Some(operands) => (operands[0], one),
             None => match self.pair(Binary::Multiply, square)? {
                 (a, b) if a == b => (a, one),
                 (a, b) => self.scaled(a).filter(|&(y, _)| y == b)?,
             },
         };
-        Some(shape(Fused::BlendSquare, &[x, y], &[scale, square_scale]))
+        Some(shape(Shape::BlendSquare, &[x, y], &[scale, square_scale]))
     }
 
     fn over_root(&self, numerator: Value, denominator: Value) -> Option<Definition> {
         let (a, b) = self.pair(Binary::Add, denominator)?;
         let (root, offset) = self.varying_and_uniform(a, b)?;
-        let radicand = self.made_by(Primitive::FloatUnary(Unary::Sqrt), root)?.0[0];
+        let radicand = self.made_by(Primitive::FloatUnary(Unary::Sqrt), root)?[0];
         let quotient = |value| self.pair(Binary::Divide, value).filter(|&(_, divisor)| self.uniform[divisor]);
         Some(match (quotient(numerator), quotient(radicand)) {
-            (Some((x, a)), Some((y, b))) => shape(Fused::QuotientOverRoot, &[x, y], &[a, b, offset]),
-            _ => shape(Fused::OverRoot, &[numerator, radicand], &[offset]),
+            (Some((x, a)), Some((y, b))) => shape(Shape::QuotientOverRoot, &[x, y], &[a, b, offset]),
+            _ => shape(Shape::OverRoot, &[numerator, radicand], &[offset]),
         })
     }
 
     /// The operand and the coefficient, if `value` is their product.
     fn scaled(&self, value: Value) -> Option<(Value, Value)> {
-        self.made_by(Primitive::Fused(Fused::Scale), value).map(|(operands, scales)| (operands[0], scales[0]))
+        self.shaped(Shape::Scale, value).map(|(operands, scales)| (operands[0], scales[0]))
     }
 
     fn varying_and_uniform(&self, a: Value, b: Value) -> Option<(Value, Value)> {
@@ -73,26 +100,28 @@ impl Lowered {
     }
 
     fn pair(&self, op: Binary, value: Value) -> Option<(Value, Value)> {
-        self.made_by(Primitive::Float(op), value).map(|(operands, _)| (operands[0], operands[1]))
+        self.made_by(Primitive::Float(op), value).map(|operands| (operands[0], operands[1]))
     }
 
-    /// The operands and coefficients of a value that varies by element, if this primitive makes it.
-    fn made_by(&self, wanted: Primitive, value: Value) -> Option<(&[Value], &[Value])> {
+    /// The operands of a value that varies by element, if this primitive makes it.
+    fn made_by(&self, wanted: Primitive, value: Value) -> Option<&[Value]> {
         match &self.definitions[value] {
-            Definition::Apply { primitive, operands, coefficients }
-                if *primitive == wanted && !self.uniform[value] =>
-            {
-                Some((operands, coefficients))
+            Definition::Apply(primitive, operands) if *primitive == wanted && !self.uniform[value] => {
+                Some(operands)
             }
             _ => None,
         }
     }
+
+    /// The operands and coefficients of a value, if it has this shape.
+    fn shaped(&self, wanted: Shape, value: Value) -> Option<(&[Value], &[Value])> {
+        let definition = &self.definitions[value];
+        matches!(definition, Definition::Fused { fused, .. } if fused.shape == wanted)
+            .then(|| definition.reads())
+    }
 }
 
-fn shape(shape: Fused, operands: &[Value], coefficients: &[Value]) -> Definition {
-    Definition::Apply {
-        primitive: Primitive::Fused(shape),
-        operands: operands.into(),
-        coefficients: coefficients.into(),
-    }
+fn shape(shape: Shape, operands: &[Value], coefficients: &[Value]) -> Definition {
+    let fused = Fused { shape, half_operands: [false; _], half_result: None };
+    Definition::Fused { fused, operands: operands.into(), coefficients: coefficients.into() }
 }

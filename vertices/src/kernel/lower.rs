@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use isa::ElementType::{self, Bool, F16, F32, U32};
 use smallvec::SmallVec;
 
+use super::fused::Fused;
 use super::primitive::Primitive;
-use super::rounding::FloatMode;
+use super::rounding::{FloatMode, Rounding};
 use super::simd::Word;
 use crate::formula::{Binary, Formula, Node, Op, Unary};
 
@@ -29,11 +30,27 @@ pub(super) enum Definition {
     /// An element, not yet widened.
     Input(usize),
     Constant(u32),
-    Apply {
-        primitive: Primitive,
-        operands: SmallVec<[Value; 3]>,
-        coefficients: SmallVec<[Value; 4]>,
+    Apply(Primitive, Values),
+    Fused {
+        fused: Fused,
+        /// These all vary by element.
+        operands: Values,
+        /// These are all uniform.
+        coefficients: Values,
     },
+}
+
+pub(super) type Values = SmallVec<[Value; 4]>;
+
+impl Definition {
+    /// The operands, and then any coefficients.
+    pub fn reads(&self) -> (&[Value], &[Value]) {
+        match self {
+            Self::Input(_) | Self::Constant(_) => (&[], &[]),
+            Self::Apply(_, operands) => (operands, &[]),
+            Self::Fused { operands, coefficients, .. } => (operands, coefficients),
+        }
+    }
 }
 
 impl Lowered {
@@ -41,7 +58,7 @@ impl Lowered {
         let mut lowered = Self::default();
         let mut words = Vec::with_capacity(formula.nodes.len());
         for (site, &node) in formula.nodes.iter().enumerate() {
-            let round = Primitive::Round { mode, site: site as u32, and_narrow: false };
+            let round = Primitive::Round(Rounding { mode, site: site as u32 });
             words.push(lowered.node(formula, node, &words, round));
         }
         lowered.result = lowered.narrow(formula.result_type(), words[words.len() - 1]);
@@ -53,18 +70,28 @@ impl Lowered {
         let mut live = vec![false; self.definitions.len()];
         live[self.result] = true;
         for (value, definition) in self.definitions.iter().enumerate().rev() {
-            if let (true, Definition::Apply { operands, coefficients, .. }) = (live[value], definition) {
+            let (operands, coefficients) = definition.reads();
+            if live[value] {
                 operands.iter().chain(coefficients).for_each(|&operand| live[operand] = true);
             }
         }
         (0..live.len()).filter(|&value| live[value]).collect()
     }
 
+    /// Whether the result depends on any rounding to `f16`.
+    pub fn rounds(&self) -> bool {
+        self.live().into_iter().any(|value| {
+            matches!(
+                self.definitions[value],
+                Definition::Apply(Primitive::Round(_) | Primitive::RoundAndNarrow(_), _)
+            )
+        })
+    }
+
     pub fn apply(&mut self, primitive: Primitive, operands: &[Value]) -> Value {
         let uniform = operands.iter().all(|&operand| self.uniform[operand]);
         let fused = if uniform { None } else { self.fuse(primitive, operands) };
-        let plain = Definition::Apply { primitive, operands: operands.into(), coefficients: SmallVec::new() };
-        self.define(fused.unwrap_or(plain), uniform)
+        self.define(fused.unwrap_or_else(|| Definition::Apply(primitive, operands.into())), uniform)
     }
 
     pub fn constant(&mut self, word: u32) -> Value {
@@ -199,13 +226,9 @@ impl Lowered {
     fn narrow(&mut self, ty: ElementType, word: Value) -> Value {
         match &self.definitions[word] {
             _ if ty.size() == 4 => word,
-            Definition::Apply { primitive: Primitive::Widen(from), operands, .. } if *from == ty => {
-                operands[0]
-            }
-            &Definition::Apply { primitive: Primitive::Round { mode, site, .. }, ref operands, .. }
-                if ty == F16 =>
-            {
-                self.apply(Primitive::Round { mode, site, and_narrow: true }, &[operands[0]])
+            Definition::Apply(Primitive::Widen(from), operands) if *from == ty => operands[0],
+            Definition::Apply(Primitive::Round(rounding), operands) if ty == F16 => {
+                self.apply(Primitive::RoundAndNarrow(*rounding), &[operands[0]])
             }
             // A scalar's word is its element already, unless a sign or a float was widened.
             _ if self.uniform[word] && !ty.is_float() && !ty.is_signed_integer() => word,

@@ -1,6 +1,6 @@
 //! The transcendental functions that networks use most, as vectors with no fused multiply-add.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 use super::simd::Vector;
 
@@ -9,12 +9,13 @@ const LN_2_HIGH: f32 = 355.0 / 512.0;
 const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 
-/// Horner's rule, with the constant term first.
+/// The constant term comes first. Horner's rule runs over pairs of terms, which halves the wait for a result.
 #[inline(always)]
 pub(super) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]) -> V {
-    let mut sum = V::float(coefficients[N - 1]);
-    for index in (0..N - 1).rev() {
-        sum = sum * x + V::float(coefficients[index]);
+    const { assert!(N.is_multiple_of(2)) };
+    let mut sum = V::float(coefficients[N - 2]) + V::float(coefficients[N - 1]) * x;
+    for &[constant, linear] in coefficients[..N - 2].as_chunks().0.iter().rev() {
+        sum = sum * (x * x) + (V::float(constant) + V::float(linear) * x);
     }
     sum
 }
@@ -40,6 +41,43 @@ pub(super) fn tanh<V: Vector>(x: V) -> V {
 pub(super) fn sigmoid<V: Vector>(x: V) -> V {
     let (small, one) = (exp(x.abs().negative()), V::float(1.0));
     x.less(V::float(0.0)).select(small, one) / (one + small)
+}
+
+#[inline(always)]
+pub(super) fn erf<V: Vector>(x: V) -> V {
+    // A least-squares fit of erf(x) / x in x^2, up to 1, with a relative error under 6e-8.
+    const NEAR_ZERO: [f32; 6] =
+        [FRAC_2_SQRT_PI, -0.3761232, 0.112801306, -0.02670995, 0.0049160235, -0.0005625396];
+    let (magnitude, one) = (x.abs(), V::float(1.0));
+    let far = one - erfc(magnitude, x * x);
+    magnitude.less(one).select(x * polynomial(x * x, NEAR_ZERO), far | x.sign_bit())
+}
+
+#[inline(always)]
+pub(super) fn gelu<V: Vector>(x: V) -> V {
+    let half = V::float(0.5);
+    let tail = half * erfc(x.abs() * V::float(FRAC_1_SQRT_2), half * x * x);
+    x * x.less(V::float(0.0)).select(tail, V::float(1.0) - tail)
+}
+
+/// 1 - erf(x), for an `x` that is not negative.
+#[inline(always)]
+fn erfc<V: Vector>(x: V, square: V) -> V {
+    // A least-squares fit of erfc(x) e^(x^2) / t in t - 1/2, up to x = 10.5, with a relative error under 4e-8.
+    const FIT: [f32; 10] = [
+        0.51079136,
+        0.68716097,
+        0.5589431,
+        0.14574136,
+        -0.17202334,
+        -0.10292265,
+        0.09735101,
+        0.046264295,
+        -0.067481786,
+        0.012054659,
+    ];
+    let t = V::float(2.0) / (V::float(2.0) + x);
+    t * polynomial(t - V::float(0.5), FIT) * exp(square.negative())
 }
 
 #[inline(always)]
@@ -78,14 +116,4 @@ fn split_exp<V: Vector>(x: V) -> (V, V) {
 #[inline(always)]
 fn power_of_two<V: Vector>(exponent: V) -> V {
     exponent.float_to_int().int_add(V::splat(127)).shift_left(FRACTION_BITS)
-}
-
-#[inline(always)]
-pub(super) fn erf<V: Vector>(x: V) -> V {
-    x.each_float(x, |x, _| libm::erff(x))
-}
-
-#[inline(always)]
-pub(super) fn gelu<V: Vector>(x: V) -> V {
-    x.each_float(x, |x, _| 0.5 * x * libm::erfcf(-x * FRAC_1_SQRT_2))
 }

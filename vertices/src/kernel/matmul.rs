@@ -44,6 +44,7 @@ pub fn multiply(
 }
 
 /// Six rows of two vectors, with two vectors of `b`, one of `a` and a product, fill AVX2's 16 registers.
+const PATCH_ROWS: usize = 6;
 const PANEL_VECTORS: usize = 2;
 /// A panel of `b` that is this deep fills half of a 32 KiB cache.
 const PANEL_DEPTH: usize = 256;
@@ -89,10 +90,8 @@ impl Task for (Product<'_>, &mut Scratch, &[u8], &[u8]) {
                     _ => pack::<V>(F32, &b[(first_row * n + first_column) * F32.size()..], n, rows),
                 }
                 let panel = Panel { rows, first_row, first_column };
-                if n - first_column > LANES {
-                    product.panel::<V, PANEL_VECTORS>(a, &panel);
-                } else {
-                    product.panel::<V, 1>(a, &panel);
+                for top in (0..m).step_by(PATCH_ROWS) {
+                    product.patch::<V>(a, &panel, top);
                 }
             }
         }
@@ -111,74 +110,74 @@ fn pack<V: Vector>(ty: ElementType, b: &[u8], n: usize, rows: &mut [PanelRow]) {
 }
 
 impl Product<'_> {
+    /// Adds a panel's products to the outputs that fit in registers, from row `top` on.
     #[inline(always)]
-    fn panel<V: Vector, const VECTORS: usize>(&mut self, a: &[[u8; 4]], panel: &Panel) {
-        let mut row = 0;
-        while row < self.block.m {
-            row += match self.block.m - row {
-                1 => self.patch::<V, 1, VECTORS>(a, panel, row),
-                2 | 3 => self.patch::<V, 2, VECTORS>(a, panel, row),
-                4 | 5 | 8 => self.patch::<V, 4, VECTORS>(a, panel, row),
-                _ => self.patch::<V, 6, VECTORS>(a, panel, row),
+    fn patch<V: Vector>(&mut self, a: &[[u8; 4]], panel: &Panel, top: usize) {
+        let Block { partials, m, k, n, pass, accumulate, .. } = self.block;
+        let (rows, vectors) =
+            ((m - top).min(PATCH_ROWS), (n - panel.first_column).div_ceil(LANES).min(PANEL_VECTORS));
+        let mut patch = [[V::splat(0); PANEL_VECTORS]; PATCH_ROWS];
+        // Runs a statement on each vector of sums, given its row and the index of its first output.
+        macro_rules! for_sums {
+            (|$sum:ident, $row:pat_param, $index:pat_param| $statement:expr) => {
+                for (row, sums) in (top..).zip(&mut patch[..rows]) {
+                    for (vector, $sum) in sums.iter_mut().enumerate().take(vectors) {
+                        let ($row, $index) = (row, row * n + panel.first_column + vector * LANES);
+                        $statement;
+                    }
+                }
             };
         }
-    }
-
-    /// Adds a panel's products to the outputs that fit in registers, and returns how many rows those are.
-    #[inline(always)]
-    fn patch<V: Vector, const ROWS: usize, const VECTORS: usize>(
-        &mut self,
-        a: &[[u8; 4]],
-        panel: &Panel,
-        top: usize,
-    ) -> usize {
-        let Block { partials, k, n, pass, accumulate, .. } = self.block;
-        let first_output = |row: usize, vector: usize| (top + row) * n + panel.first_column + vector * LANES;
-        let bytes =
-            |row, vector| first_output(row, vector) * partials.size()..(top + row + 1) * n * partials.size();
-        let mut sums = [[V::splat(0); VECTORS]; ROWS];
-        if accumulate || panel.first_row > 0 {
-            for (index, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
-                let old = &self.c[bytes(index / VECTORS, index % VECTORS).start..];
-                *sum = if partials == F16 { V::load_some(F16, old) } else { V::load_some(F32, old) };
-            }
+        match partials {
+            _ if !accumulate && panel.first_row == 0 => {}
+            F16 => for_sums!(|sum, _, index| *sum = V::load_some(F16, &self.c[index * 2..])),
+            _ => for_sums!(|sum, _, index| *sum = V::load_some(F32, &self.c[index * 4..])),
         }
-        let mut depth = panel.first_row;
+        let (mut depth, overflow) = (panel.first_row, self.mode.overflow());
         for b in panel.rows.chunks(if partials == F16 { pass } else { k }) {
-            sums = add_products(sums, &a[top * k + depth..], k, b);
+            let a = &a[top * k + depth..];
+            macro_rules! by_rows {
+                ($($rows:literal)*) => {
+                    match (rows, vectors) {
+                        $(($rows, 1) => add_products::<V, $rows, 1>(&mut patch, a, k, b),
+                        ($rows, _) => add_products::<V, $rows, PANEL_VECTORS>(&mut patch, a, k, b),)*
+                        _ => unreachable!("a patch has one to six rows"),
+                    }
+                };
+            }
+            by_rows!(1 2 3 4 5 6);
             if partials == F16 && self.mode.stochastic {
                 let key = mix(self.key, depth as u64);
-                for (index, sum) in sums.as_flattened_mut().iter_mut().enumerate() {
-                    let indices =
-                        Indices { first: first_output(index / VECTORS, index % VECTORS) as u32, step: 1 };
-                    *sum = round_stochastically(*sum, self.mode.overflow(), &mut Noise::new(key, indices));
-                }
+                for_sums!(|sum, _, index| {
+                    let mut noise = Noise::new(key, Indices { first: index as u32, step: 1 });
+                    *sum = round_stochastically(*sum, overflow, &mut noise);
+                });
             } else if partials == F16 {
-                for sum in sums.as_flattened_mut() {
-                    *sum = round_to_nearest(*sum, self.mode.overflow());
-                }
+                for_sums!(|sum, _, _| *sum = round_to_nearest(*sum, overflow));
             }
             depth += b.len();
         }
-        for (index, sum) in sums.as_flattened().iter().enumerate() {
-            let new = &mut self.c[bytes(index / VECTORS, index % VECTORS)];
-            if partials == F16 { sum.store_some(F16, new) } else { sum.store_some(F32, new) }
+        match partials {
+            F16 => {
+                for_sums!(|sum, row, index| sum.store_some(F16, &mut self.c[index * 2..(row + 1) * n * 2]))
+            }
+            _ => for_sums!(|sum, row, index| sum.store_some(F32, &mut self.c[index * 4..(row + 1) * n * 4])),
         }
-        ROWS
     }
 }
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 fn add_products<V: Vector, const ROWS: usize, const VECTORS: usize>(
-    mut sums: [[V; VECTORS]; ROWS],
+    patch: &mut [[V; PANEL_VECTORS]; PATCH_ROWS],
     a: &[[u8; 4]],
     row_stride: usize,
     b: &[PanelRow],
-) -> [[V; VECTORS]; ROWS] {
-    let mut rows = [&a[..b.len()]; ROWS];
+) {
+    // A copy that only constants index can stay in registers.
+    let (mut sums, mut rows) = ([patch[0]; ROWS], [&a[..b.len()]; ROWS]);
     for row in 0..ROWS {
-        rows[row] = &a[row * row_stride..][..b.len()];
+        (sums[row], rows[row]) = (patch[row], &a[row * row_stride..][..b.len()]);
     }
     for depth in 0..b.len() {
         for row in 0..ROWS {
@@ -188,5 +187,7 @@ fn add_products<V: Vector, const ROWS: usize, const VECTORS: usize>(
             }
         }
     }
-    sums
+    for row in 0..ROWS {
+        patch[row][..VECTORS].copy_from_slice(&sums[row][..VECTORS]);
+    }
 }

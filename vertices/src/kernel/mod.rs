@@ -4,6 +4,7 @@
 
 mod bulk;
 mod fuse;
+mod fused;
 mod hash;
 mod lower;
 mod math;

@@ -3,7 +3,7 @@
 use isa::ElementType::{self, F16, I8, I16, U8, U16, U32};
 
 use super::hash::Noise;
-use super::rounding::{self, FloatMode};
+use super::rounding::{self, Rounding};
 use super::simd::Vector;
 use super::{Fault, math};
 use crate::formula::{Binary, Unary};
@@ -14,12 +14,9 @@ pub(super) enum Primitive {
     Widen(ElementType),
     /// From a word to an element.
     Narrow(ElementType),
-    /// Rounds an `f32` to the value of an `f16`. Each `site` has noise of its own.
-    Round {
-        mode: FloatMode,
-        site: u32,
-        and_narrow: bool,
-    },
+    Round(Rounding),
+    /// `Round`, then `Narrow`.
+    RoundAndNarrow(Rounding),
     FloatUnary(Unary),
     Float(Binary),
     Signed(Binary),
@@ -32,35 +29,13 @@ pub(super) enum Primitive {
         signed: bool,
     },
     Select,
-    Fused(Fused),
-}
-
-/// Common shapes of `f32` arithmetic, which round just as their parts would. Capitals are coefficients.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Fused {
-    /// `A*x`
-    Scale,
-    /// `x + A*y`
-    AddScaled,
-    /// `A*x + B*y`
-    Blend,
-    /// `A*x + (B*y)*y`
-    BlendSquare,
-    /// `x / (sqrt(y) + A)`
-    OverRoot,
-    /// `(x/A) / (sqrt(y/B) + C)`
-    QuotientOverRoot,
-    /// `(x/A) / (sqrt(y/B) + C) + D*z`
-    QuotientOverRootAddScaled,
 }
 
 pub(super) const MAX_OPERANDS: usize = 3;
-pub(super) const MAX_COEFFICIENTS: usize = 4;
 
 /// Where a primitive's operands come from, and where its results go.
 pub(super) trait Pass<V: Vector> {
     fn map<const N: usize>(&mut self, from: ElementType, to: ElementType, function: impl FnMut([V; N]) -> V);
-    fn coefficient(&self, index: usize) -> V;
     fn noise(&self, site: u32) -> Noise<V>;
 }
 
@@ -89,7 +64,8 @@ impl Primitive {
                 2 => map!(pass, U32 => U16, |x| x),
                 _ => map!(pass, |x| x),
             },
-            Self::Round { mode, site, and_narrow } => round(mode, site, and_narrow, pass),
+            Self::Round(rounding) => round(rounding, false, pass),
+            Self::RoundAndNarrow(rounding) => round(rounding, true, pass),
             Self::FloatUnary(op) => float_unary(op, pass),
             Self::Float(op) => float_binary(op, pass),
             Self::Signed(op) | Self::Unsigned(op) => {
@@ -107,14 +83,13 @@ impl Primitive {
                 x.shift_right(16).int_to_float() * V::float(65536.0) + (x & V::splat(0xffff)).int_to_float()
             }),
             Self::Select => map!(pass, |condition, yes, no| condition.int_equal(V::splat(0)).select(no, yes)),
-            Self::Fused(shape) => fused(shape, pass),
         }
         Ok(())
     }
 }
 
 #[inline(always)]
-fn round<V: Vector>(mode: FloatMode, site: u32, and_narrow: bool, pass: &mut impl Pass<V>) {
+fn round<V: Vector>(Rounding { mode, site }: Rounding, and_narrow: bool, pass: &mut impl Pass<V>) {
     let overflow = mode.overflow();
     if mode.stochastic {
         let mut noise = pass.noise(site);
@@ -227,20 +202,6 @@ fn integer<V: Vector>(op: Binary, signed: bool, pass: &mut impl Pass<V>) -> Resu
         _ => unreachable!("lowering leaves no {} of integers", op.name()),
     }
     Ok(())
-}
-
-#[inline(always)]
-fn fused<V: Vector>(shape: Fused, pass: &mut impl Pass<V>) {
-    let [a, b, c, d] = [pass.coefficient(0), pass.coefficient(1), pass.coefficient(2), pass.coefficient(3)];
-    match shape {
-        Fused::Scale => map!(pass, |x| a * x),
-        Fused::AddScaled => map!(pass, |x, y| x + a * y),
-        Fused::Blend => map!(pass, |x, y| a * x + b * y),
-        Fused::BlendSquare => map!(pass, |x, y| a * x + (b * y) * y),
-        Fused::OverRoot => map!(pass, |x, y| x / (y.sqrt() + a)),
-        Fused::QuotientOverRoot => map!(pass, |x, y| (x / a) / ((y / b).sqrt() + c)),
-        Fused::QuotientOverRootAddScaled => map!(pass, |x, y, z| (x / a) / ((y / b).sqrt() + c) + d * z),
-    }
 }
 
 /// The quotient and the remainder, for a divisor that is not zero.

@@ -12,6 +12,13 @@ pub struct FloatMode {
     pub overflow_to_nan: bool,
 }
 
+/// A place in a formula where an `f32` is rounded to `f16`. Each `site` has noise of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Rounding {
+    pub mode: FloatMode,
+    pub site: u32,
+}
+
 const LARGEST: f32 = half::f16::MAX.to_f32_const();
 const SMALLEST_NORMAL: f32 = half::f16::MIN_POSITIVE.to_f32_const();
 /// Halfway from the largest value to 2^16.

@@ -1,14 +1,14 @@
 //! Formulas on single elements, as instructions over a table of slots.
 
-use isa::ElementType;
+use isa::ElementType::{self, Bool, F16, I8, I16, U8, U16};
 
 use super::Fault;
 use super::hash::{Indices, Noise, mix};
 use super::lower::{Definition, Lowered};
 use super::primitive::{MAX_OPERANDS, Pass, Primitive, divide};
 use super::rounding::FloatMode;
-use super::simd::Word;
-use crate::formula::{Binary, Formula};
+use super::simd::{Vector, Word};
+use crate::formula::{Binary, Formula, Unary};
 
 /// Instructions that give what a [`Kernel`](super::Kernel) gives at index 0. Only the last writes `out_slot`.
 ///
@@ -43,7 +43,8 @@ pub(super) fn compile_uniforms(
         slots[value] = match &lowered.definitions[value] {
             Definition::Input(index) => input_slots[*index],
             Definition::Constant(word) => new_slot(*word),
-            Definition::Apply { primitive, operands, .. } => {
+            Definition::Fused { .. } => unreachable!("only values that vary by element are fused"),
+            Definition::Apply(primitive, operands) => {
                 let out = out_slot.filter(|_| value == lowered.result).unwrap_or_else(|| new_slot(0));
                 let operands = std::array::from_fn(|index| slots[operands[index.min(operands.len() - 1)]]);
                 instructions.push(Instruction::new(*primitive, operands, out));
@@ -65,29 +66,55 @@ pub struct Instruction {
     out: u32,
 }
 
-/// The primitives that loops mostly use, which take one jump to reach.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Opcode {
-    Copy,
-    FloatAdd,
-    FloatSubtract,
-    FloatMultiply,
-    FloatDivide,
-    FloatLess,
-    SignedToFloat,
-    UnsignedToFloat,
-    Add,
-    Subtract,
-    Multiply,
-    SignedRemainder,
-    UnsignedRemainder,
-    And,
-    Xor,
-    SignedLess,
-    UnsignedLess,
-    Equal,
-    NotEqual,
-    Other,
+/// Gives the primitives that loops mostly use an opcode each, which takes one jump to reach.
+macro_rules! opcodes {
+    (|$a:ident, $b:ident| $($opcode:ident($primitive:pat) $(if $guard:expr)? => $result:expr,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        enum Opcode { $($opcode,)* Other }
+
+        impl Opcode {
+            fn new(primitive: Primitive) -> Self {
+                use {Binary::*, Primitive::*};
+                match primitive { $($primitive => Self::$opcode,)* _ => Self::Other }
+            }
+
+            #[inline(always)]
+            fn evaluate(self, $a: Word, $b: Word) -> Option<Word> {
+                match self { $(Self::$opcode $(if $guard)? => Some($result),)* _ => None }
+            }
+        }
+    };
+}
+
+opcodes! { |a, b|
+    Copy(COPY | Widen(Bool | U8 | U16)) => a,
+    WidenHalf(Widen(F16)) => Word::widen(F16, a.0),
+    WidenShort(Widen(I16)) => Word::widen(I16, a.0),
+    WidenByte(Widen(I8)) => Word::widen(I8, a.0),
+    NarrowShort(Narrow(I16 | U16)) => Word(a.narrow(U16)),
+    NarrowByte(Narrow(I8 | U8)) => Word(a.narrow(U8)),
+    SignedToFloat(IntToFloat { signed: true }) => a.int_to_float(),
+    UnsignedToFloat(IntToFloat { signed: false }) => Word::float(a.0 as f32),
+    FloatAdd(Float(Add)) => a + b,
+    FloatSubtract(Float(Subtract)) => a - b,
+    FloatMultiply(Float(Multiply)) => a * b,
+    FloatDivide(Float(Divide)) => a / b,
+    FloatLess(Float(Less)) => Word(a.less(b).0 & 1),
+    Sqrt(FloatUnary(Unary::Sqrt)) => a.sqrt(),
+    IntAdd(Signed(Add) | Unsigned(Add)) => a.int_add(b),
+    IntSubtract(Signed(Subtract) | Unsigned(Subtract)) => a.int_sub(b),
+    IntMultiply(Signed(Multiply) | Unsigned(Multiply)) => a.int_mul(b),
+    SignedDivide(Signed(Divide)) if b.0 != 0 => Word(divide(a.0, b.0, true).0),
+    UnsignedDivide(Unsigned(Divide)) if b.0 != 0 => Word(divide(a.0, b.0, false).0),
+    SignedRemainder(Signed(Remainder)) if b.0 != 0 => Word(divide(a.0, b.0, true).1),
+    UnsignedRemainder(Unsigned(Remainder)) if b.0 != 0 => Word(divide(a.0, b.0, false).1),
+    IntAnd(Signed(And) | Unsigned(And)) => a & b,
+    IntOr(Signed(Or) | Unsigned(Or)) => a | b,
+    IntXor(Signed(Xor) | Unsigned(Xor)) => a ^ b,
+    SignedLess(Signed(Less)) => Word(a.int_less(b).0 & 1),
+    UnsignedLess(Unsigned(Less)) => Word((a.0 < b.0).into()),
+    IntEqual(Signed(Equal) | Unsigned(Equal)) => Word((a.0 == b.0).into()),
+    IntNotEqual(Signed(NotEqual) | Unsigned(NotEqual)) => Word((a.0 != b.0).into()),
 }
 
 impl Instruction {
@@ -95,28 +122,9 @@ impl Instruction {
     #[inline(always)]
     pub fn execute(&self, slots: &mut [u32], key: u64) -> Result<(), Fault> {
         let (a, b) = (slots[self.operands[0] as usize], slots[self.operands[1] as usize]);
-        let (x, y) = (f32::from_bits(a), f32::from_bits(b));
-        slots[self.out as usize] = match self.opcode {
-            Opcode::Copy => a,
-            Opcode::FloatAdd => (x + y).to_bits(),
-            Opcode::FloatSubtract => (x - y).to_bits(),
-            Opcode::FloatMultiply => (x * y).to_bits(),
-            Opcode::FloatDivide => (x / y).to_bits(),
-            Opcode::FloatLess => (x < y).into(),
-            Opcode::SignedToFloat => (a as i32 as f32).to_bits(),
-            Opcode::UnsignedToFloat => (a as f32).to_bits(),
-            Opcode::Add => a.wrapping_add(b),
-            Opcode::Subtract => a.wrapping_sub(b),
-            Opcode::Multiply => a.wrapping_mul(b),
-            Opcode::SignedRemainder if b != 0 => divide(a, b, true).1,
-            Opcode::UnsignedRemainder if b != 0 => divide(a, b, false).1,
-            Opcode::And => a & b,
-            Opcode::Xor => a ^ b,
-            Opcode::SignedLess => ((a as i32) < b as i32).into(),
-            Opcode::UnsignedLess => (a < b).into(),
-            Opcode::Equal => (a == b).into(),
-            Opcode::NotEqual => (a != b).into(),
-            _ => self.evaluate([a, b, slots[self.operands[2] as usize]], key)?,
+        slots[self.out as usize] = match self.opcode.evaluate(Word(a), Word(b)) {
+            Some(Word(result)) => result,
+            None => self.evaluate([a, b, slots[self.operands[2] as usize]], key)?,
         };
         Ok(())
     }
@@ -129,33 +137,7 @@ impl Instruction {
     }
 
     fn new(primitive: Primitive, operands: [u32; MAX_OPERANDS], out: u32) -> Self {
-        use Primitive::{Float, IntToFloat, Signed, Unsigned};
-        let opcode = match primitive {
-            COPY | Primitive::Widen(ElementType::Bool | ElementType::U8 | ElementType::U16) => Opcode::Copy,
-            Float(Binary::Add) => Opcode::FloatAdd,
-            Float(Binary::Subtract) => Opcode::FloatSubtract,
-            Float(Binary::Multiply) => Opcode::FloatMultiply,
-            Float(Binary::Divide) => Opcode::FloatDivide,
-            Float(Binary::Less) => Opcode::FloatLess,
-            IntToFloat { signed: true } => Opcode::SignedToFloat,
-            IntToFloat { signed: false } => Opcode::UnsignedToFloat,
-            Signed(Binary::Remainder) => Opcode::SignedRemainder,
-            Unsigned(Binary::Remainder) => Opcode::UnsignedRemainder,
-            Signed(Binary::Less) => Opcode::SignedLess,
-            Unsigned(Binary::Less) => Opcode::UnsignedLess,
-            Signed(op) | Unsigned(op) => match op {
-                Binary::Add => Opcode::Add,
-                Binary::Subtract => Opcode::Subtract,
-                Binary::Multiply => Opcode::Multiply,
-                Binary::And => Opcode::And,
-                Binary::Xor => Opcode::Xor,
-                Binary::Equal => Opcode::Equal,
-                Binary::NotEqual => Opcode::NotEqual,
-                _ => Opcode::Other,
-            },
-            _ => Opcode::Other,
-        };
-        Self { opcode, primitive, operands, out }
+        Self { opcode: Opcode::new(primitive), primitive, operands, out }
     }
 }
 
@@ -175,10 +157,6 @@ impl Pass<Word> for ScalarPass {
     ) {
         self.result =
             function(std::array::from_fn(|index| Word::widen(from, self.operands[index]))).narrow(to);
-    }
-
-    fn coefficient(&self, _: usize) -> Word {
-        unreachable!("only values that vary by element are fused")
     }
 
     #[inline(always)]

@@ -5,8 +5,9 @@ mod run;
 use isa::ElementType;
 use smallvec::SmallVec;
 
+use super::fused::{Coefficients, Fused};
 use super::lower::{Definition, Lowered};
-use super::primitive::{MAX_COEFFICIENTS, MAX_OPERANDS, Primitive};
+use super::primitive::{MAX_OPERANDS, Primitive};
 use super::simd::{LANES, Simd};
 use super::{Fault, FloatMode, scalar};
 use crate::formula::Formula;
@@ -52,12 +53,17 @@ struct Program {
 
 #[derive(Clone, Debug)]
 struct Step {
-    primitive: Primitive,
+    operation: Operation,
     operands: SmallVec<[Place; MAX_OPERANDS]>,
-    /// Indices of uniforms.
-    coefficients: [usize; MAX_COEFFICIENTS],
     /// The last step has none, and writes the output.
     register: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Operation {
+    Primitive(Primitive),
+    /// With the indices of the uniforms that are its coefficients.
+    Fused(Fused, Coefficients),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +81,9 @@ const SHORTEST_BLOCK: usize = 32 * LANES;
 
 impl Kernel {
     pub fn compile(formula: &Formula, mode: FloatMode, simd: Simd) -> Self {
-        let lowered = Lowered::new(formula, mode);
+        let mut lowered = Lowered::new(formula, mode);
+        let rounds_stochastically = mode.stochastic && lowered.rounds();
+        lowered.absorb_conversions();
         let mut initial_uniforms = vec![0; KEY_WORDS];
         let mut new_slot = |word| {
             initial_uniforms.push(word);
@@ -94,10 +102,6 @@ impl Kernel {
             Definition::Input(index) => Body::Copy(positions[index] as usize),
             _ => Body::Steps(Program::new(&lowered, &positions, &slots)),
         };
-        let rounds = |value| {
-            matches!(lowered.definitions[value], Definition::Apply { primitive: Primitive::Round { .. }, .. })
-        };
-        let rounds_stochastically = mode.stochastic && lowered.live().into_iter().any(rounds);
         let result_type = formula.result_type();
         Self { simd, initial_uniforms, prologue, body, input_sizes, result_type, rounds_stochastically }
     }
@@ -129,16 +133,17 @@ impl Program {
         let varying: Vec<_> = lowered.live().into_iter().filter(|&value| !lowered.uniform[value]).collect();
         let mut last_user = vec![0; slots.len()];
         for &value in &varying {
-            if let Definition::Apply { operands, .. } = &lowered.definitions[value] {
-                operands.iter().for_each(|&operand| last_user[operand] = value);
-            }
+            lowered.definitions[value].reads().0.iter().for_each(|&operand| last_user[operand] = value);
         }
         let mut places: Vec<_> = slots.iter().map(|&slot| Place::Uniform(slot as usize)).collect();
         let (mut steps, mut free, mut registers) = (Vec::new(), Vec::new(), 0);
         for value in varying {
-            let (primitive, operands, coefficients) = match &lowered.definitions[value] {
-                Definition::Apply { primitive, operands, coefficients } => {
-                    (*primitive, operands, coefficients)
+            let (operands, coefficients) = lowered.definitions[value].reads();
+            let operation = match &lowered.definitions[value] {
+                Definition::Apply(primitive, _) => Operation::Primitive(*primitive),
+                Definition::Fused { fused, .. } => {
+                    let slot = |index| coefficients.get(index).map_or(0, |&value: &usize| slots[value]);
+                    Operation::Fused(*fused, std::array::from_fn(slot))
                 }
                 Definition::Input(index) => {
                     places[value] = Place::Input(positions[*index] as usize);
@@ -158,25 +163,22 @@ impl Program {
                 }
             }
             // A result may replace its operand, unless it is wider and would overtake the reading.
-            if !matches!(primitive, Primitive::Widen(_)) {
+            if !matches!(operation, Operation::Primitive(Primitive::Widen(_))) {
                 free.append(&mut released);
             }
             let register = (value != lowered.result).then(|| free.pop().unwrap_or(registers));
             free.append(&mut released);
-            steps.push(Step {
-                primitive,
-                operands: operands.iter().map(|&operand| places[operand]).collect(),
-                coefficients: std::array::from_fn(|index| {
-                    coefficients.get(index).map_or(0, |&at| slots[at] as usize)
-                }),
-                register,
-            });
+            let operands = operands.iter().map(|&operand| places[operand]).collect();
+            steps.push(Step { operation, operands, register });
             if let Some(register) = register {
                 places[value] = Place::Register(register);
                 registers = registers.max(register + 1);
             }
         }
-        let block = (REGISTER_WORDS / registers.next_power_of_two()).max(SHORTEST_BLOCK);
+        let block = match registers {
+            0 => usize::MAX,
+            _ => (REGISTER_WORDS / registers.next_power_of_two()).max(SHORTEST_BLOCK),
+        };
         Self { steps, registers, block }
     }
 }

@@ -5,11 +5,12 @@ use std::cell::Cell;
 use isa::ElementType;
 use smallvec::SmallVec;
 
-use super::{Body, Kernel, Operand, Place, Program};
+use super::{Body, Kernel, Operand, Operation, Place, Program};
+use crate::kernel::fused::FusedPass;
 use crate::kernel::hash::Indices;
 use crate::kernel::pass::{BlockPass, Source};
 use crate::kernel::primitive::MAX_OPERANDS;
-use crate::kernel::simd::{LANES, Task, Vector};
+use crate::kernel::simd::LANES;
 use crate::kernel::{Fault, Scratch};
 
 const VECTOR_BYTES: usize = 4 * LANES;
@@ -50,7 +51,7 @@ impl Kernel {
                     inputs,
                     out: cells(out),
                 };
-                self.simd.run(&run)?;
+                run.vectors()?;
                 if !rest.is_empty() {
                     run.finish(rest, padded)?;
                 }
@@ -88,44 +89,8 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Computes the elements after the last whole vector, from copies in `padded`.
-    fn finish(&self, rest: &mut [u8], padded: &mut [u8]) -> Result<(), Fault> {
-        let count = rest.len() / self.kernel.result_type.size();
-        let (out, vectors) = padded.split_at_mut(VECTOR_BYTES);
-        let mut inputs = SmallVec::<[Operand; 8]>::new();
-        let sources = self.inputs.iter().zip(&self.kernel.input_sizes);
-        for ((input, &size), vector) in sources.zip(vectors.chunks_exact_mut(VECTOR_BYTES)) {
-            let bytes = match input {
-                Operand::Bytes(bytes) => &bytes[self.elements * size..][..count * size],
-                Operand::Out => &*rest,
-            };
-            match size {
-                4 => pad::<4>(bytes, vector),
-                2 => pad::<2>(bytes, vector),
-                _ => pad::<1>(bytes, vector),
-            }
-            inputs.push(Operand::Bytes(vector));
-        }
-        let indices = self.indices.skip(self.elements);
-        self.kernel.simd.run(&Run { indices, elements: LANES, inputs: &inputs, out: cells(out), ..*self })?;
-        rest.copy_from_slice(&out[..rest.len()]);
-        Ok(())
-    }
-}
-
-/// Repeats the last element, since any other value might be a divisor of zero.
-fn pad<const SIZE: usize>(bytes: &[u8], vector: &mut [u8]) {
-    let elements = bytes.as_chunks::<SIZE>().0;
-    for (lane, padded) in vector.as_chunks_mut().0[..LANES].iter_mut().enumerate() {
-        *padded = elements[lane.min(elements.len() - 1)];
-    }
-}
-
-impl Task for &Run<'_> {
-    type Output = Result<(), Fault>;
-
     #[inline(always)]
-    fn run<V: Vector>(self) -> Self::Output {
+    fn vectors(&self) -> Result<(), Fault> {
         let Run { kernel, program, uniforms, working, .. } = *self;
         let register = |index: usize| &working[index * program.block * 4..][..program.block * 4];
         let repeated = &working[program.registers * program.block * 4..];
@@ -134,7 +99,6 @@ impl Task for &Run<'_> {
             let out = &self.out[start * kernel.result_type.size()..];
             let mut pass = BlockPass {
                 sources: [Source::new(&[]); MAX_OPERANDS],
-                coefficients: [0; _],
                 target: out,
                 elements: program.block.min(self.elements - start),
                 key: u64::from(uniforms[0]) | u64::from(uniforms[1]) << 32,
@@ -156,14 +120,54 @@ impl Task for &Run<'_> {
                         }
                     };
                 }
-                for (coefficient, &slot) in pass.coefficients.iter_mut().zip(&step.coefficients) {
-                    *coefficient = uniforms[slot];
-                }
                 pass.target = step.register.map_or(out, register);
-                step.primitive.apply::<V>(&mut pass)?;
+                match &step.operation {
+                    Operation::Primitive(primitive) => kernel.simd.run((primitive, &pass))?,
+                    Operation::Fused(fused, slots) => {
+                        let coefficients = slots.map(|slot| uniforms[slot as usize]);
+                        if fused.has_halves() {
+                            kernel.simd.run(FusedPass::<true>(fused, &coefficients, &pass));
+                        } else {
+                            kernel.simd.run(FusedPass::<false>(fused, &coefficients, &pass));
+                        }
+                    }
+                }
             }
             start += pass.elements;
         }
         Ok(())
+    }
+
+    /// Computes the elements after the last whole vector, from copies in `padded`.
+    #[inline(never)]
+    fn finish(&self, rest: &mut [u8], padded: &mut [u8]) -> Result<(), Fault> {
+        let count = rest.len() / self.kernel.result_type.size();
+        let (out, vectors) = padded.split_at_mut(VECTOR_BYTES);
+        let mut inputs = SmallVec::<[Operand; 8]>::new();
+        let sources = self.inputs.iter().zip(&self.kernel.input_sizes);
+        for ((input, &size), vector) in sources.zip(vectors.chunks_exact_mut(VECTOR_BYTES)) {
+            let bytes = match input {
+                Operand::Bytes(bytes) => &bytes[self.elements * size..][..count * size],
+                Operand::Out => &*rest,
+            };
+            match size {
+                4 => pad::<4>(bytes, vector),
+                2 => pad::<2>(bytes, vector),
+                _ => pad::<1>(bytes, vector),
+            }
+            inputs.push(Operand::Bytes(vector));
+        }
+        let indices = self.indices.skip(self.elements);
+        Run { indices, elements: LANES, inputs: &inputs, out: cells(out), ..*self }.vectors()?;
+        rest.copy_from_slice(&out[..rest.len()]);
+        Ok(())
+    }
+}
+
+/// Repeats the last element, since any other value might be a divisor of zero.
+fn pad<const SIZE: usize>(bytes: &[u8], vector: &mut [u8]) {
+    let elements = bytes.as_chunks::<SIZE>().0;
+    for (lane, padded) in vector.as_chunks_mut().0[..LANES].iter_mut().enumerate() {
+        *padded = elements[lane.min(elements.len() - 1)];
     }
 }

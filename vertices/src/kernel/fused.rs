@@ -1,0 +1,96 @@
+//! Loops of their own for the shapes of `f32` arithmetic that programs spend most time in.
+
+use isa::ElementType::F32;
+
+use super::pass::{BlockPass, Formats};
+use super::primitive::{MAX_OPERANDS, Pass};
+use super::rounding::{Rounding, replace_overflow, round_stochastically};
+use super::simd::{Task, Vector};
+
+/// Several primitives in one loop, which rounds just as they would.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Fused {
+    pub shape: Shape,
+    /// Which operands are `f16` elements, not yet widened.
+    pub half_operands: [bool; MAX_OPERANDS],
+    /// How the result becomes an `f16` element, if it does.
+    pub half_result: Option<Rounding>,
+}
+
+/// Capitals are coefficients, which are the same for all elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Shape {
+    /// `A*x`
+    Scale,
+    /// `x + A*y`
+    AddScaled,
+    /// `A*x + B*y`
+    Blend,
+    /// `A*x + (B*y)*y`
+    BlendSquare,
+    /// `x / (sqrt(y) + A)`
+    OverRoot,
+    /// `(x/A) / (sqrt(y/B) + C)`
+    QuotientOverRoot,
+    /// `(x/A) / (sqrt(y/B) + C) + D*z`
+    QuotientOverRootAddScaled,
+}
+
+pub(super) type Coefficients = [u32; 4];
+
+/// `HALVES` says whether any operand or the result is `f16`, so that the plain loops have no tests in them.
+pub(super) struct FusedPass<'a, const HALVES: bool>(
+    pub &'a Fused,
+    pub &'a Coefficients,
+    pub &'a BlockPass<'a>,
+);
+
+impl Fused {
+    pub fn has_halves(&self) -> bool {
+        self.half_operands != [false; MAX_OPERANDS] || self.half_result.is_some()
+    }
+}
+
+impl<const HALVES: bool> Task for FusedPass<'_, HALVES> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let &[a, b, c, d] = self.1;
+        let [a, b, c, d] = [V::splat(a), V::splat(b), V::splat(c), V::splat(d)];
+        macro_rules! map {
+            (|$($operand:ident),*| $result:expr) => { self.map(#[inline(always)] |[$($operand),*]: [V; _]| $result) };
+        }
+        match self.0.shape {
+            Shape::Scale => map!(|x| a * x),
+            Shape::AddScaled => map!(|x, y| x + a * y),
+            Shape::Blend => map!(|x, y| a * x + b * y),
+            Shape::BlendSquare => map!(|x, y| a * x + (b * y) * y),
+            Shape::OverRoot => map!(|x, y| x / (y.sqrt() + a)),
+            Shape::QuotientOverRoot => map!(|x, y| (x / a) / ((y / b).sqrt() + c)),
+            Shape::QuotientOverRootAddScaled => map!(|x, y, z| (x / a) / ((y / b).sqrt() + c) + d * z),
+        }
+    }
+}
+
+impl<const HALVES: bool> FusedPass<'_, HALVES> {
+    #[inline(always)]
+    fn map<V: Vector, const N: usize>(self, function: impl Fn([V; N]) -> V) {
+        let Self(&Fused { half_operands, half_result, .. }, _, pass) = self;
+        let formats = Formats { may_repeat: false, ..Formats::new(F32, F32) };
+        if !HALVES {
+            return pass.stream(formats, function);
+        }
+        let Rounding { mode, site } = half_result.unwrap_or_default();
+        let (half_result, overflow, mut noise) = (half_result.is_some(), mode.overflow(), pass.noise(site));
+        pass.stream(
+            Formats { half_operands, half_result, ..formats },
+            #[inline(always)]
+            |operands| match function(operands) {
+                result if mode.stochastic => round_stochastically(result, overflow, &mut noise),
+                result if half_result => replace_overflow(result, overflow),
+                result => result,
+            },
+        );
+    }
+}

@@ -1,0 +1,68 @@
+//! One tile's matrix product.
+
+use ipusim_vertices::kernel::matmul::{Block, multiply};
+use ipusim_vertices::kernel::{FloatMode, Scratch};
+use isa::ElementType::{F16, F32};
+
+use crate::reference::{bits, value};
+use crate::support::{KEY, NEAREST, STOCHASTIC, TO_NAN, levels, mean, ordinary, pack, unpack, values};
+
+fn product(block: &Block, mode: FloatMode, a: &[u32], b: &[u32], c: &[u32]) -> Vec<u32> {
+    let (a, b, mut scratch) = (pack(block.input, a), pack(block.input, b), Scratch::default());
+    let [portable, fastest] = levels().map(|simd| {
+        let mut c = pack(block.partials, c);
+        multiply(&mut scratch, block, mode, simd, KEY, &a, &b, &mut c);
+        unpack(block.partials, c)
+    });
+    assert!(portable == fastest, "{block:?}");
+    portable
+}
+
+fn check(block: Block, mode: FloatMode, scale: f64) {
+    let Block { input, partials, m, k, n, pass, accumulate } = block;
+    let (a, b) = (ordinary(input, 1, m * k, scale), ordinary(input, 2, k * n, scale));
+    let c = ordinary(partials, 3, m * n, scale);
+    for (index, result) in product(&block, mode, &a, &b, &c).into_iter().enumerate() {
+        let mut sum = if accumulate { value(partials, c[index]) as f32 } else { 0.0 };
+        for depth in 0..k {
+            sum +=
+                value(input, a[index / n * k + depth]) as f32 * value(input, b[depth * n + index % n]) as f32;
+            if (depth + 1) % pass == 0 || depth + 1 == k {
+                sum = value(partials, bits(partials, sum.into(), mode)) as f32;
+            }
+        }
+        assert_eq!(result, bits(partials, sum.into(), mode), "output {index} of {block:?}");
+    }
+}
+
+#[test]
+fn each_output_sums_in_order_at_any_size() {
+    let edges = (0..14).flat_map(|m| [0, 1, 8, 9, 16, 23, 41].map(|n| (m, (m + n) % 20, n)));
+    for (m, k, n) in edges.chain([(7, 257, 19), (3, 1000, 5), (2, 0, 3)]) {
+        for (input, partials, pass) in [(F32, F32, 8), (F16, F32, 16), (F16, F16, 16), (F16, F16, 3)] {
+            for accumulate in [false, true] {
+                check(Block { input, partials, m, k, n, pass, accumulate }, NEAREST, 2.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn half_partials_overflow_by_the_mode() {
+    for mode in [NEAREST, TO_NAN] {
+        check(
+            Block { input: F16, partials: F16, m: 7, k: 40, n: 11, pass: 16, accumulate: false },
+            mode,
+            200.0,
+        );
+    }
+}
+
+#[test]
+fn stochastic_rounding_keeps_what_nearest_loses() {
+    let block = Block { input: F16, partials: F16, m: 20, k: 400, n: 20, pass: 4, accumulate: true };
+    let (quarters, start) = (vec![bits(F16, 0.25, NEAREST); 8000], vec![bits(F16, 2048.0, NEAREST); 400]);
+    let mean = |mode| mean(&values(F16, &product(&block, mode, &quarters, &quarters, &start)));
+    assert_eq!(mean(NEAREST), 2048.0);
+    assert!((mean(STOCHASTIC) - 2073.0).abs() < 1.5);
+}
