@@ -1,6 +1,7 @@
 //! What a run looked like: its [`profile`], and views that only read it.
 //! This crate knows nothing of tensors, vertices or timing parameters.
 
+pub mod check;
 pub mod path;
 pub mod perfetto;
 pub mod profile;

@@ -1,0 +1,179 @@
+//! The baseline file. Every later release must read every format that was ever written.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::profile::Phase;
+use crate::summary::{self, Summary};
+
+const FORMAT: u32 = 1;
+
+/// The case of a program that lists none.
+pub const DEFAULT_CASE: &str = "default";
+
+/// Beside a step's phases: those of its cycles that are off the critical path.
+const OVERLAPPED: &str = "overlapped";
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Baseline {
+    pub timing_model: u32,
+    /// Whether it pins a graph that was built in code, and so has no program file.
+    #[serde(default)]
+    pub from_code: bool,
+    pub cases: IndexMap<String, Pin>,
+}
+
+/// What is kept of one run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Pin {
+    pub total_cycles: u64,
+    pub max_tile_bytes: u64,
+    #[serde(default)]
+    pub(super) bytes_by_kind: BTreeMap<String, u64>,
+    /// For each step, its slowest tile's cycles in each phase.
+    #[serde(default)]
+    pub(super) steps: IndexMap<String, IndexMap<String, u64>>,
+}
+
+impl Baseline {
+    /// Reads a baseline, or a JSON summary as a baseline of one case.
+    pub fn from_json(json: &Value) -> Result<Self, String> {
+        let is_baseline = json.get("cases").is_some();
+        if json.get("error").is_some() {
+            return Err("it holds a run's error, not its cycles".into());
+        }
+        if !is_baseline && json.get("cycles").is_none() {
+            return Err("it is neither a baseline nor a `--json` summary".into());
+        }
+        let newest = if is_baseline { FORMAT } else { summary::FORMAT };
+        match json["format"].as_u64() {
+            None | Some(0) => Err(format!("its `format` must be a whole number, such as {newest}")),
+            Some(format) if format > newest.into() => {
+                Err(format!("it has format {format}, which needs a newer ipusim"))
+            }
+            Some(_) if is_baseline => read(json),
+            Some(_) => read::<SavedSummary>(json).map(Self::from),
+        }
+    }
+
+    /// JSON with a line for each step, so that a change to one step is a change to one line.
+    pub fn to_text(&self) -> String {
+        let cases = self.cases.iter().map(|(name, pin)| {
+            let steps = pin.steps.iter().map(|(name, phases)| member(name, inline(phases)));
+            let members = [
+                member("total_cycles", pin.total_cycles),
+                member("max_tile_bytes", pin.max_tile_bytes),
+                member("bytes_by_kind", inline(&pin.bytes_by_kind)),
+                member("steps", object(steps, 3)),
+            ];
+            member(name, object(members, 2))
+        });
+        let header = [member("format", FORMAT), member("timing_model", self.timing_model)];
+        let from_code = self.from_code.then(|| member("from_code", true));
+        object(header.into_iter().chain(from_code).chain([member("cases", object(cases, 1))]), 0) + "\n"
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(json: &'a Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(json).map_err(|error| error.to_string())
+}
+
+fn member(key: &str, value: impl std::fmt::Display) -> String {
+    format!("{}: {value}", json!(key))
+}
+
+fn inline<'a>(counts: impl IntoIterator<Item = (&'a String, &'a u64)>) -> String {
+    format!("{{{}}}", Vec::from_iter(counts.into_iter().map(|(key, count)| member(key, count))).join(", "))
+}
+
+fn object(members: impl IntoIterator<Item = String>, depth: usize) -> String {
+    let indent = "  ".repeat(depth);
+    let lines: Vec<_> = members.into_iter().map(|member| format!("\n{indent}  {member}")).collect();
+    if lines.is_empty() { "{}".into() } else { format!("{{{}\n{indent}}}", lines.join(",")) }
+}
+
+impl Pin {
+    pub fn new(summary: &Summary) -> Self {
+        let mut pin = Self {
+            total_cycles: summary.cycles.total,
+            max_tile_bytes: summary.memory.max_tile_bytes,
+            bytes_by_kind: summary.memory.fullest.by_kind.clone().into_iter().collect(),
+            steps: IndexMap::new(),
+        };
+        for step in &summary.steps {
+            pin.add_step(&step.name, step.kind.name(), step.cycles, step.critical_cycles);
+        }
+        pin
+    }
+
+    fn add_step(&mut self, name: &str, phase: &str, cycles: u64, critical_cycles: u64) {
+        let parts = [(phase, cycles), (OVERLAPPED, cycles.saturating_sub(critical_cycles))];
+        for (key, cycles) in parts.into_iter().filter(|&(_, cycles)| cycles > 0) {
+            let phases = self.steps.entry(name.into()).or_default();
+            let sum = phases.entry(key.into()).or_default();
+            *sum = sum.saturating_add(cycles);
+            phases.sort_by_key(|key, _| {
+                Phase::ALL.iter().position(|phase| phase.name() == key).unwrap_or(usize::MAX)
+            });
+        }
+    }
+
+    /// Each step's cycles in each phase, or else its `overlapped` cycles.
+    pub(super) fn step_cycles(&self, overlapped: bool) -> impl Iterator<Item = ((&str, &str), u64)> {
+        let all = self.steps.iter().flat_map(|(name, phases)| {
+            phases.iter().map(move |(phase, &cycles)| ((&**name, &**phase), cycles))
+        });
+        all.filter(move |&((_, phase), _)| (phase == OVERLAPPED) == overlapped)
+    }
+}
+
+/// Only the keys that are compared, so that summaries from other releases open.
+#[derive(Deserialize)]
+struct SavedSummary {
+    timing_model: u32,
+    cycles: SavedCycles,
+    memory: SavedMemory,
+    steps: Vec<SavedStep>,
+}
+
+#[derive(Deserialize)]
+struct SavedCycles {
+    total: u64,
+}
+
+#[derive(Deserialize)]
+struct SavedMemory {
+    max_tile_bytes: u64,
+    fullest: SavedTile,
+}
+
+#[derive(Deserialize)]
+struct SavedTile {
+    by_kind: BTreeMap<String, u64>,
+}
+
+#[derive(Deserialize)]
+struct SavedStep {
+    name: String,
+    kind: String,
+    cycles: u64,
+    critical_cycles: u64,
+}
+
+impl From<SavedSummary> for Baseline {
+    fn from(SavedSummary { timing_model, cycles, memory, steps }: SavedSummary) -> Self {
+        let mut pin = Pin {
+            total_cycles: cycles.total,
+            max_tile_bytes: memory.max_tile_bytes,
+            bytes_by_kind: memory.fullest.by_kind,
+            steps: IndexMap::new(),
+        };
+        for step in steps {
+            pin.add_step(&step.name, &step.kind, step.cycles, step.critical_cycles);
+        }
+        Self { timing_model, from_code: false, cases: IndexMap::from([(DEFAULT_CASE.into(), pin)]) }
+    }
+}

@@ -1,0 +1,215 @@
+//! What moved between two runs, and whether that is allowed.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+
+use super::baseline::Pin;
+use crate::text::{grouped, printable, table};
+
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub(super) cycles: Change,
+    pub(super) bytes: Change,
+    /// The steps that moved, and the kinds of memory, largest change first.
+    pub(super) steps: Vec<Change>,
+    kinds: Vec<Change>,
+}
+
+/// A figure before and after. Either is missing for something new or gone.
+#[derive(Clone, Debug)]
+pub(super) struct Change {
+    name: String,
+    unit: String,
+    before: Option<u64>,
+    after: Option<u64>,
+}
+
+/// Which changes fail.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Policy {
+    pub tolerance: Tolerance,
+    pub allow_gains: bool,
+}
+
+/// The drift that is allowed either way, written such as `2%`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tolerance {
+    percent: f64,
+}
+
+pub(super) const COLUMNS: [&str; 6] = ["", "", "before", "after", "change", "%"];
+
+impl Comparison {
+    pub fn new(before: &Pin, after: &Pin) -> Self {
+        let whole = |name: &str, unit: &str, before, after| Change {
+            name: name.into(),
+            unit: unit.into(),
+            before: Some(before),
+            after: Some(after),
+        };
+        let mut steps = changes(before.step_cycles(false), after.step_cycles(false));
+        // A step's overlap changes whenever its neighbours do, so it is news only if nothing else is.
+        if steps.is_empty() {
+            steps = changes(before.step_cycles(true), after.step_cycles(true));
+        }
+        Self {
+            cycles: whole("total", "cycles", before.total_cycles, after.total_cycles),
+            bytes: whole("fullest tile", "bytes", before.max_tile_bytes, after.max_tile_bytes),
+            steps,
+            kinds: changes(kinds(before), kinds(after)),
+        }
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        self.totals_hold() && self.steps.is_empty() && self.kinds.is_empty()
+    }
+
+    pub fn totals_hold(&self) -> bool {
+        self.cycles.difference() == 0 && self.bytes.difference() == 0
+    }
+
+    pub fn passes(&self, policy: Policy) -> bool {
+        [&self.cycles, &self.bytes].into_iter().all(|change| {
+            let drift = change.difference() as f64;
+            policy.allow_gains && drift < 0.0
+                || drift.abs() * 100.0 <= policy.tolerance.percent * change.before.unwrap_or(0) as f64
+        })
+    }
+
+    /// Such as `cycles 900 -> 990 (+10.00%)`.
+    pub fn headline(&self) -> String {
+        let moved = [("cycles", &self.cycles), ("fullest tile's bytes", &self.bytes)]
+            .into_iter()
+            .filter(|(_, change)| change.difference() != 0);
+        let parts = moved.map(|(what, change)| {
+            let [_, _, before, after, _, percent] = change.cells();
+            format!("{what} {before} -> {after} ({percent})")
+        });
+        Vec::from_iter(parts).join(", ")
+    }
+
+    /// The two totals, each followed by the parts of it that moved.
+    pub(super) fn rows(&self, most_steps: usize) -> Vec<(Role, [String; 6])> {
+        let mut rows = vec![(Role::Total, self.cycles.cells())];
+        rows.extend(self.steps.iter().take(most_steps).map(|step| (Role::Part, step.cells())));
+        if let Some(rest @ [_, ..]) = self.steps.get(most_steps..) {
+            let sum = |side: fn(&Change) -> Option<u64>| {
+                Some(rest.iter().filter_map(side).fold(0, u64::saturating_add))
+            };
+            let name = format!("({} more)", grouped(rest.len() as u64));
+            let rest = Change {
+                name,
+                unit: String::new(),
+                before: sum(|step| step.before),
+                after: sum(|step| step.after),
+            };
+            rows.push((Role::Part, rest.cells()));
+        }
+        rows.push((Role::Total, self.bytes.cells()));
+        rows.extend(self.kinds.iter().map(|kind| (Role::Part, kind.cells())));
+        rows
+    }
+
+    /// For a terminal, with the steps that moved most.
+    pub fn table(&self, most_steps: usize) -> String {
+        let rows = self.rows(most_steps).into_iter().map(|(role, mut cells)| {
+            if role == Role::Part {
+                cells[0].insert_str(0, "  ");
+            }
+            cells
+        });
+        table(&Vec::from_iter([COLUMNS.map(String::from)].into_iter().chain(rows)), 2)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Total,
+    Part,
+}
+
+/// A name and a unit, with a figure.
+type Figure<'a> = ((&'a str, &'a str), u64);
+
+fn kinds(pin: &Pin) -> impl Iterator<Item = Figure<'_>> {
+    pin.bytes_by_kind.iter().map(|(kind, &bytes)| ((&**kind, "bytes"), bytes))
+}
+
+fn changes<'a>(
+    before: impl Iterator<Item = Figure<'a>>,
+    after: impl Iterator<Item = Figure<'a>>,
+) -> Vec<Change> {
+    let mut pairs: IndexMap<_, _> = before.map(|(key, figure)| (key, (Some(figure), None))).collect();
+    after.for_each(|(key, figure)| pairs.entry(key).or_default().1 = Some(figure));
+    let changes = pairs.into_iter().map(|((name, unit), (before, after))| Change {
+        name: name.into(),
+        unit: unit.into(),
+        before,
+        after,
+    });
+    let mut changes: Vec<_> = changes.filter(|change| change.difference() != 0).collect();
+    changes.sort_by_key(|change| Reverse(change.difference().abs()));
+    changes
+}
+
+impl Change {
+    fn difference(&self) -> i128 {
+        i128::from(self.after.unwrap_or(0)) - i128::from(self.before.unwrap_or(0))
+    }
+
+    pub fn cells(&self) -> [String; 6] {
+        let difference = self.difference();
+        let sign = ["-", "", "+"][(difference.signum() + 1) as usize];
+        let percent = match (self.before, self.after) {
+            _ if difference == 0 => "0%".into(),
+            (None | Some(0), _) => "new".into(),
+            (_, None) => "gone".into(),
+            (Some(before), _) => {
+                let percent = 100.0 * difference.abs() as f64 / before as f64;
+                // A change never rounds to nothing.
+                let decimals = (2..20)
+                    .find(|&decimals| percent * 10u128.pow(decimals) as f64 >= 1.0)
+                    .unwrap_or(2) as usize;
+                format!("{sign}{percent:.decimals$}%")
+            }
+        };
+        let figure = |figure: Option<u64>| figure.map_or("-".into(), grouped);
+        let change = format!("{sign}{}", grouped(difference.unsigned_abs()));
+        [
+            printable(&self.name),
+            printable(&self.unit),
+            figure(self.before),
+            figure(self.after),
+            change,
+            percent,
+        ]
+    }
+}
+
+impl Tolerance {
+    pub fn percent(percent: f64) -> Option<Self> {
+        (percent.is_finite() && percent >= 0.0).then_some(Self { percent })
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = String;
+
+    /// A bare `2` or `0.02` could mean either of two things, so only zero may go without its sign.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let digits = text.trim().strip_suffix('%');
+        let tolerance = digits.unwrap_or(text).trim().parse().ok().and_then(Self::percent);
+        tolerance
+            .filter(|tolerance| digits.is_some() || tolerance.percent == 0.0)
+            .ok_or_else(|| format!("expected a tolerance in per cent, such as `2%`, found `{text}`"))
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}%", self.percent)
+    }
+}

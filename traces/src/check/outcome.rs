@@ -1,0 +1,136 @@
+//! The result of checking one case of one program.
+
+use std::fmt;
+
+use super::baseline::{DEFAULT_CASE, Pin};
+use super::comparison::{Comparison, Policy};
+use crate::text::{counted, grouped, printable};
+
+pub(super) const SHOWN_STEPS: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub file: String,
+    pub case: String,
+    pub status: Status,
+    /// One line.
+    pub message: String,
+    /// Any more lines.
+    pub details: String,
+    /// What moved, if anything did.
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Passed,
+    Blessed,
+    Failed,
+    /// It could not be checked.
+    Error,
+}
+
+impl Outcome {
+    pub fn new(file: &str, case: &str, status: Status, message: impl Into<String>) -> Self {
+        Self {
+            file: file.into(),
+            case: case.into(),
+            status,
+            message: message.into(),
+            details: String::new(),
+            comparison: None,
+        }
+    }
+
+    /// Compares a run with its baseline. `timing_models` are the baseline's and the run's.
+    pub fn compare(
+        file: &str,
+        case: &str,
+        [before, after]: [&Pin; 2],
+        timing_models: [u32; 2],
+        policy: Policy,
+    ) -> Self {
+        let comparison = Comparison::new(before, after);
+        if comparison.totals_hold() {
+            return Self::new(file, case, Status::Passed, after.to_string());
+        }
+        let (status, excuse) = match comparison.passes(policy) {
+            false => (Status::Failed, String::new()),
+            true if comparison.passes(Policy { allow_gains: false, ..policy }) => {
+                (Status::Passed, format!(", within {}", policy.tolerance))
+            }
+            true => (Status::Passed, ", a gain".into()),
+        };
+        let mut outcome = Self::new(file, case, status, comparison.headline() + &excuse);
+        if let [old, new] = timing_models
+            && old != new
+        {
+            outcome.details = format!(
+                "The timing model changed: the baseline has timing_model {old}, and this ipusim has {new}. That alone moves cycles."
+            );
+        }
+        Self { comparison: Some(comparison), ..outcome }
+    }
+
+    /// The file, and the case if it has a name.
+    pub fn title(&self) -> String {
+        printable(&if self.case == DEFAULT_CASE {
+            self.file.clone()
+        } else {
+            format!("{} [{}]", self.file, self.case)
+        })
+    }
+
+    pub fn is_fine(&self) -> bool {
+        matches!(self.status, Status::Passed | Status::Blessed)
+    }
+
+    /// All but the first line.
+    pub(super) fn explanation(&self) -> String {
+        let details = self.details.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n");
+        details.chain(self.comparison.iter().map(|comparison| comparison.table(SHOWN_STEPS))).collect()
+    }
+}
+
+impl Status {
+    pub(super) fn word(self) -> &'static str {
+        ["ok", "blessed", "FAILED", "ERROR"][self as usize]
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "{:7} {}: {}", self.status.word(), self.title(), printable(&self.message))?;
+        if self.is_fine() { Ok(()) } else { f.write_str(&self.explanation()) }
+    }
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "{}, {} on the fullest tile",
+            counted(self.total_cycles, "cycle"),
+            counted(self.max_tile_bytes, "byte")
+        )
+    }
+}
+
+pub(super) fn count(outcomes: &[Outcome], status: Status) -> u64 {
+    outcomes.iter().filter(|outcome| outcome.status == status).count() as u64
+}
+
+/// Such as `3 passed, 1 failed`.
+pub fn tally(outcomes: &[Outcome]) -> String {
+    let kinds = [
+        (Status::Passed, "passed"),
+        (Status::Blessed, "blessed"),
+        (Status::Failed, "failed"),
+        (Status::Error, "could not be checked"),
+    ];
+    let counts = kinds
+        .into_iter()
+        .map(|(status, words)| (count(outcomes, status), words))
+        .filter(|&(count, _)| count > 0);
+    Vec::from_iter(counts.map(|(count, words)| format!("{} {words}", grouped(count)))).join(", ")
+}

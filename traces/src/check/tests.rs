@@ -1,0 +1,92 @@
+//! Baselines, comparisons and their reports. The files in `frozen` were written by earlier releases: never edit them.
+
+use super::*;
+use crate::profile::Barrier;
+use crate::summary::Summary;
+use crate::testing::{Code, compute, profile, sync};
+use crate::timeline::time;
+
+fn summary(body: &[Code]) -> Summary {
+    let body = [body, &[sync(Barrier::Chip)]].concat();
+    let profile = profile(&[Code::Scope("train".into(), vec![Code::Repeat(10, body)])]);
+    Summary::new(&profile, &time(&profile).unwrap(), &[])
+}
+
+fn usual() -> Summary {
+    summary(&[compute("big", &[100]), compute("\"é\"", &[0, 30])])
+}
+
+fn read(text: &str) -> Result<Baseline, String> {
+    Baseline::from_json(&serde_json::from_str(text).unwrap())
+}
+
+fn outcome(after: &[Code], policy: Policy) -> Outcome {
+    Outcome::compare("a.json", "large", [&Pin::new(&usual()), &Pin::new(&summary(after))], [1, 1], policy)
+}
+
+#[test]
+fn files_of_format_1_still_open() {
+    let expected = Baseline {
+        timing_model: 1,
+        from_code: false,
+        cases: [(DEFAULT_CASE.into(), Pin::new(&usual()))].into(),
+    };
+    assert_eq!(read(include_str!("frozen/baseline-1.json")).as_ref(), Ok(&expected));
+    assert_eq!(read(include_str!("frozen/summary-1.json")).as_ref(), Ok(&expected));
+    assert_eq!(serde_json::from_str::<Summary>(include_str!("frozen/summary-1.json")).unwrap(), usual());
+    assert_eq!(expected.to_text(), include_str!("frozen/baseline-1.json"));
+}
+
+#[test]
+fn a_file_that_cannot_be_read_says_why() {
+    let baseline = include_str!("frozen/baseline-1.json");
+    let error = |old, new| read(&baseline.replacen(old, new, 1)).unwrap_err();
+    assert_eq!(error("\"format\": 1", "\"format\": 2"), "it has format 2, which needs a newer ipusim");
+    assert!(error("1020", "-1").starts_with("cases.default.total_cycles: invalid value"));
+    assert_eq!(read("[]").unwrap_err(), "it is neither a baseline nor a `--json` summary");
+}
+
+#[test]
+fn a_failure_names_the_steps_that_moved() {
+    let expected = r#"FAILED  a.json [large]: cycles 1,020 -> 1,170 (+14.71%)
+                         before  after  change        %
+  total         cycles    1,020  1,170    +150  +14.71%
+    train/"é"   compute     300      -    -300     gone
+    train/big   compute   1,000  1,100    +100  +10.00%
+    train/new   compute       -     50     +50      new
+  fullest tile  bytes     8,192  8,192       0       0%
+"#;
+    assert_eq!(
+        outcome(&[compute("big", &[110]), compute("new", &[5])], Policy::default()).to_string(),
+        expected
+    );
+}
+
+#[test]
+fn a_step_that_no_longer_overlaps_is_named() {
+    let text = outcome(&[compute("big", &[100]), compute("\"é\"", &[30])], Policy::default()).to_string();
+    assert!(text.contains("train/\"é\"   overlapped     300      -    -300     gone"), "{text}");
+}
+
+#[test]
+fn a_tolerance_holds_up_to_its_edge_and_gains_may_pass() {
+    let status = |cycles, tolerance: &str, allow_gains| {
+        outcome(&[compute("big", &[cycles])], Policy { tolerance: tolerance.parse().unwrap(), allow_gains })
+            .status
+    };
+    assert_eq!(
+        [151, 152, 49, 48].map(|cycles| status(cycles, "50%", false)),
+        [Status::Passed, Status::Failed].repeat(2)[..]
+    );
+    assert_eq!([99, 101].map(|cycles| status(cycles, "0", true)), [Status::Passed, Status::Failed]);
+    for wrong in ["2", "0.02", "-1%", "nan%", "%", ""] {
+        assert!(wrong.parse::<Tolerance>().is_err(), "{wrong}");
+    }
+}
+
+#[test]
+fn names_stay_text_in_reports() {
+    let outcomes = [outcome(&[compute("<b>`|&\u{1}", &[7])], Policy::default())];
+    assert!(junit(&outcomes).contains("train/&lt;b&gt;`|&amp;\\u{1} "));
+    assert!(markdown(&outcomes).contains("| `` train/<b>`\\|&\\u{1} `` | compute | - | 70 | +70 | new |\n"));
+}
