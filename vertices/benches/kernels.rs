@@ -19,8 +19,8 @@ fn main() {
         let mut formula = Formula::default();
         let x = formula.input(F32, false);
         formula.push(Op::Unary(op, x), F32);
-        let (mut step, x, mut out) = (Step::new(&formula, simd), data(F32, ELEMENTS), data(F32, ELEMENTS));
-        report(op.name(), ELEMENTS, "element", || step.run(&[Operand::Bytes(x)], &mut out));
+        let (mut step, x, out) = (Step::new(&formula, simd), data(F32, ELEMENTS), data(F32, ELEMENTS));
+        report(op.name(), ELEMENTS, "element", || step.run(&[Operand::Bytes(x)], out));
         for length in [8, 7].into_iter().filter(|_| op == Unary::Abs) {
             report(&format!("call on {length}"), 1, "call", || {
                 step.run(&[Operand::Bytes(x)], &mut out[..4 * length])

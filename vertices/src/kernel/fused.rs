@@ -82,15 +82,24 @@ impl<const HALVES: bool> FusedPass<'_, HALVES> {
             return pass.stream(formats, function);
         }
         let Rounding { mode, site } = half_result.unwrap_or_default();
-        let (half_result, overflow, mut noise) = (half_result.is_some(), mode.overflow(), pass.noise(site));
-        pass.stream(
-            Formats { half_operands, half_result, ..formats },
-            #[inline(always)]
-            |operands| match function(operands) {
-                result if mode.stochastic => round_stochastically(result, overflow, &mut noise),
-                result if half_result => replace_overflow(result, overflow),
-                result => result,
-            },
-        );
+        let (formats, overflow) =
+            (Formats { half_operands, half_result: half_result.is_some(), ..formats }, mode.overflow());
+        if mode.stochastic {
+            let mut noise = pass.noise(site);
+            pass.stream(
+                Formats { half_result: true, ..formats },
+                #[inline(always)]
+                |operands| round_stochastically(function(operands), overflow, &mut noise),
+            );
+        } else {
+            pass.stream(
+                formats,
+                #[inline(always)]
+                |operands| match function(operands) {
+                    result if formats.half_result => replace_overflow(result, overflow),
+                    result => result,
+                },
+            );
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! Every operation on every type that it accepts.
 
 use ipusim_vertices::formula::{Binary, Op, Unary};
-use ipusim_vertices::kernel::Fault;
+use ipusim_vertices::kernel::{Fault, mix};
 use isa::ElementType::{self, Bool, F16, F32};
 
 use crate::reference::{evaluate, float_unary, value};
-use crate::support::{Call, NEAREST, TO_NAN, awkward, ordinary, single};
+use crate::support::{Call, NEAREST, STOCHASTIC, TO_NAN, awkward, ordinary, single};
 
 /// Each combination of the inputs' awkward values, of which every `stride`th is kept.
 fn combinations(inputs: &[ElementType], stride: usize) -> Vec<Vec<u32>> {
@@ -124,4 +124,20 @@ fn vectorised_functions_are_accurate_over_their_range() {
             );
         }
     }
+}
+
+/// The references above allow a few units of error. This pins the very bits, on whichever host runs it.
+#[test]
+fn inexact_results_are_the_same_on_every_host() {
+    let unaries = Unary::ALL.iter().filter(|op| op.accepts(F32) && !op.is_test()).map(|&op| Op::Unary(op, 0));
+    let binaries = [Binary::Remainder, Binary::Power, Binary::Arctan2].map(|op| Op::Binary(op, 0, 1));
+    let mut digest = 0;
+    for op in unaries.chain(binaries) {
+        for (ty, scale) in [(F32, 1.0), (F32, 100.0), (F16, 10.0)] {
+            let columns = [1, 2].map(|seed| ordinary(ty, seed, 500, scale));
+            let results = Call::new(&single(&[ty; 2], op, ty), STOCHASTIC, &columns).run().unwrap();
+            digest = results.into_iter().map(u64::from).fold(digest, mix);
+        }
+    }
+    assert_eq!(digest, 11_084_767_425_221_022_231);
 }

@@ -3,11 +3,10 @@
 mod run;
 
 use isa::ElementType;
-use smallvec::SmallVec;
 
 use super::fused::{Coefficients, Fused};
 use super::lower::{Definition, Lowered};
-use super::primitive::{MAX_OPERANDS, Primitive};
+use super::primitive::Primitive;
 use super::simd::{LANES, Simd};
 use super::{Fault, FloatMode, scalar};
 use crate::formula::Formula;
@@ -54,7 +53,7 @@ struct Program {
 #[derive(Clone, Debug)]
 struct Step {
     operation: Operation,
-    operands: SmallVec<[Place; MAX_OPERANDS]>,
+    operands: Vec<Place>,
     /// The last step has none, and writes the output.
     register: Option<usize>,
 }
@@ -68,7 +67,11 @@ enum Operation {
 
 #[derive(Clone, Copy, Debug)]
 enum Place {
-    Input(usize),
+    /// With the size of its elements.
+    Input {
+        index: usize,
+        size: usize,
+    },
     Uniform(usize),
     Register(usize),
 }
@@ -100,7 +103,7 @@ impl Kernel {
         let body = match lowered.definitions[lowered.result] {
             _ if lowered.uniform[lowered.result] => Body::Fill(slots[lowered.result] as usize),
             Definition::Input(index) => Body::Copy(positions[index] as usize),
-            _ => Body::Steps(Program::new(&lowered, &positions, &slots)),
+            _ => Body::Steps(Program::new(&lowered, &positions, &input_sizes, &slots)),
         };
         let result_type = formula.result_type();
         Self { simd, initial_uniforms, prologue, body, input_sizes, result_type, rounds_stochastically }
@@ -129,7 +132,7 @@ impl Kernel {
 }
 
 impl Program {
-    fn new(lowered: &Lowered, positions: &[u32], slots: &[u32]) -> Self {
+    fn new(lowered: &Lowered, positions: &[u32], input_sizes: &[usize], slots: &[u32]) -> Self {
         let varying: Vec<_> = lowered.live().into_iter().filter(|&value| !lowered.uniform[value]).collect();
         let mut last_user = vec![0; slots.len()];
         for &value in &varying {
@@ -146,7 +149,8 @@ impl Program {
                     Operation::Fused(*fused, std::array::from_fn(slot))
                 }
                 Definition::Input(index) => {
-                    places[value] = Place::Input(positions[*index] as usize);
+                    let index = positions[*index] as usize;
+                    places[value] = Place::Input { index, size: input_sizes[index] };
                     continue;
                 }
                 Definition::Constant(_) => continue,

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use isa::ElementType;
 use smallvec::SmallVec;
 
-use super::{Body, Kernel, Operand, Operation, Place, Program};
+use super::{Body, Kernel, Operand, Operation, Place, Program, Step};
 use crate::kernel::fused::FusedPass;
 use crate::kernel::hash::Indices;
 use crate::kernel::pass::{BlockPass, Source};
@@ -35,25 +35,19 @@ impl Kernel {
             },
             Body::Steps(program) => {
                 let indices = Indices { first: first_index as u32, step: index_step as u32 };
-                let padding = (inputs.len() + 1) * VECTOR_BYTES;
-                let bytes = program.registers * program.block * 4 + MAX_OPERANDS * VECTOR_BYTES + padding;
-                let (working, padded) = scratch.bytes(bytes).split_at_mut(bytes - padding);
                 let size = self.result_type.size();
-                let elements = (out.len() >> size.trailing_zeros()) / LANES * LANES;
-                let (out, rest) = out.split_at_mut(elements * size);
-                let run = Run {
-                    kernel: self,
-                    program,
-                    uniforms,
-                    working: cells(working),
-                    indices,
-                    elements,
-                    inputs,
-                    out: cells(out),
-                };
-                run.vectors()?;
+                let (out, rest) = out.split_at_mut(out.len() & !(LANES * size - 1));
+                let elements = out.len() >> size.trailing_zeros();
+                let run = Run { kernel: self, program, uniforms, indices, elements, inputs, out: cells(out) };
+                match &program.steps[..] {
+                    // A lone fused loop needs no working memory, and so no blocks.
+                    [step @ Step { operation: Operation::Fused(..), .. }] => {
+                        run.step(step, &[], 0, elements)?
+                    }
+                    _ => run.blocks(scratch.bytes(program.working_bytes()))?,
+                }
                 if !rest.is_empty() {
-                    run.finish(rest, padded)?;
+                    run.finish(scratch, rest)?;
                 }
             }
         }
@@ -74,14 +68,23 @@ fn cells(bytes: &mut [u8]) -> &[Cell<u8>] {
     Cell::from_mut(bytes).as_slice_of_cells()
 }
 
+impl Program {
+    /// A vector for each operand that is a uniform, then the registers.
+    fn working_bytes(&self) -> usize {
+        self.register_start(self.registers)
+    }
+
+    fn register_start(&self, register: usize) -> usize {
+        MAX_OPERANDS * VECTOR_BYTES + register * self.block * 4
+    }
+}
+
 /// A program's work on a whole number of vectors.
 #[derive(Clone, Copy)]
 struct Run<'a> {
     kernel: &'a Kernel,
     program: &'a Program,
     uniforms: &'a [u32],
-    /// The registers, then a vector for each operand that is a uniform.
-    working: &'a [Cell<u8>],
     indices: Indices,
     elements: usize,
     inputs: &'a [Operand<'a>],
@@ -89,59 +92,67 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    #[inline(always)]
-    fn vectors(&self) -> Result<(), Fault> {
-        let Run { kernel, program, uniforms, working, .. } = *self;
-        let register = |index: usize| &working[index * program.block * 4..][..program.block * 4];
-        let repeated = &working[program.registers * program.block * 4..];
-        let mut start = 0;
+    #[inline(never)]
+    fn blocks(&self, working: &mut [u8]) -> Result<(), Fault> {
+        let (working, mut start) = (cells(working), 0);
         while start < self.elements {
-            let out = &self.out[start * kernel.result_type.size()..];
-            let mut pass = BlockPass {
-                sources: [Source::new(&[]); MAX_OPERANDS],
-                target: out,
-                elements: program.block.min(self.elements - start),
-                key: u64::from(uniforms[0]) | u64::from(uniforms[1]) << 32,
-                indices: self.indices.skip(start),
-            };
-            for step in &program.steps {
-                for (position, (source, &place)) in pass.sources.iter_mut().zip(&step.operands).enumerate() {
-                    *source = match place {
-                        Place::Register(index) => Source::shared(register(index)),
-                        Place::Input(index) => match self.inputs[index] {
-                            Operand::Bytes(bytes) => Source::new(&bytes[start * kernel.input_sizes[index]..]),
-                            Operand::Out => Source::shared(out),
-                        },
-                        Place::Uniform(slot) => {
-                            let vector = &repeated[position * VECTOR_BYTES..][..VECTOR_BYTES];
-                            let bytes: [u8; VECTOR_BYTES] = bytemuck::cast([uniforms[slot]; LANES]);
-                            vector.iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
-                            Source::repeated(vector)
-                        }
-                    };
-                }
-                pass.target = step.register.map_or(out, register);
-                match &step.operation {
-                    Operation::Primitive(primitive) => kernel.simd.run((primitive, &pass))?,
-                    Operation::Fused(fused, slots) => {
-                        let coefficients = slots.map(|slot| uniforms[slot as usize]);
-                        if fused.has_halves() {
-                            kernel.simd.run(FusedPass::<true>(fused, &coefficients, &pass));
-                        } else {
-                            kernel.simd.run(FusedPass::<false>(fused, &coefficients, &pass));
-                        }
-                    }
-                }
+            let elements = self.program.block.min(self.elements - start);
+            for step in &self.program.steps {
+                self.step(step, working, start, elements)?;
             }
-            start += pass.elements;
+            start += elements;
         }
         Ok(())
     }
 
-    /// Computes the elements after the last whole vector, from copies in `padded`.
+    #[inline(always)]
+    fn step(&self, step: &Step, working: &[Cell<u8>], start: usize, elements: usize) -> Result<(), Fault> {
+        let Self { kernel, uniforms, .. } = *self;
+        let out = &self.out[start * kernel.result_type.size()..];
+        let register = |index| &working[self.program.register_start(index)..][..elements * 4];
+        let mut pass = BlockPass {
+            sources: [Source::new(&[]); MAX_OPERANDS],
+            target: step.register.map_or(out, register),
+            elements,
+            key: u64::from(uniforms[0]) | u64::from(uniforms[1]) << 32,
+            indices: self.indices.skip(start),
+        };
+        for (position, (source, &place)) in pass.sources.iter_mut().zip(&step.operands).enumerate() {
+            *source = match place {
+                Place::Register(index) => Source::shared(register(index)),
+                Place::Input { index, size } => match self.inputs[index] {
+                    Operand::Bytes(bytes) => Source::new(&bytes[start * size..]),
+                    Operand::Out => Source::shared(out),
+                },
+                Place::Uniform(slot) => {
+                    let vector = &working[position * VECTOR_BYTES..][..VECTOR_BYTES];
+                    let bytes: [u8; VECTOR_BYTES] = bytemuck::cast([uniforms[slot]; LANES]);
+                    vector.iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
+                    Source::repeated(vector)
+                }
+            };
+        }
+        match &step.operation {
+            Operation::Primitive(primitive) => kernel.simd.run((primitive, &pass))?,
+            Operation::Fused(fused, slots) => {
+                let coefficients = slots.map(|slot| uniforms[slot as usize]);
+                if fused.has_halves() {
+                    kernel.simd.run(FusedPass::<true>(fused, &coefficients, &pass));
+                } else {
+                    kernel.simd.run(FusedPass::<false>(fused, &coefficients, &pass));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Computes the elements after the last whole vector, from padded copies.
     #[inline(never)]
-    fn finish(&self, rest: &mut [u8], padded: &mut [u8]) -> Result<(), Fault> {
+    fn finish(self, scratch: &mut Scratch, rest: &mut [u8]) -> Result<(), Fault> {
         let count = rest.len() / self.kernel.result_type.size();
+        let (working_bytes, padded_bytes) =
+            (self.program.working_bytes(), (self.inputs.len() + 1) * VECTOR_BYTES);
+        let (working, padded) = scratch.bytes(working_bytes + padded_bytes).split_at_mut(working_bytes);
         let (out, vectors) = padded.split_at_mut(VECTOR_BYTES);
         let mut inputs = SmallVec::<[Operand; 8]>::new();
         let sources = self.inputs.iter().zip(&self.kernel.input_sizes);
@@ -158,7 +169,7 @@ impl Run<'_> {
             inputs.push(Operand::Bytes(vector));
         }
         let indices = self.indices.skip(self.elements);
-        Run { indices, elements: LANES, inputs: &inputs, out: cells(out), ..*self }.vectors()?;
+        Run { indices, elements: LANES, inputs: &inputs, out: cells(out), ..self }.blocks(working)?;
         rest.copy_from_slice(&out[..rest.len()]);
         Ok(())
     }
