@@ -3,6 +3,7 @@
 use half::f16;
 use isa::ElementType;
 
+use crate::buffer::Buffer;
 use crate::{Error, Result};
 
 /// A row-major array on the host.
@@ -10,8 +11,7 @@ use crate::{Error, Result};
 pub struct Array {
     ty: ElementType,
     shape: Vec<usize>,
-    /// Whole words, so that the elements are aligned.
-    words: Vec<u32>,
+    buffer: Buffer,
 }
 
 impl Array {
@@ -27,13 +27,11 @@ impl Array {
             let given = bytes.len() / ty.size();
             return Err(Error::invalid(format!("{given} values do not make an array of shape {shape:?}")));
         }
-        let mut array = Self::from_words(ty, shape, vec![0; bytes.len().div_ceil(4)]);
-        array.bytes_mut().copy_from_slice(bytes);
-        Ok(array)
+        Ok(Self::from_buffer(ty, shape, Buffer::holding(bytes)))
     }
 
-    pub(crate) fn from_words(ty: ElementType, shape: &[usize], words: Vec<u32>) -> Self {
-        Self { ty, shape: shape.to_vec(), words }
+    pub(crate) fn from_buffer(ty: ElementType, shape: &[usize], buffer: Buffer) -> Self {
+        Self { ty, shape: shape.to_vec(), buffer }
     }
 
     /// The type of the elements.
@@ -48,16 +46,7 @@ impl Array {
 
     /// The elements, little-endian.
     pub fn bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.byte_count()]
-    }
-
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        let count = self.byte_count();
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..count]
-    }
-
-    fn byte_count(&self) -> usize {
-        self.shape.iter().product::<usize>() * self.ty.size()
+        &self.buffer
     }
 
     /// The elements as `f64`, which holds every type exactly.
@@ -104,4 +93,14 @@ pub(crate) fn wrap(ty: ElementType, value: i64) -> u32 {
 pub(crate) trait Source: Send + Sync + std::fmt::Debug {
     /// Writes all the elements, row-major and converted to `ty`. `out` is aligned for `ty`.
     fn read(&self, ty: ElementType, out: &mut [u8]) -> Result<()>;
+}
+
+/// A float's bits for a value that may overflow it, as the chip would round it.
+pub(crate) fn nearest_float(ty: ElementType, value: f64, overflow_to_nan: bool) -> u32 {
+    encode(ty, value).unwrap_or(match ty {
+        ElementType::F16 if overflow_to_nan => f16::NAN.to_bits().into(),
+        ElementType::F16 if value > 0.0 => f16::MAX.to_bits().into(),
+        ElementType::F16 => f16::MIN.to_bits().into(),
+        _ => (value as f32).to_bits(),
+    })
 }

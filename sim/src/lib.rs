@@ -1,12 +1,24 @@
 //! A cycle-approximate simulator of Graphcore's IPU.
 
+mod advice;
 mod array;
+mod buffer;
+mod compile;
+mod engine;
 mod error;
 mod file;
+mod geometry;
+mod graph;
+mod ops;
+mod plan;
+mod run;
 mod syntax;
 mod target;
 
 pub use array::Array;
 pub use error::{Error, ErrorKind, Result};
+pub use graph::{Graph, HalfOverflow, Index, Init, Mapping, Scalar, Tensor};
 pub use isa::ElementType;
+pub use ops::{Accumulation, Collective, Expr, Function, Listing, MatMul, Reduction, Vertex, VertexCost};
+pub use run::{Run, RunOptions};
 pub use target::Target;

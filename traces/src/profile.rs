@@ -102,14 +102,14 @@ pub struct Step {
 }
 
 /// Neighbouring tiles that each take the same time.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     pub tiles: Range<u32>,
     pub cycles: Evidence,
 }
 
 /// Cycles, split by what their timing parameters rest on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Evidence {
     pub measured: u64,
     pub vendor: u64,

@@ -1,0 +1,138 @@
+//! The cost of the compute sets that fetch their operands: reductions, AMP passes and users' vertices.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use vertices::cost::{Regions, Work};
+
+use super::Pricer;
+use super::tally::Sharing;
+use crate::geometry::Nest;
+use crate::graph::{Amp, Reduce, Tensor, UserWork};
+use crate::plan::{Job, Message, fetch};
+
+impl Pricer<'_> {
+    pub(super) fn reduce(&mut self, reduce: &Reduce) {
+        let Reduce { kind, dst, src, jobs, moves_only } = reduce;
+        jobs.iter().for_each(|job| self.tally.deliver(&job.messages, &[job.tile], Sharing::Exclusive));
+        if self.end_exchange() && *moves_only {
+            return;
+        }
+        self.buffers
+            .extend(jobs.iter().filter(|job| job.inbox_bytes > 0).map(|job| (job.tile, job.inbox_bytes)));
+        let layout = &self.layouts[dst.var];
+        let regions = |job: &Job| {
+            let outputs = layout.share_on(job.tile).map_or(1, |share| share.len);
+            let inputs: u64 = job.regions.iter().map(|region| region.nest.elements()).sum();
+            let across: u64 = job
+                .regions
+                .iter()
+                .map(|region| &region.nest)
+                .filter(|nest| runs_across_outputs(nest))
+                .map(Nest::elements)
+                .sum();
+            (
+                job.tile,
+                [Regions {
+                    strided: 2 * across > inputs,
+                    ..Regions::repeated(inputs.div_ceil(outputs), outputs)
+                }],
+            )
+        };
+        self.run_on(&Work::Reduce { kind: *kind, input: src.ty, output: dst.ty }, jobs.iter().map(regions));
+        self.end_compute();
+    }
+
+    pub(super) fn amp(&mut self, amp: &Amp) {
+        for (block, tiles) in &amp.blocks {
+            let messages = fetch(block, self.layouts);
+            // A block that is wholly on a tile is used in place there.
+            let away: Vec<u32> =
+                tiles.iter().copied().filter(|&tile| messages.iter().any(|m| m.from != tile)).collect();
+            self.tally.deliver(&messages, &away, Sharing::Riding);
+            self.buffers.extend(away.iter().map(|&tile| (tile, block.bytes())));
+        }
+        self.end_exchange();
+        let mut shapes: Vec<([u64; 4], Vec<u32>)> = Vec::new();
+        for job in &amp.tiles {
+            let (a, b) = (amp.blocks[job.a].0.shape(), amp.blocks[job.b].0.shape());
+            let shape = if amp.swapped { [a[0], b[2], a[2], a[1]] } else { [a[0], a[1], a[2], b[2]] }
+                .map(|extent| extent as u64);
+            match shapes.iter_mut().find(|known| known.0 == shape) {
+                Some((_, tiles)) => tiles.push(job.tile),
+                None => shapes.push((shape, vec![job.tile])),
+            }
+        }
+        let (input, partials) = (amp.blocks[0].0.ty, amp.partials.ty);
+        for ([groups, m, k, n], tiles) in shapes {
+            let work = Work::Amp { input, partials, groups, m, k, n, accumulate: amp.accumulate };
+            self.run_on(&work, tiles.into_iter().map(|tile| (tile, [])));
+        }
+        self.end_compute();
+    }
+
+    pub(super) fn user(&mut self, vertices: &[UserWork]) {
+        let on_tiles = || vertices.chunk_by(|a, b| a.tile == b.tile);
+        let mut pieces = FxHashMap::default();
+        for own in on_tiles() {
+            for job in self.off_tile(own[0].tile, own.iter().flat_map(|vertex| &vertex.reads), &mut pieces) {
+                self.tally.deliver(&job.messages, &[job.tile], Sharing::Overlapping);
+            }
+        }
+        self.end_exchange();
+        let costs = |own: &[UserWork]| own.iter().map(|vertex| vertex.cost.clone()).collect::<Vec<_>>();
+        let mut all = on_tiles().peekable();
+        while let Some(first) = all.next() {
+            let (work, mut tiles) = (costs(first), vec![(first[0].tile, [])]);
+            while let Some(same) = all.next_if(|next| costs(next) == work) {
+                tiles.push((same[0].tile, []));
+            }
+            self.run_on(&Work::User(work), tiles);
+        }
+        self.end_compute();
+        for own in on_tiles() {
+            for job in self.off_tile(own[0].tile, own.iter().flat_map(|vertex| &vertex.writes), &mut pieces) {
+                for message in job.messages {
+                    let owner = message.from;
+                    self.tally.deliver(
+                        &[Message { from: job.tile, ..message }],
+                        &[owner],
+                        Sharing::Exclusive,
+                    );
+                }
+            }
+        }
+        self.end_exchange();
+    }
+
+    /// Plans, and reserves buffers for, the elements of these views that are off a tile: one job for each variable.
+    fn off_tile<'v>(
+        &mut self,
+        tile: u32,
+        views: impl Iterator<Item = &'v Tensor>,
+        pieces: &mut FxHashMap<&'v Tensor, Vec<(u32, Nest)>>,
+    ) -> Vec<Job> {
+        let mut seen = FxHashSet::default();
+        let mut views: Vec<&Tensor> = views.filter(|view| seen.insert(*view)).collect();
+        views.sort_by_key(|view| view.var);
+        let job = |same: &[&'v Tensor]| {
+            let mut located = Vec::new();
+            for &view in same {
+                let parts = pieces.entry(view).or_insert_with(|| view.pieces(&self.layouts[view.var]));
+                located.extend(
+                    parts.iter().map(|(holder, nest)| (nest.clone(), [*holder].into_iter().collect())),
+                );
+            }
+            Job::new(tile, &same[..1], located)
+        };
+        let jobs: Vec<Job> = views.chunk_by(|a, b| a.var == b.var).map(job).collect();
+        self.buffers.extend(jobs.iter().filter(|job| job.inbox_bytes > 0).map(|job| (tile, job.inbox_bytes)));
+        jobs
+    }
+}
+
+/// Whether neighbouring inputs belong to different outputs, as when summing columns.
+fn runs_across_outputs(nest: &Nest) -> bool {
+    let innermost = (0..nest.rank())
+        .filter(|&axis| nest.extents()[axis] > 1)
+        .min_by_key(|&axis| nest.strides(1)[axis].abs());
+    innermost.is_some_and(|axis| nest.strides(0)[axis] != 0)
+}

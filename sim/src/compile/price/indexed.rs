@@ -1,0 +1,164 @@
+//! The cost of steps with run-time indices, which is that of their worst case.
+
+use vertices::cost::{Regions, Work};
+
+use super::Pricer;
+use crate::geometry::{Nest, Request, pack};
+use crate::graph::{Copy, Indexed, Tensor};
+use crate::plan::{by_tile, copy_messages, fetch, shares_of};
+
+/// What one tile holds of a table.
+struct Holding {
+    tile: u32,
+    /// How many different columns it has elements of.
+    columns: u64,
+    elements: u64,
+    /// How many elements of the gathered or given rows are on this tile, and in those columns.
+    beside: u64,
+}
+
+impl Pricer<'_> {
+    pub(super) fn indexed(&mut self, indexed: &Indexed) {
+        let Indexed { table, rows, indices, update } = indexed;
+        let holdings = self.holdings(table, rows);
+        let tiles: Vec<u32> = holdings.iter().map(|held| held.tile).collect();
+        let (count, size) = (indices.elements(), table.ty.size() as u64);
+        let regions = |held: &Holding| {
+            (
+                held.tile,
+                [Regions { rows: held.elements.div_ceil(held.columns), ..Regions::contiguous(held.columns) }],
+            )
+        };
+        let mut row_bytes: Vec<(u32, u64)> =
+            self.elements_by_tile(rows).into_iter().map(|(tile, n)| (tile, n * size)).collect();
+        self.multicast(&fetch(indices, self.layouts), &tiles);
+        if let Some(update) = update {
+            let wanted: Vec<(u32, u64)> = holdings
+                .iter()
+                .map(|held| (held.tile, (count * held.columns - held.beside) * size))
+                .collect();
+            let total = wanted.iter().fold(0u64, |total, end| total.saturating_add(end.1));
+            self.tally.bound(rows.var, &row_bytes, &wanted, total);
+            self.buffers.extend(wanted);
+            let is_factor = |input: &&Tensor| input.var != table.var && input.var != rows.var;
+            update.inputs.iter().filter(is_factor).for_each(|factor| self.send_scalar(factor, &tiles));
+            self.end_exchange();
+            self.run_on(&update.work, holdings.iter().map(regions));
+            return self.end_compute();
+        }
+        self.end_exchange();
+        self.run_on(
+            &Work::DynamicSlice { ty: table.ty, slices: count, update: false },
+            holdings.iter().map(regions),
+        );
+        self.end_compute();
+        let mut senders = Vec::new();
+        for held in &holdings {
+            let kept = if held.elements == held.columns * table.shape()[0] as u64 { held.beside } else { 0 };
+            if let Ok(found) = row_bytes.binary_search_by_key(&held.tile, |end| end.0) {
+                row_bytes[found].1 -= kept * size;
+            }
+            senders.push((held.tile, (count * held.columns - kept) * size));
+            self.buffers.push((held.tile, (count * held.columns - kept).min(held.elements) * size));
+        }
+        self.tally.bound(table.var, &senders, &row_bytes, row_bytes.iter().map(|end| end.1).sum());
+        self.end_exchange();
+    }
+
+    fn holdings(&self, table: &Tensor, rows: &Tensor) -> Vec<Holding> {
+        let given = self.columns_by_tile(rows);
+        let holding = |(tile, mut nests): (u32, Vec<Nest>)| {
+            let elements = nests.iter().map(Nest::elements).sum();
+            let requests: Vec<_> = (0..nests.len()).map(|nest| Request { key: (), nest, walk: 0 }).collect();
+            let parts = pack(&mut nests, &requests, |(), _| 0);
+            let columns =
+                parts.iter().map(|part| part.1.elements()).sum::<u64>().min(table.shape()[1] as u64);
+            let mut beside = 0;
+            let own = given.binary_search_by_key(&tile, |own| own.0).map_or(&[][..], |found| &given[found].1);
+            for (_, part) in &parts {
+                let (low, high) = part.bounds(0);
+                for nest in own {
+                    let cuts = [0, low as u64, high as u64 + 1, i64::MAX as u64];
+                    nest.clone().cut(0, &cuts, &mut |cell, part| {
+                        beside += if cell == 1 { part.elements() } else { 0 }
+                    });
+                }
+            }
+            let most = own.iter().map(Nest::elements).sum::<u64>().min(columns * rows.shape()[0] as u64);
+            Holding { tile, columns, elements, beside: beside.min(most) }
+        };
+        self.columns_by_tile(table).into_iter().map(holding).collect()
+    }
+
+    /// The parts of a matrix on each tile, with the column as their one walk.
+    fn columns_by_tile(&self, matrix: &Tensor) -> Vec<(u32, Vec<Nest>)> {
+        let extents = [matrix.shape()[0] as i64, matrix.shape()[1] as i64];
+        let mut parts = Vec::new();
+        for (tile, nest) in matrix.pieces(&self.layouts[matrix.var]) {
+            nest.unravel(0, &extents, &mut |part| parts.push((tile, part.select([3]))));
+        }
+        by_tile(parts)
+    }
+
+    /// Every tile that holds some of an indexed tensor gets the index, and may have to move all that it could hold.
+    pub(super) fn dynamic_copy(&mut self, copy: &Copy) {
+        let Copy { dst, src } = copy;
+        let local = self.stays_on_its_tiles(copy);
+        let ends = [src, dst].map(|view| match &local {
+            Some(tiles) => tiles.clone(),
+            None if view.shifts.is_empty() => self.elements_by_tile(view),
+            None => self.layouts[view.var]
+                .shares()
+                .iter()
+                .map(|share| (share.tile, share.len.min(view.elements())))
+                .collect(),
+        });
+        for (view, held) in [src, dst].into_iter().zip(&ends) {
+            let tiles: Vec<u32> = held.iter().map(|end| end.0).collect();
+            view.shifts.iter().for_each(|shift| self.send_scalar(&shift.index, &tiles));
+        }
+        let size = dst.ty.size() as u64;
+        let bytes = ends
+            .each_ref()
+            .map(|held| held.iter().map(|&(tile, elements)| (tile, elements * size)).collect::<Vec<_>>());
+        let slice = |pricer: &mut Self, side: usize| {
+            let regions = ends[side].iter().map(|&(tile, elements)| (tile, [Regions::contiguous(elements)]));
+            pricer.end_exchange();
+            pricer.run_on(&Work::DynamicSlice { ty: dst.ty, slices: 1, update: side == 1 }, regions);
+            pricer.end_compute();
+            pricer.buffers.extend(bytes[side].iter().filter(|_| local.is_none()));
+        };
+        if !src.shifts.is_empty() {
+            slice(self, 0);
+        }
+        if local.is_none() {
+            self.tally.bound(src.var, &bytes[0], &bytes[1], dst.bytes());
+        }
+        if !dst.shifts.is_empty() {
+            slice(self, 1);
+        }
+        self.end_exchange();
+    }
+
+    /// The elements that each tile copies, if no index takes any off its tile.
+    fn stays_on_its_tiles(&self, copy: &Copy) -> Option<Vec<(u32, u64)>> {
+        let at = |view: &Tensor, last: bool| {
+            view.shifted(
+                &view.shifts.iter().map(|shift| if last { shift.choices - 1 } else { 0 }).collect::<Vec<_>>(),
+            )
+        };
+        let held = self.elements_by_tile(&at(&copy.dst, false));
+        let reaches_all =
+            |view: &Tensor| view.shifts.is_empty() || self.layouts[view.var].shares().len() == held.len();
+        let is_local = |(dst_last, src_last): (bool, bool)| {
+            let sample = Copy { dst: at(&copy.dst, dst_last), src: at(&copy.src, src_last) };
+            let own = |(tile, pieces): &(u32, Vec<Nest>)| {
+                copy_messages(&sample, self.layouts, pieces).iter().all(|m| m.from == *tile)
+            };
+            shares_of(&sample.dst, self.layouts).iter().all(own)
+        };
+        let corners = [(false, false), (false, true), (true, false), (true, true)];
+        (reaches_all(&copy.dst) && reaches_all(&copy.src) && corners.into_iter().all(is_local))
+            .then_some(held)
+    }
+}

@@ -1,0 +1,241 @@
+//! One replica running its code.
+
+use traces::path::Path;
+use traces::profile::Warning;
+use traces::text::grouped;
+use vertices::kernel::{Fault, mix};
+
+use super::Context;
+use super::bytecode::{Code, Instruction, Trips};
+use super::memory::Memory;
+use super::queue::Queue;
+use crate::array::decode;
+use crate::graph::{Counter, StepId};
+use crate::{Error, Result};
+
+pub(super) struct Machine<'a> {
+    pub context: &'a Context<'a>,
+    code: &'a Code<'a>,
+    replica: u64,
+    next: usize,
+    loops: Vec<LoopState>,
+    /// How often each step, or part of one, has run.
+    executions: rustc_hash::FxHashMap<(StepId, usize), u64>,
+    pub memory: Memory<'a>,
+    pub queue: Queue<'a>,
+    pub path: Path,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Copy)]
+struct LoopState {
+    done: u64,
+    trips: u64,
+    budget: u64,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        code: &'a Code<'a>,
+        replica: u64,
+        memory: Memory<'a>,
+        sites: usize,
+    ) -> Self {
+        Self {
+            context,
+            code,
+            replica,
+            next: 0,
+            loops: code
+                .loops
+                .iter()
+                .map(|looping| LoopState { done: 0, trips: 0, budget: looping.budget })
+                .collect(),
+            executions: Default::default(),
+            memory,
+            queue: Queue::new(context),
+            path: Path::new(sites),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Runs to the next collective and returns its number, or runs to the end.
+    pub fn resume(&mut self) -> Result<Option<usize>> {
+        let stop = self.interpret();
+        // Queued work is earlier in the program, so a fault in it comes first.
+        self.queue.flush(&mut self.memory)?;
+        stop
+    }
+
+    fn interpret(&mut self) -> Result<Option<usize>> {
+        let code = self.code;
+        loop {
+            let spun = self.spin();
+            let (instruction, name) = (code.instructions[self.next], &code.origins[self.next]);
+            spun.map_err(|fault| Error::fault(name, fault))?;
+            self.next += 1;
+            match instruction {
+                Instruction::Task(task) => self.perform(&code.tasks[task as usize])?,
+                Instruction::Release(var) => self.queue.release(&mut self.memory, var as usize),
+                Instruction::Enter(number) => self.enter(number as usize, name)?,
+                Instruction::Progress(number) => {
+                    let LoopState { done, trips, .. } = self.loops[number as usize];
+                    let tested = matches!(code.loops[number as usize].trips, Trips::Tested { .. });
+                    if let (Some(report), 0) = (&self.context.options.progress, self.replica) {
+                        report(done + u64::from(!tested), (!tested).then_some(trips));
+                    }
+                }
+                Instruction::Meet(meeting) => return Ok(Some(meeting as usize)),
+                Instruction::Test { .. } if self.context.options.max_cycles.is_some() => {
+                    return Err(self.context.options.past_the_limit());
+                }
+                Instruction::Test { .. } => {
+                    return Err(Error::fault(name, "the loop never ends")
+                        .with_help("nothing in it changes its predicate"));
+                }
+                _ => {
+                    self.next -= 1;
+                    return Ok(None);
+                }
+            }
+        }
+    }
+
+    /// Runs scalar code and control flow, up to an instruction that needs more, or that cannot go on.
+    fn spin(&mut self) -> Result<(), Fault> {
+        let (code, slots, loops) = (self.code, &mut self.memory.slots[..], &mut self.loops[..]);
+        let instructions = &code.instructions[..];
+        let mut next = self.next;
+        let result = loop {
+            next = match instructions[next] {
+                Instruction::Scalar(ref scalar) => match scalar.execute(slots, 0) {
+                    Ok(()) => next + 1,
+                    fault => break fault,
+                },
+                Instruction::Next { looping, top } => {
+                    let state = &mut loops[looping as usize];
+                    state.done += 1;
+                    if state.done < state.trips { top as usize } else { next + 1 }
+                }
+                Instruction::Jump(target) => target as usize,
+                Instruction::Test { looping, slot, expected } => {
+                    let (state, looping) = (&mut loops[looping as usize], &code.loops[looping as usize]);
+                    if (slots[slot as usize] != 0) != expected {
+                        if let Trips::Tested { site } = looping.trips {
+                            self.path.record(site, state.done);
+                        }
+                        looping.exit
+                    } else if looping.idle || state.budget == 0 {
+                        break Ok(());
+                    } else {
+                        (state.done, state.budget) = (state.done + 1, state.budget - 1);
+                        next + 1
+                    }
+                }
+                Instruction::Switch(number) => {
+                    let switch = &code.switches[number as usize];
+                    let found =
+                        switch.cases.binary_search_by_key(&slots[switch.slot as usize], |case| case.0);
+                    let arm = found.map_or(switch.cases.len(), |case| switch.cases[case].1);
+                    self.path.record(switch.site, arm as u64);
+                    switch.arms[arm]
+                }
+                _ => break Ok(()),
+            }
+        };
+        self.next = next;
+        result
+    }
+
+    fn enter(&mut self, number: usize, name: &str) -> Result<()> {
+        let looping = &self.code.loops[number];
+        self.loops[number].done = 0;
+        let trips = match looping.trips {
+            Trips::Tested { .. } => return Ok(()),
+            Trips::Fixed(trips) => trips,
+            Trips::Counted { site, counter, limit } => {
+                let trips = self.count_trips(counter, self.memory.slots[limit as usize], name)?;
+                self.path.record(site, trips);
+                trips
+            }
+        };
+        let state = &mut self.loops[number];
+        state.trips = trips;
+        if self.context.options.max_cycles.is_some() {
+            state.budget =
+                state.budget.checked_sub(trips).ok_or_else(|| self.context.options.past_the_limit())?;
+        }
+        if trips == 0 || looping.idle {
+            self.next = looping.exit;
+        }
+        Ok(())
+    }
+
+    fn count_trips(&mut self, counter: &Counter, limit: u32, name: &str) -> Result<u64> {
+        let [from, to] = [counter.initial, limit].map(|bits| decode(counter.limit.ty, bits) as i64);
+        let step = i64::from(counter.step as i32);
+        let Some(trips) = trips_to(limit.wrapping_sub(counter.initial), counter.step) else {
+            return Err(Error::fault(
+                name,
+                format!("the loop never ends: from {from} in steps of {step}, its count never equals {to}"),
+            )
+            .with_help("the test is `count != limit`, so the steps must land on the limit"));
+        };
+        if [step, counter.step.into()]
+            .iter()
+            .all(|&step| i128::from(step) * i128::from(trips) != i128::from(to - from))
+        {
+            let message = format!(
+                "`{name}` counts from {from} in steps of {step}, and reaches {to} only by wrapping round, after {} trips",
+                grouped(trips)
+            );
+            if !self.warnings.iter().any(|warning| warning.message.starts_with(&format!("`{name}` "))) {
+                self.warnings.push(Warning { code: "loop_wraps".to_owned(), message });
+            }
+        }
+        Ok(trips)
+    }
+
+    /// The key of stochastic rounding for this execution of a step's part.
+    pub fn rounding_key(&mut self, step: StepId, part: usize) -> u64 {
+        let graph = self.context.graph;
+        if !graph.float.stochastic {
+            return 0;
+        }
+        let count = self.executions.entry((step, part)).or_default();
+        *count += 1;
+        let replica = if graph.steps[step].shared_rounding { 0 } else { self.replica };
+        [step as u64, part as u64, *count, replica].into_iter().fold(self.context.options.seed, mix)
+    }
+}
+
+/// The least `n` with `n * step == distance`, modulo 2^32.
+fn trips_to(distance: u32, step: u32) -> Option<u64> {
+    if distance == 0 {
+        return Some(0);
+    }
+    let twos = step.trailing_zeros();
+    if distance.trailing_zeros() < twos {
+        return None;
+    }
+    // Each round of Newton's method doubles the correct bits of an odd number's inverse.
+    let odd = step >> twos;
+    let inverse =
+        (0..4).fold(odd, |inverse, _| inverse.wrapping_mul(2u32.wrapping_sub(odd.wrapping_mul(inverse))));
+    Some(((distance >> twos).wrapping_mul(inverse) & (u32::MAX >> twos)).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::trips_to;
+
+    #[test]
+    fn trips_follow_the_wrapping_count() {
+        assert_eq!(trips_to(0, 0), Some(0));
+        assert_eq!(trips_to(10u32.wrapping_neg(), 2u32.wrapping_neg()), Some(5));
+        assert_eq!(trips_to(9, 2), None);
+        assert_eq!(trips_to(9, 0), None);
+        assert_eq!(trips_to(10, 3), Some(2_863_311_534));
+    }
+}

@@ -1,0 +1,114 @@
+//! One IPU's memory. A variable's bytes are its tiles' shares, end to end, and exist only while it is live.
+
+use super::Context;
+use super::strided::transfer;
+use crate::array::bits_of;
+use crate::buffer::Buffer;
+use crate::graph::VarId;
+use crate::plan::{Message, fetch};
+use crate::{Result, Tensor};
+
+#[derive(Clone)]
+pub(super) struct Memory<'a> {
+    context: &'a Context<'a>,
+    /// A variable of one element is the slot of its own number. The slots after those are the scalar code's.
+    pub slots: Vec<u32>,
+    buffers: Vec<Buffer>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(context: &'a Context<'a>, slots: Vec<u32>) -> Self {
+        Self { context, slots, buffers: context.graph.variables.iter().map(|_| Buffer::default()).collect() }
+    }
+
+    pub fn element_size(&self, var: VarId) -> usize {
+        self.context.graph.variables[var].ty.size()
+    }
+
+    fn is_slot(&self, var: VarId) -> bool {
+        self.context.graph.variables[var].len == 1
+    }
+
+    pub fn holds(&self, var: VarId) -> bool {
+        self.is_slot(var) || !self.buffers[var].is_empty()
+    }
+
+    /// Gives a variable its bytes, all zero, unless it has them.
+    pub fn allocate(&mut self, var: VarId) -> Result<()> {
+        if !self.holds(var) {
+            let variable = &self.context.graph.variables[var];
+            self.buffers[var] =
+                Buffer::try_zeroed(variable.len as usize * variable.ty.size(), &variable.name)?;
+        }
+        Ok(())
+    }
+
+    pub fn release(&mut self, var: VarId) {
+        self.buffers[var] = Buffer::default();
+    }
+
+    /// Lends a variable's bytes out, so that they can be written while others are read.
+    pub fn take(&mut self, var: VarId) -> Buffer {
+        if self.is_slot(var) {
+            Buffer::holding(self.bytes(var))
+        } else {
+            std::mem::take(&mut self.buffers[var])
+        }
+    }
+
+    pub fn put(&mut self, var: VarId, buffer: Buffer) {
+        if self.is_slot(var) {
+            self.slots[var] = bits_of(&buffer);
+        } else {
+            self.buffers[var] = buffer;
+        }
+    }
+
+    fn bytes(&self, var: VarId) -> &[u8] {
+        if self.is_slot(var) {
+            &bytemuck::bytes_of(&self.slots[var])[..self.element_size(var)]
+        } else {
+            &self.buffers[var]
+        }
+    }
+
+    /// All that a tile can see of a variable.
+    pub fn share(&self, var: VarId, tile: u32) -> &[u8] {
+        self.context.layouts[var]
+            .share_on(tile)
+            .map_or(&[], |share| &self.bytes(var)[share.bytes(self.element_size(var))])
+    }
+
+    /// Carries out the receiving end of an exchange.
+    pub fn receive(&self, messages: &[Message], into: &mut [u8]) {
+        for message in messages {
+            transfer(&message.nest, message.element_size.into(), self.share(message.var, message.from), into);
+        }
+    }
+
+    /// The bits of a view's one element.
+    pub fn element(&self, view: &Tensor) -> u32 {
+        if self.is_slot(view.var) {
+            return self.slots[view.var];
+        }
+        let (tile, place) = view.first_element(&self.context.layouts[view.var]);
+        bits_of(&self.share(view.var, tile)[place as usize * view.ty.size()..][..view.ty.size()])
+    }
+
+    /// A view's elements in row-major order.
+    pub fn read(&self, view: &Tensor) -> Result<Buffer> {
+        let mut dense = Buffer::try_zeroed(view.bytes() as usize, &view.name)?;
+        self.receive(&fetch(view, self.context.layouts), &mut dense);
+        Ok(dense)
+    }
+
+    pub fn write(&mut self, view: &Tensor, dense: &[u8]) {
+        let (layout, size) = (&self.context.layouts[view.var], view.ty.size());
+        let mut buffer = self.take(view.var);
+        for (tile, nest) in view.pieces(layout) {
+            let share = layout.share_on(tile).map_or(0..0, |share| share.bytes(size));
+            transfer(&nest.tidy(1), size, dense, &mut buffer[share]);
+        }
+        self.put(view.var, buffer);
+    }
+}

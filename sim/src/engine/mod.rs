@@ -1,0 +1,96 @@
+//! The engine computes values and finds the path through control flow. It knows nothing of cycles,
+//! so it is free to reorder work, and to leave out what `--timing-only` does not need.
+
+mod bytecode;
+mod collective;
+mod floor;
+mod load;
+mod machine;
+mod memory;
+mod needed;
+mod pool;
+mod queue;
+mod strided;
+mod task;
+mod tiles;
+
+use bytecode::Code;
+use machine::Machine;
+use pool::Pool;
+use traces::path::Path;
+use traces::profile::Warning;
+use vertices::kernel::Simd;
+
+use crate::compile::Executable;
+use crate::plan::Layouts;
+use crate::{Array, Error, Graph, Result, RunOptions};
+
+pub(crate) struct Outcome {
+    /// One if all replicas went the same way.
+    pub paths: Vec<Path>,
+    pub warnings: Vec<Warning>,
+    pub outputs: Vec<(String, Array)>,
+}
+
+/// What every part of a run shares.
+struct Context<'a> {
+    graph: &'a Graph,
+    layouts: &'a Layouts,
+    options: &'a RunOptions,
+    simd: Simd,
+    pool: Pool,
+}
+
+pub(crate) fn run(executable: &Executable, options: &RunOptions) -> Result<Outcome> {
+    let graph = executable.graph;
+    let simd = if options.portable { Simd::portable() } else { Simd::detect() };
+    let context =
+        Context { graph, layouts: &executable.layouts, options, simd, pool: Pool::new(options.threads) };
+    let needed = needed::Needed::of(executable, options.timing_only);
+    // Replicas that cannot differ are simulated once.
+    let distinct = if needed.tells_replicas_apart(graph) { graph.replicas } else { 1 };
+    let code = Code::compile(&context, executable, &needed, distinct > 1);
+    let _span = tracing::info_span!(
+        "values",
+        simd = simd.name(),
+        threads = context.pool.threads(),
+        replicas = distinct
+    )
+    .entered();
+
+    let memories = load::initial(&context, executable, &needed, &code, distinct)?;
+    let mut machines: Vec<Machine> = (0..)
+        .zip(memories)
+        .map(|(replica, memory)| Machine::new(&context, &code, replica, memory, executable.sites))
+        .collect();
+    loop {
+        let stops = machines.iter_mut().map(Machine::resume).collect::<Result<Vec<_>>>()?;
+        if let Some(other) = stops.iter().position(|stop| *stop != stops[0]) {
+            return Err(disagreement(&code, [(0, stops[0]), (other, stops[other])]));
+        }
+        let Some(meeting) = stops[0] else { break };
+        collective::meet(&context, &code.meetings[meeting], &mut machines)?;
+    }
+
+    let warnings = std::mem::take(&mut machines[0].warnings);
+    let (mut paths, memories): (Vec<Path>, Vec<_>) =
+        machines.into_iter().map(|machine| (machine.path, machine.memory)).unzip();
+    if paths.iter().all(|path| *path == paths[0]) {
+        paths.truncate(1);
+    }
+    let outputs = if options.timing_only { Vec::new() } else { load::outputs(&context, memories)? };
+    Ok(Outcome { paths, warnings, outputs })
+}
+
+/// On the real machine, these two replicas would wait for each other for ever.
+fn disagreement(code: &Code, mut stops: [(usize, Option<usize>); 2]) -> Error {
+    stops.sort_by_key(|stop| stop.1.is_none());
+    let [(waiting, first), (other, second)] =
+        stops.map(|(replica, stop)| (replica, stop.map(|at| &*code.meetings[at].name)));
+    let elsewhere = second.map_or("has finished".to_owned(), |name| format!("waits at `{name}`"));
+    Error::fault(
+        first.unwrap_or_default(),
+        format!("replica {waiting} waits at this collective, but replica {other} {elsewhere}"),
+    )
+    .with_help("every replica must reach the same collectives in the same order")
+}

@@ -1,0 +1,78 @@
+//! Which steps' values a run needs.
+
+use isa::ElementType;
+
+use crate::Graph;
+use crate::compile::{Executable, Item, Kind, visit};
+use crate::graph::{Action, ExchangeKind, StepId, VarId};
+
+pub(super) struct Needed {
+    pub steps: Vec<bool>,
+    /// The variables that those steps, the predicates and the outputs touch.
+    pub variables: Vec<bool>,
+}
+
+impl Needed {
+    /// With values, that is every step but unread loop counters. Without, it is what predicates depend on.
+    pub fn of(executable: &Executable, timing_only: bool) -> Self {
+        let graph = executable.graph;
+        let mut writers: Vec<Vec<StepId>> = vec![Vec::new(); graph.variables.len()];
+        let mut wanted: Vec<VarId> = graph.output_vars.iter().copied().filter(|_| !timing_only).collect();
+        let mut present = vec![false; graph.steps.len()];
+        visit(&executable.items, &mut |item: &Item| match &item.kind {
+            Kind::Step { step, .. } => present[*step] = true,
+            Kind::While { looping, .. } => match &looping.counter {
+                Some(counter) => {
+                    wanted.push(counter.limit.var);
+                    present[counter.finish] = true;
+                }
+                None => wanted.push(looping.predicate.var),
+            },
+            Kind::Switch { control, .. } => wanted.push(control.var),
+            _ => {}
+        });
+        let has_values =
+            |step: &StepId| present[*step] && !matches!(graph.steps[*step].action, Action::User(_));
+        for step in (0..graph.steps.len()).filter(has_values) {
+            for var in graph.steps[step].action.variables().1 {
+                writers[var].push(step);
+                wanted.extend((!timing_only && !graph.steps[step].bookkeeping).then_some(var));
+            }
+        }
+        let mut needed =
+            Self { steps: vec![false; graph.steps.len()], variables: vec![false; graph.variables.len()] };
+        while let Some(var) = wanted.pop() {
+            needed.variables[var] = true;
+            for step in std::mem::take(&mut writers[var]) {
+                if !std::mem::replace(&mut needed.steps[step], true) {
+                    graph.steps[step].action.for_each_operand(|tensor, _| wanted.push(tensor.var));
+                }
+            }
+        }
+        needed
+    }
+
+    pub fn tells_replicas_apart(&self, graph: &Graph) -> bool {
+        let differs = |step: &crate::graph::Step| {
+            let mut rounds = false;
+            step.action.for_each_operand(|tensor, _| rounds |= tensor.ty == ElementType::F16);
+            match &step.action {
+                Action::Collective(exchange) => exchange.kind != ExchangeKind::AllReduce,
+                Action::Copy(_) => false,
+                Action::Map(maps) if !rounds => {
+                    let halves = |map: &crate::graph::Map| {
+                        map.formula.nodes.iter().any(|node| node.ty == ElementType::F16)
+                    };
+                    graph.float.stochastic && !step.shared_rounding && maps.iter().any(halves)
+                }
+                _ => rounds && graph.float.stochastic && !step.shared_rounding,
+            }
+        };
+        graph.replica_index.as_ref().is_some_and(|index| self.variables[index.var])
+            || graph
+                .names
+                .values()
+                .any(|named| named.whole_shape.is_some() && self.variables[named.tensor.var])
+            || graph.steps.iter().zip(&self.steps).any(|(step, &needed)| needed && differs(step))
+    }
+}

@@ -1,0 +1,264 @@
+//! Steps prepared for running: their kernels compiled and their exchanges planned.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use isa::ElementType;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use vertices::cost::Work;
+use vertices::formula::{Formula, Op};
+use vertices::kernel::{Kernel, mix, reduce::accumulator_type};
+
+use super::Context;
+use super::machine::Machine;
+use super::queue::Aligned;
+use super::tiles::{CopyPlan, MapPlan};
+use crate::array::{bits_of, decode};
+use crate::graph::{Action, Amp, Copy, Indexed, Map, Reduce, StepId, VarId};
+use crate::plan::{Message, fetch, is_aligned, lines_up};
+use crate::{Error, Result, Tensor};
+
+pub(super) struct Task<'a> {
+    name: Arc<str>,
+    step: StepId,
+    part: usize,
+    /// The variables that must be in memory, with their queued work done.
+    settled: Vec<VarId>,
+    kind: Kind<'a>,
+}
+
+enum Kind<'a> {
+    Aligned { map: Aligned, scalars: Vec<Tensor> },
+    Map(MapPlan),
+    Copy(CopyPlan),
+    DynamicCopy(&'a Copy),
+    Reduce(&'a Reduce, Arc<Kernel>),
+    Gather(&'a Indexed),
+    Scatter(&'a Indexed, &'a Map, Arc<Kernel>),
+    Amp(&'a Amp, Vec<Vec<Message>>),
+    LoadSlot(&'a Tensor, usize),
+}
+
+pub(super) struct Tasks<'a> {
+    pub context: &'a Context<'a>,
+    list: Vec<Task<'a>>,
+    of_step: FxHashMap<(StepId, Arc<str>), Range<usize>>,
+    kernels: FxHashMap<Arc<Formula>, Arc<Kernel>>,
+}
+
+impl<'a> Tasks<'a> {
+    pub fn new(context: &'a Context<'a>) -> Self {
+        Self { context, list: Vec::new(), of_step: FxHashMap::default(), kernels: FxHashMap::default() }
+    }
+
+    pub fn into_list(self) -> Vec<Task<'a>> {
+        self.list
+    }
+
+    /// The tasks that give a step its values.
+    pub fn of(&mut self, step: StepId, name: &Arc<str>) -> Range<usize> {
+        if let Some(tasks) = self.of_step.get(&(step, name.clone())) {
+            return tasks.clone();
+        }
+        let action = &self.context.graph.steps[step].action;
+        let everything = || <[_; 2]>::from(action.variables()).concat();
+        let parts = match action {
+            Action::Map(maps) => maps.iter().map(|map| self.map(map)).collect(),
+            Action::Copy(copies) => copies.iter().map(|copy| self.copy(copy)).collect(),
+            Action::Reduce(reduce) => {
+                let cast = self.kernel(&conversion(accumulator_type(reduce.src.ty), reduce.dst.ty, false));
+                vec![(Kind::Reduce(reduce, cast), everything())]
+            }
+            Action::Indexed(indexed) => match &indexed.update {
+                Some(update) => {
+                    vec![(Kind::Scatter(indexed, update, self.kernel(&update.formula)), everything())]
+                }
+                None => vec![(Kind::Gather(indexed), everything())],
+            },
+            Action::Amp(amp) => {
+                let blocks = amp.blocks.iter().map(|(block, _)| fetch(block, self.context.layouts));
+                vec![(Kind::Amp(amp, blocks.collect()), everything())]
+            }
+            _ => Vec::new(),
+        };
+        let first = self.list.len();
+        self.list.extend(parts.into_iter().enumerate().map(|(part, (kind, settled))| Task {
+            name: name.clone(),
+            step,
+            part,
+            settled,
+            kind,
+        }));
+        self.of_step.insert((step, name.clone()), first..self.list.len());
+        first..self.list.len()
+    }
+
+    pub fn load_slot(&mut self, view: &'a Tensor, slot: usize, name: &Arc<str>) -> usize {
+        self.list.push(Task {
+            name: name.clone(),
+            step: 0,
+            part: usize::MAX,
+            settled: vec![view.var],
+            kind: Kind::LoadSlot(view, slot),
+        });
+        self.list.len() - 1
+    }
+
+    fn kernel(&mut self, formula: &Arc<Formula>) -> Arc<Kernel> {
+        let compile = || Arc::new(Kernel::compile(formula, self.context.graph.float, self.context.simd));
+        self.kernels.entry(formula.clone()).or_insert_with(compile).clone()
+    }
+
+    fn map(&mut self, map: &Map) -> (Kind<'a>, Vec<VarId>) {
+        let (kernel, layouts) = (self.kernel(&map.formula), self.context.layouts);
+        // The queue numbers elements as they are stored, which stochastic rounding must not notice.
+        let in_order = map.out.is_variable() && layouts[map.out.var].is_in_order();
+        if map.out.var_len == 1 || !is_aligned(map, layouts) || kernel.rounds_stochastically() && !in_order {
+            let settled = map.inputs.iter().chain([&map.out]).map(|tensor| tensor.var).collect();
+            return (Kind::Map(MapPlan::new(map.clone(), kernel, layouts)), settled);
+        }
+        let scalars: Vec<Tensor> = map.inputs_where(true).cloned().collect();
+        let settled = scalars.iter().filter(|scalar| scalar.var_len > 1).map(|scalar| scalar.var).collect();
+        let inputs = map.inputs_where(false).map(|input| input.var).collect();
+        let map =
+            Aligned { kernel, out: map.out.var, inputs, operations: 1 + map.formula.operations() as u64 };
+        (Kind::Aligned { map, scalars }, settled)
+    }
+
+    fn copy(&mut self, copy: &'a Copy) -> (Kind<'a>, Vec<VarId>) {
+        let Copy { dst, src } = copy;
+        let indices = dst.shifts.iter().chain(&src.shifts).map(|shift| shift.index.var);
+        let settled: Vec<VarId> = [dst.var, src.var].into_iter().chain(indices).collect();
+        if settled.len() > 2 {
+            (Kind::DynamicCopy(copy), settled)
+        } else if dst.var == src.var || dst.covers_variable() && lines_up(src, dst, self.context.layouts) {
+            self.map(&as_map(copy))
+        } else {
+            (Kind::Copy(CopyPlan::new([copy.clone()], dst.var, self.context.layouts)), settled)
+        }
+    }
+}
+
+fn conversion(from: ElementType, to: ElementType, scalar: bool) -> Arc<Formula> {
+    let mut formula = Formula::default();
+    let input = formula.input(from, scalar);
+    if from != to {
+        formula.push(Op::Cast(input), to);
+    }
+    Arc::new(formula)
+}
+
+pub(super) fn as_map(Copy { dst, src }: &Copy) -> Map {
+    let formula = conversion(src.ty, dst.ty, src.elements() == 1);
+    Map { out: dst.clone(), inputs: vec![src.clone()], formula, work: Work::Copy(dst.ty) }
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn perform(&mut self, task: &'a Task<'a>) -> Result<()> {
+        self.settle(&task.settled)?;
+        let (context, name) = (self.context, &*task.name);
+        let key = self.rounding_key(task.step, task.part);
+        let memory = &mut self.memory;
+        let faulted = |fault| Error::fault(name, fault);
+        match &task.kind {
+            Kind::Aligned { map, scalars } => {
+                let scalars: SmallVec<[u32; 8]> =
+                    scalars.iter().map(|scalar| memory.element(scalar)).collect();
+                self.queue.push(memory, map, name, &scalars, key)?;
+            }
+            Kind::Map(plan) => plan.run(context, memory, key).map_err(faulted)?,
+            Kind::Copy(plan) => plan.run(context, memory),
+            Kind::DynamicCopy(Copy { dst, src }) => {
+                let copy = Copy { dst: self.resolve(dst, name)?, src: self.resolve(src, name)? };
+                CopyPlan::new([copy], dst.var, context.layouts).run(context, &mut self.memory);
+            }
+            Kind::Reduce(reduce, cast) => {
+                super::tiles::reduce(context, memory, reduce, cast, key).map_err(faulted)?
+            }
+            Kind::Amp(amp, blocks) => super::tiles::multiply(context, memory, amp, blocks, key),
+            Kind::LoadSlot(view, slot) => memory.slots[*slot] = memory.element(view),
+            Kind::Gather(indexed) => self.gather(indexed)?,
+            Kind::Scatter(indexed, update, kernel) => {
+                for (number, hit) in (0..).zip(self.hits(indexed)?) {
+                    let Some(hit) = hit else { continue };
+                    let (row, given) =
+                        (indexed.table.narrow(0, hit..hit + 1), indexed.rows.narrow(0, number..number + 1));
+                    let moved = |input: &Tensor| {
+                        [&row, &given].into_iter().find(|new| new.var == input.var).unwrap_or(input).clone()
+                    };
+                    let map = Map {
+                        out: row.clone(),
+                        inputs: update.inputs.iter().map(moved).collect(),
+                        ..(*update).clone()
+                    };
+                    MapPlan::new(map, kernel.clone(), context.layouts)
+                        .run(context, &mut self.memory, mix(key, number))
+                        .map_err(faulted)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn settle(&mut self, variables: &[VarId]) -> Result<()> {
+        if variables.iter().any(|&var| self.queue.touches(var)) {
+            self.queue.flush(&mut self.memory)?;
+        }
+        variables.iter().try_for_each(|&var| self.memory.allocate(var))
+    }
+
+    /// The view with its run-time indices read.
+    fn resolve(&self, view: &Tensor, step: &str) -> Result<Tensor> {
+        let mut positions = Vec::new();
+        for shift in &view.shifts {
+            let index = decode(shift.index.ty, self.memory.element(&shift.index)) as i64;
+            let position = u64::try_from(index.saturating_add(shift.bias))
+                .ok()
+                .filter(|&position| position < shift.choices);
+            positions.push(position.ok_or_else(|| {
+                let (low, high) =
+                    (-i128::from(shift.bias), i128::from(shift.choices - 1) - i128::from(shift.bias));
+                Error::fault(
+                    step,
+                    format!(
+                        "the index `{}` is {index}, which is out of range for `{}`",
+                        shift.index.name, view.name
+                    ),
+                )
+                .with_help(format!("here it must be from {low} to {high}"))
+            })?);
+        }
+        Ok(view.shifted(&positions))
+    }
+
+    /// The table's row for each index, unless it is out of range.
+    fn hits(&self, indexed: &Indexed) -> Result<Vec<Option<u64>>> {
+        let indices = self.memory.read(&indexed.indices)?;
+        let row = |bytes: &[u8]| u64::try_from(decode(indexed.indices.ty, bits_of(bytes)) as i64).ok();
+        Ok(indices
+            .chunks_exact(4)
+            .map(|bytes| row(bytes).filter(|&row| row < indexed.table.shape()[0] as u64))
+            .collect())
+    }
+
+    fn gather(&mut self, indexed: &Indexed) -> Result<()> {
+        const PLANNED_AT_ONCE: usize = 4096;
+        let (Indexed { table, rows, .. }, hits) = (indexed, self.hits(indexed)?);
+        if hits.contains(&None) {
+            self.memory.write(rows, &crate::buffer::Buffer::try_zeroed(rows.bytes() as usize, &rows.name)?);
+        }
+        let copy = |(number, hit): (u64, Option<u64>)| {
+            hit.map(|hit| Copy {
+                dst: rows.narrow(0, number..number + 1),
+                src: table.narrow(0, hit..hit + 1),
+            })
+        };
+        let mut copies = (0..).zip(hits).filter_map(copy).peekable();
+        while copies.peek().is_some() {
+            CopyPlan::new(copies.by_ref().take(PLANNED_AT_ONCE), rows.var, self.context.layouts)
+                .run(self.context, &mut self.memory);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! Index arithmetic on strided regions. Its work follows the number of regions, never of elements.
+
+mod layer;
+mod layout;
+mod nest;
+mod pack;
+mod split;
+
+pub use layer::Layer;
+pub use layout::{HOST, Layout, REMOTE, even_cuts};
+pub use nest::Nest;
+pub use pack::{Request, pack};

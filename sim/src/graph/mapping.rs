@@ -1,0 +1,321 @@
+//! Tile mappings: how users say where a tensor lives, and the layouts that follow.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use isa::ElementType;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Graph, Tensor, VarId};
+use crate::geometry::{HOST, Layout, Nest, REMOTE, even_cuts};
+use crate::{Error, Result};
+
+/// Where a tensor's elements go.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Mapping {
+    /// Spread from tile 0, as Poplar's `mapTensorLinearly` does.
+    #[default]
+    Linear,
+    /// The same from this tile, wrapping round the chip.
+    LinearFrom(u32),
+    /// The same from where the last `LinearFrom` or `LinearNext` tensor ended.
+    LinearNext,
+    /// All on one tile.
+    Tile(u32),
+    /// Linear over a range of tiles.
+    Tiles(Range<u32>),
+    /// Cut into this many blocks along each axis, one a tile, in row-major order.
+    Grid(Vec<usize>),
+    /// Tiles with ranges of the flattened elements, which must cover each once.
+    Intervals(Vec<(u32, Range<usize>)>),
+    /// Each element on the tile of the same element of another tensor or view.
+    Like(Tensor),
+    /// As the first op to use it prefers.
+    Auto,
+    /// In the host's memory, reached only by `copy`.
+    Host,
+    /// In streaming memory, reached only by `copy`.
+    Remote,
+}
+
+/// Variables that are mapped alike share a slot, which stays empty until an op settles an `auto` one.
+pub(crate) type Slot = usize;
+
+#[derive(Debug, Default)]
+pub(crate) struct Layouts {
+    slots: Vec<Option<Arc<Layout>>>,
+    /// Equal layouts are one object, so that telling them equal takes no time.
+    distinct: FxHashSet<Arc<Layout>>,
+    linear: FxHashMap<(u64, ElementType, u32, u32), Arc<Layout>>,
+    next_tile: u32,
+}
+
+impl Layouts {
+    pub fn intern(&mut self, layout: Layout) -> Arc<Layout> {
+        self.distinct.get(&layout).cloned().unwrap_or_else(|| {
+            let layout = Arc::new(layout);
+            self.distinct.insert(layout.clone());
+            layout
+        })
+    }
+
+    pub fn slot(&mut self, layout: Option<Arc<Layout>>) -> Slot {
+        self.slots.push(layout);
+        self.slots.len() - 1
+    }
+
+    pub fn get(&self, slot: Slot) -> Option<&Arc<Layout>> {
+        self.slots[slot].as_ref()
+    }
+}
+
+/// PopLibs' linear mapping over `count` tiles from `first`: whole vectors, and 128 bytes a tile at least.
+pub(crate) fn linear(target: &isa::Target, len: u64, ty: ElementType, first: u32, count: u32) -> Layout {
+    const LEAST_BYTES: u64 = 128;
+    if len == 0 {
+        return Layout::runs([]);
+    }
+    let grain = target.vector_width(ty).max(1);
+    let grains = len.div_ceil(grain);
+    let least = LEAST_BYTES.div_ceil(grain * ty.size() as u64);
+    let most = grains.div_ceil(count.into()).max(grains.div_ceil((grains / least).max(1)));
+    let cuts: Vec<u64> =
+        even_cuts(0..grains, grains.div_ceil(most)).map(|cut| (cut * grain).min(len)).collect();
+    Layout::runs(cuts.windows(2).zip(first..).map(|(run, tile)| (tile % target.tiles(), run[1] - run[0])))
+}
+
+impl Graph {
+    /// The slot for a new variable of this shape, and the order in which it stores the axes.
+    pub(super) fn place(
+        &mut self,
+        name: &str,
+        ty: ElementType,
+        shape: &[usize],
+        mapping: Mapping,
+    ) -> Result<(Slot, Vec<usize>)> {
+        let len = shape.iter().product::<usize>() as u64;
+        let tiles = self.target.tiles();
+        let layout = match mapping {
+            Mapping::Like(other) => return self.place_like(name, shape, &other),
+            Mapping::Auto => None,
+            Mapping::Linear => Some(self.linear(len, ty, 0, tiles)),
+            Mapping::LinearFrom(first) => Some(self.linear_from(len, ty, self.tile(first)?)),
+            Mapping::LinearNext => Some(self.linear_from(len, ty, self.layouts.next_tile)),
+            Mapping::Tiles(range) if range.is_empty() => {
+                return Err(Error::invalid(format!("the range of tiles {range:?} for `{name}` is empty"))
+                    .with_help("a range is half-open: [first, end]"));
+            }
+            Mapping::Tiles(range) => {
+                self.tile(range.end - 1)?;
+                Some(self.linear(len, ty, range.start, range.end - range.start))
+            }
+            Mapping::Tile(tile) => Some(self.layouts.intern(Layout::on_tile(len, self.tile(tile)?))),
+            Mapping::Host => Some(self.layouts.intern(Layout::on_tile(len, HOST))),
+            Mapping::Remote => Some(self.layouts.intern(Layout::on_tile(len, REMOTE))),
+            Mapping::Grid(blocks) => Some(self.layouts.intern(grid(name, shape, &blocks, tiles)?)),
+            Mapping::Intervals(list) => {
+                list.iter().try_for_each(|&(tile, _)| self.tile(tile).map(drop))?;
+                Some(self.layouts.intern(intervals(name, len as usize, list)?))
+            }
+        };
+        Ok((self.layouts.slot(layout), (0..shape.len()).collect()))
+    }
+
+    pub(crate) fn tile(&self, tile: u32) -> Result<u32> {
+        let (name, tiles) = (self.target.name(), self.target.tiles());
+        (tile < tiles).then_some(tile).ok_or_else(|| {
+            Error::invalid(format!("there is no tile {tile}"))
+                .with_help(format!("`{name}` has {tiles} tiles, numbered 0 to {}", tiles - 1))
+        })
+    }
+
+    pub(crate) fn linear(&mut self, len: u64, ty: ElementType, first: u32, count: u32) -> Arc<Layout> {
+        let key = (len, ty, first, count);
+        self.layouts.linear.get(&key).cloned().unwrap_or_else(|| {
+            let layout = self.layouts.intern(linear(&self.target, len, ty, first, count));
+            self.layouts.linear.insert(key, layout.clone());
+            layout
+        })
+    }
+
+    fn linear_from(&mut self, len: u64, ty: ElementType, first: u32) -> Arc<Layout> {
+        let layout = self.linear(len, ty, first, self.target.tiles());
+        self.layouts.next_tile = (first + layout.shares().len() as u32) % self.target.tiles();
+        layout
+    }
+
+    fn place_like(&mut self, name: &str, shape: &[usize], other: &Tensor) -> Result<(Slot, Vec<usize>)> {
+        self.check_own(other)?;
+        if shape.iter().product::<usize>() as u64 != other.elements() || !other.shifts.is_empty() {
+            return Err(Error::invalid(format!(
+                "`{name}` {shape:?} cannot be mapped like {}",
+                other.describe()
+            ))
+            .with_help("`like` takes a tensor or a fixed view with as many elements"));
+        }
+        let other = other.with_shape(shape);
+        let order = other.storage_order();
+        let stored = other.permute(&order);
+        if stored.is_variable() {
+            return Ok((self.variables[other.var].slot, order));
+        }
+        let layout = self.layout_of_view(&stored)?;
+        Ok((self.layouts.slot(Some(layout)), order))
+    }
+
+    /// A layout that puts a row-major variable's elements on the tiles of this view's.
+    pub(crate) fn layout_of_view(&mut self, view: &Tensor) -> Result<Arc<Layout>> {
+        let layout = self.settle(view.var);
+        if view.is_variable() {
+            return Ok(layout);
+        }
+        let pieces = view.pieces(&layout);
+        let layout = as_grid(view.shape(), &pieces).map_or_else(|| as_runs(view, &pieces), Ok)?;
+        Ok(self.layouts.intern(layout))
+    }
+
+    /// The variable's layout. One that is still `auto` becomes linear.
+    pub(crate) fn settle(&mut self, var: VarId) -> Arc<Layout> {
+        let variable = &self.variables[var];
+        self.layouts.get(variable.slot).cloned().unwrap_or_else(|| {
+            let layout = self.linear(self.variables[var].len, self.variables[var].ty, 0, self.target.tiles());
+            self.prefer(var, layout)
+        })
+    }
+
+    /// The variable's layout. One that is still `auto` takes this one.
+    pub(crate) fn prefer(&mut self, var: VarId, layout: Arc<Layout>) -> Arc<Layout> {
+        self.layouts.slots[self.variables[var].slot].get_or_insert(layout).clone()
+    }
+
+    pub(crate) fn settled(&self, var: VarId) -> Option<&Arc<Layout>> {
+        self.layouts.get(self.variables[var].slot)
+    }
+
+    /// Maps the `auto` operands of an element-wise op like its first mapped operand of their size.
+    pub(crate) fn settle_together(&mut self, operands: &[&Tensor]) -> Result<()> {
+        if self.context.loading {
+            return Ok(());
+        }
+        for operand in operands {
+            if self.settled(operand.var).is_some() {
+                continue;
+            }
+            let on_chip =
+                |other: &Tensor| self.settled(other.var).is_some_and(|layout| layout.off_chip().is_none());
+            let order = operand.storage_order();
+            let model = (operands.iter())
+                .filter(|other| {
+                    other.shape() == operand.shape() && other.shifts.is_empty() && !other.repeats()
+                })
+                .find(|other| on_chip(other) && other.storage_order() == order);
+            if let Some(model) = model.filter(|_| operand.permute(&order).is_variable()) {
+                let layout = self.layout_of_view(&model.permute(&order))?;
+                self.prefer(operand.var, layout);
+            }
+            self.settle(operand.var);
+        }
+        Ok(())
+    }
+}
+
+fn grid(name: &str, shape: &[usize], blocks: &[usize], tiles: u32) -> Result<Layout> {
+    if blocks.len() != shape.len() || blocks.contains(&0) {
+        return Err(Error::invalid(format!("the grid {blocks:?} does not suit `{name}` {shape:?}"))
+            .with_help("give a number of blocks, 1 or more, for each axis"));
+    }
+    let needed = blocks.iter().fold(1usize, |all, &count| all.saturating_mul(count));
+    if needed > tiles as usize {
+        return Err(Error::invalid(format!("the grid {blocks:?} of `{name}` needs {needed} tiles"))
+            .with_help(format!("the target has {tiles}")));
+    }
+    let cuts: Vec<Vec<u64>> = shape
+        .iter()
+        .zip(blocks)
+        .map(|(&extent, &count)| even_cuts(0..extent as u64, count as u64).collect())
+        .collect();
+    Ok(Layout::blocks(&cuts, |block| row_major(block, blocks) as u32))
+}
+
+fn row_major(coordinates: &[usize], extents: &[usize]) -> usize {
+    coordinates.iter().zip(extents).fold(0, |flat, (coordinate, extent)| flat * extent + coordinate)
+}
+
+fn intervals(name: &str, len: usize, mut list: Vec<(u32, Range<usize>)>) -> Result<Layout> {
+    let wrong = |what: String| {
+        Error::invalid(format!("the intervals of `{name}` {what}")).with_help(format!(
+            "they must cover each of its {len} elements once; an interval is [tile, begin, end]"
+        ))
+    };
+    list.retain(|(_, range)| range.start != range.end);
+    list.sort_by_key(|(_, range)| range.start);
+    let mut covered = 0;
+    for (_, range) in &list {
+        if range.end > len || range.end < range.start {
+            return Err(wrong(format!("include {range:?}, which is not a range of its elements")));
+        } else if range.start < covered {
+            return Err(wrong(format!("cover element {} twice", range.start)));
+        } else if range.start > covered {
+            break;
+        }
+        covered = range.end;
+    }
+    if covered < len {
+        return Err(wrong(format!("leave out element {covered}")));
+    }
+    Ok(Layout::runs(list.into_iter().map(|(tile, range)| (tile, range.len() as u64))))
+}
+
+/// The pieces as a grid of blocks, if they are one.
+fn as_grid(shape: &[usize], pieces: &[(u32, Nest)]) -> Option<Layout> {
+    let coordinates = |flat: i64| {
+        let strides = (1..=shape.len()).map(|axis| shape[axis..].iter().product::<usize>());
+        strides
+            .zip(shape)
+            .map(|(stride, extent)| (flat as usize / stride % extent) as u64)
+            .collect::<Vec<_>>()
+    };
+    let mut cuts: Vec<Vec<u64>> = shape.iter().map(|&extent| vec![0, extent as u64]).collect();
+    let mut corners = FxHashMap::default();
+    for (tile, nest) in pieces {
+        let (low, high) = nest.bounds(0);
+        let (low, high) = (coordinates(low), coordinates(high));
+        if low.iter().zip(&high).map(|(low, high)| (high + 1).saturating_sub(*low)).product::<u64>()
+            != nest.elements()
+        {
+            return None;
+        }
+        cuts.iter_mut().zip(&low).for_each(|(axis, &cut)| axis.push(cut));
+        corners.insert(low, *tile);
+    }
+    for axis in &mut cuts {
+        axis.sort_unstable();
+        axis.dedup();
+    }
+    let blocks = cuts.iter().fold(1usize, |all, axis| all.saturating_mul(axis.len() - 1));
+    let corner =
+        |block: &[usize]| block.iter().zip(&cuts).map(|(&number, axis)| axis[number]).collect::<Vec<_>>();
+    (blocks == corners.len()).then(|| Layout::blocks(&cuts, |block| corners[&corner(block)]))
+}
+
+fn as_runs(view: &Tensor, pieces: &[(u32, Nest)]) -> Result<Layout> {
+    const MOST_RUNS: u64 = 1 << 24;
+    if pieces.iter().map(|(_, nest)| nest.elements() / nest.run(&[0])).sum::<u64>() > MOST_RUNS {
+        return Err(Error::limit(format!(
+            "a mapping like {} has over {MOST_RUNS} intervals",
+            view.describe()
+        ))
+        .with_help("copy the view into a tensor with a simpler mapping first"));
+    }
+    let mut runs = Vec::new();
+    for (tile, nest) in pieces {
+        let nest = nest.select([0]).tidy(0);
+        let last = nest.rank() - 1;
+        let (along, len) =
+            if nest.strides(0)[last] == 1 { (last, nest.extents()[last]) } else { (usize::MAX, 1) };
+        nest.for_each_row(along, |start| runs.push((start[0], *tile, len as u64)));
+    }
+    runs.sort_unstable();
+    Ok(Layout::runs(runs.into_iter().map(|(_, tile, len)| (tile, len))))
+}

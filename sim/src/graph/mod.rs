@@ -1,0 +1,148 @@
+//! The graph: tensors, their mappings, and the program that ops append to. It holds no costs or values.
+
+mod index;
+mod mapping;
+mod operand;
+mod scope;
+mod step;
+mod tensor;
+mod variable;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use index::Index;
+pub use mapping::Mapping;
+pub(crate) use mapping::linear;
+pub use operand::Scalar;
+use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use step::*;
+pub use tensor::Tensor;
+use traces::profile::Warning;
+pub use variable::Init;
+pub(crate) use variable::{Initial, Named, Role, VarId, Variable, count_elements};
+use vertices::kernel::FloatMode;
+
+use crate::ops::matmul::plan::{Plan, Problem};
+use crate::{Error, Result, Target};
+
+/// A program under construction: declare tensors, append ops, then [`run`](Graph::run) it.
+///
+/// ```
+/// use ipusim::{ElementType::F32, Graph, Init, Mapping, RunOptions, Target};
+///
+/// let mut graph = Graph::new(Target::default());
+/// let w = graph.add_tensor("w", F32, &[1000], Mapping::Linear)?;
+/// let g = graph.add_tensor("g", F32, &[1000], Mapping::Like(w.clone()))?;
+/// graph.init("g", Init::Constant(1.0))?;
+/// graph.named("train").repeat(8, |graph| graph.scaled_add(&w, &g, -0.5))?;
+/// graph.output("w")?;
+///
+/// let run = graph.run(&RunOptions::default())?;
+/// assert_eq!(run.output("w").unwrap().to_f64()[0], -4.0);
+/// println!("{} cycles", run.total_cycles());
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Graph {
+    pub(crate) id: u64,
+    pub(crate) target: Arc<isa::Target>,
+    pub(crate) replicas: u32,
+    pub(crate) float: FloatMode,
+    pub(crate) params: serde_json::Map<String, serde_json::Value>,
+    pub(crate) variables: Vec<Variable>,
+    pub(crate) layouts: mapping::Layouts,
+    pub(crate) names: BTreeMap<String, Named>,
+    /// The indices of the counted loops being built.
+    pub(crate) indices: Vec<Tensor>,
+    pub(crate) outputs: Vec<String>,
+    pub(crate) output_vars: FxHashSet<VarId>,
+    /// Every tile knows its replica, so this scalar is never exchanged.
+    pub(crate) replica_index: Option<Tensor>,
+    pub(crate) steps: Vec<Step>,
+    /// Ops that set a variable at load, unless it is given initial values.
+    pub(crate) prologue: Vec<(VarId, Vec<Node>)>,
+    pub(crate) block: scope::Block,
+    pub(crate) context: scope::Context,
+    /// How many nodes the calls so far expand to.
+    pub(crate) called_nodes: usize,
+    pub(crate) matmul_plans: FxHashMap<Problem, Plan>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+/// What an `f16` result becomes when it is too large.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HalfOverflow {
+    /// ±65504.
+    #[default]
+    Saturate,
+    /// NaN.
+    Nan,
+}
+
+impl Graph {
+    /// An empty program for one IPU of this kind.
+    pub fn new(target: Target) -> Self {
+        static GRAPHS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: GRAPHS.fetch_add(1, Ordering::Relaxed),
+            target: target.0,
+            replicas: 1,
+            float: FloatMode::default(),
+            params: serde_json::Map::new(),
+            variables: Vec::new(),
+            layouts: mapping::Layouts::default(),
+            names: BTreeMap::new(),
+            indices: Vec::new(),
+            outputs: Vec::new(),
+            output_vars: FxHashSet::default(),
+            replica_index: None,
+            steps: Vec::new(),
+            prologue: Vec::new(),
+            block: scope::Block::default(),
+            context: scope::Context::default(),
+            called_nodes: 0,
+            matmul_plans: FxHashMap::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Runs the program on this many IPUs, each with its own copy of every tensor. Call it before any op.
+    pub fn set_replicas(&mut self, replicas: u32) -> Result<()> {
+        const MOST: u32 = 65_536;
+        if !(1..=MOST).contains(&replicas) {
+            return Err(
+                Error::invalid(format!("`replicas` must be from 1 to {MOST}, not {replicas}")).at("replicas")
+            );
+        }
+        if !self.steps.is_empty() && replicas != self.replicas {
+            return Err(Error::invalid("ops were already lowered for another number of replicas")
+                .with_help("set the replicas before adding optimizers or ops"));
+        }
+        self.replicas = replicas;
+        Ok(())
+    }
+
+    /// Whether `f16` results round stochastically, in place of to the nearest even.
+    pub fn set_stochastic_rounding(&mut self, on: bool) {
+        self.float.stochastic = on;
+    }
+
+    /// What `f16` results become when they overflow.
+    pub fn set_half_overflow(&mut self, overflow: HalfOverflow) {
+        self.float.overflow_to_nan = overflow == HalfOverflow::Nan;
+    }
+
+    pub(crate) fn set_params(&mut self, params: serde_json::Map<String, serde_json::Value>) {
+        self.params = params;
+    }
+
+    pub(crate) fn warn(&mut self, code: &str, message: String) {
+        let warning = Warning { code: code.to_owned(), message };
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}

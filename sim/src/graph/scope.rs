@@ -1,0 +1,119 @@
+//! Building the program tree: blocks, and the labels that name steps.
+
+use rustc_hash::FxHashMap;
+
+use super::{Action, Graph, Node, Step, StepId, Tensor};
+use crate::{Error, Result};
+
+/// The list of nodes that ops are being appended to.
+#[derive(Debug, Default)]
+pub(crate) struct Block {
+    pub nodes: Vec<Node>,
+    /// How often each label has been used in the enclosing scope.
+    labels: FxHashMap<String, u32>,
+    next_label: Option<String>,
+    depth: usize,
+}
+
+/// How the ops being appended are to be treated.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Context {
+    pub free: bool,
+    pub loading: bool,
+    pub bookkeeping: bool,
+    pub shared_rounding: bool,
+}
+
+impl Graph {
+    /// Names the next op. A step's name is the path of the names of the ops round it.
+    pub fn named(&mut self, name: &str) -> &mut Self {
+        self.block.next_label = Some(name.to_owned());
+        self
+    }
+
+    /// Lowers one op in a scope of its own, which is left out if the op fails.
+    pub(crate) fn op(&mut self, default: &str, lower: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let name = self.block.next_label.take().unwrap_or_else(|| default.to_owned());
+        let body = self.scope_body(lower)?;
+        let label = self.unique_label(name);
+        self.block.nodes.push(Node::Scope { label, body });
+        Ok(())
+    }
+
+    fn unique_label(&mut self, name: String) -> String {
+        let mut label = name.clone();
+        // A user may have written `x#2` already.
+        while self.block.labels.contains_key(&label) {
+            let uses = self.block.labels.entry(name.clone()).or_default();
+            *uses += 1;
+            label = format!("{name}#{uses}");
+        }
+        self.block.labels.insert(label.clone(), 1);
+        label
+    }
+
+    /// The nodes that `build` appends, with labels counted afresh.
+    pub(crate) fn scope_body(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Node>> {
+        let outer = std::mem::take(&mut self.block.labels);
+        let pending = self.block.next_label.take();
+        let body = self.capture(build);
+        (self.block.labels, self.block.next_label) = (outer, pending);
+        body
+    }
+
+    /// The nodes that `build` appends, kept out of the current block.
+    pub(crate) fn capture(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Node>> {
+        self.check_depth(0)?;
+        let outer = std::mem::take(&mut self.block.nodes);
+        self.block.depth += 1;
+        let built = build(self);
+        self.block.depth -= 1;
+        let nodes = std::mem::replace(&mut self.block.nodes, outer);
+        built.map(|()| nodes)
+    }
+
+    pub(crate) fn check_depth(&self, further: usize) -> Result<()> {
+        const DEEPEST: usize = 256;
+        if self.block.depth + further >= DEEPEST {
+            return Err(
+                Error::limit("ops are nested too deeply").with_help("flatten some of the loops or calls")
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn with_context<T>(
+        &mut self,
+        change: impl FnOnce(&mut Context),
+        build: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer = self.context;
+        change(&mut self.context);
+        let built = build(self);
+        self.context = outer;
+        built
+    }
+
+    /// Ops that give `state` its first values at no cost, unless the user gives it some.
+    pub(crate) fn at_load(
+        &mut self,
+        state: &Tensor,
+        build: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let loading = |context: &mut Context| (context.free, context.loading) = (true, true);
+        let nodes = self.with_context(loading, |graph| graph.scope_body(build))?;
+        self.prologue.push((state.var, nodes));
+        Ok(())
+    }
+
+    pub(crate) fn add_step(&mut self, action: Action) -> StepId {
+        let Context { bookkeeping, shared_rounding, .. } = self.context;
+        self.steps.push(Step { action, bookkeeping, shared_rounding });
+        self.steps.len() - 1
+    }
+
+    pub(crate) fn emit(&mut self, action: Action) {
+        let step = self.add_step(action);
+        self.block.nodes.push(Node::Step(step));
+    }
+}

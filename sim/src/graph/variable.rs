@@ -1,0 +1,277 @@
+//! Variables, their names and their initial values.
+
+use std::sync::Arc;
+
+use isa::ElementType;
+use smallvec::smallvec;
+
+use super::mapping::Slot;
+use super::{Graph, Mapping, Tensor};
+use crate::array::{Source, encode};
+use crate::geometry::{Layer, Layout};
+use crate::{Array, Error, Result};
+
+pub(crate) type VarId = usize;
+
+/// The storage behind a tensor and all its views.
+#[derive(Debug)]
+pub(crate) struct Variable {
+    pub name: Arc<str>,
+    pub ty: ElementType,
+    pub len: u64,
+    pub slot: Slot,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Declared,
+    Temporary,
+    /// A temporary of ops that run at no cost, which takes none of the chip's memory.
+    Weightless,
+}
+
+/// A tensor that inputs and outputs can name.
+#[derive(Debug)]
+pub(crate) struct Named {
+    pub tensor: Tensor,
+    pub initial: Option<Initial>,
+    /// If each replica holds one equal part of a flattened whole, the shape of that whole.
+    pub whole_shape: Option<Vec<usize>>,
+}
+
+impl Named {
+    pub fn shape(&self) -> &[usize] {
+        self.whole_shape.as_deref().unwrap_or(self.tensor.shape())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Initial {
+    Given(Init),
+    Streamed(Arc<dyn Source>),
+}
+
+/// A tensor's initial values. Without one they are zero.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Init {
+    /// One value for every element.
+    Constant(f64),
+    /// Every element, in row-major order.
+    Values(Vec<f64>),
+    /// An array of the tensor's shape, converted to its type.
+    Array(Array),
+    /// Normally distributed.
+    Normal { mean: f64, std: f64, seed: u64 },
+    /// Uniform in `low..high`.
+    Uniform { low: f64, high: f64, seed: u64 },
+    /// `start + step * i` for element `i`.
+    Iota { start: f64, step: f64 },
+}
+
+/// The elements of a shape, within a limit that keeps all index arithmetic inside 64 bits.
+pub(crate) fn count_elements(shape: &[usize]) -> Result<u64> {
+    const MOST_ELEMENTS: u64 = 1 << 48;
+    const MOST_AXES: usize = 32;
+    let span = shape.iter().fold(1u64, |all, &extent| all.saturating_mul(extent.max(1) as u64));
+    if span > MOST_ELEMENTS || shape.len() > MOST_AXES {
+        return Err(Error::limit(format!("the shape {shape:?} is too large to simulate"))
+            .with_help(format!("a tensor may have 2^48 elements and {MOST_AXES} axes")));
+    }
+    Ok(if shape.contains(&0) { 0 } else { span })
+}
+
+impl Graph {
+    /// Declares a tensor.
+    pub fn add_tensor(
+        &mut self,
+        name: &str,
+        ty: ElementType,
+        shape: &[usize],
+        mapping: Mapping,
+    ) -> Result<Tensor> {
+        self.check_unused(name)?;
+        let tensor = self.add_variable(name, ty, shape, mapping, Role::Declared)?;
+        self.names
+            .insert(name.to_owned(), Named { tensor: tensor.clone(), initial: None, whole_shape: None });
+        Ok(tensor)
+    }
+
+    /// Declares a tensor of which each replica holds a part. Inputs and outputs see the whole.
+    pub(crate) fn add_sharded(
+        &mut self,
+        name: &str,
+        ty: ElementType,
+        whole: &[usize],
+        mapping: Mapping,
+    ) -> Result<Tensor> {
+        let len = count_elements(whole)?.div_ceil(self.replicas.into());
+        let tensor = self.add_tensor(name, ty, &[len as usize], mapping)?;
+        self.named_mut(name)?.whole_shape = Some(whole.to_vec());
+        Ok(tensor)
+    }
+
+    pub(crate) fn check_unused(&self, name: &str) -> Result<()> {
+        if self.has_tensor(name) {
+            return Err(Error::invalid(format!("there is already a tensor called `{name}`"))
+                .with_help("rename one of them"));
+        }
+        Ok(())
+    }
+
+    /// A tensor with no name, which takes memory only while it is live.
+    pub(crate) fn temporary(
+        &mut self,
+        label: &str,
+        ty: ElementType,
+        shape: &[usize],
+        mapping: Mapping,
+    ) -> Result<Tensor> {
+        self.add_variable(label, ty, shape, mapping, self.temporary_role())
+    }
+
+    pub(crate) fn temporary_like(&mut self, label: &str, ty: ElementType, like: &Tensor) -> Result<Tensor> {
+        self.temporary(label, ty, like.shape(), Mapping::Like(like.clone()))
+    }
+
+    /// A temporary with this layout, which stores the axes in the given order.
+    pub(crate) fn temporary_in(
+        &mut self,
+        label: &str,
+        ty: ElementType,
+        shape: &[usize],
+        order: &[usize],
+        layout: Arc<Layout>,
+    ) -> Tensor {
+        let slot = self.layouts.slot(Some(layout));
+        self.push_variable(label, ty, shape, order, slot, self.temporary_role())
+    }
+
+    fn temporary_role(&self) -> Role {
+        if self.context.free { Role::Weightless } else { Role::Temporary }
+    }
+
+    pub(crate) fn add_variable(
+        &mut self,
+        name: &str,
+        ty: ElementType,
+        shape: &[usize],
+        mapping: Mapping,
+        role: Role,
+    ) -> Result<Tensor> {
+        count_elements(shape).map_err(|error| error.at("shape"))?;
+        let (slot, order) = self.place(name, ty, shape, mapping).map_err(|error| error.at("mapping"))?;
+        Ok(self.push_variable(name, ty, shape, &order, slot, role))
+    }
+
+    fn push_variable(
+        &mut self,
+        name: &str,
+        ty: ElementType,
+        shape: &[usize],
+        order: &[usize],
+        slot: Slot,
+        role: Role,
+    ) -> Tensor {
+        let stored = Layer::row_major(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>());
+        let mut layer = Layer::row_major(shape);
+        order.iter().zip(&stored.strides).for_each(|(&axis, &stride)| layer.strides[axis] = stride);
+        let (name, len): (Arc<str>, u64) = (name.into(), layer.elements());
+        self.variables.push(Variable { name: name.clone(), ty, len, slot, role });
+        let var = self.variables.len() - 1;
+        Tensor { graph: self.id, var, var_len: len, name, ty, layers: smallvec![layer], shifts: Vec::new() }
+    }
+
+    /// The tensor of this name. Inside a counted loop, its index is one too.
+    pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        let index = self.indices.iter().rev().find(|index| &*index.name == name);
+        index.map_or_else(|| self.named_tensor(name).map(|named| &named.tensor), Ok).cloned()
+    }
+
+    /// Whether [`Graph::tensor`] knows this name.
+    pub fn has_tensor(&self, name: &str) -> bool {
+        self.names.contains_key(name) || self.indices.iter().any(|index| &*index.name == name)
+    }
+
+    /// The names that [`Graph::tensor`] knows.
+    pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
+        self.names.keys().map(String::as_str).chain(self.indices.iter().map(|index| &*index.name))
+    }
+
+    /// The type and shape that an input of this name must have.
+    pub(crate) fn declared(&self, name: &str) -> Result<(ElementType, Vec<usize>)> {
+        self.named_tensor(name).map(|named| (named.tensor.ty, named.shape().to_vec()))
+    }
+
+    fn named_tensor(&self, name: &str) -> Result<&Named> {
+        self.names.get(name).ok_or_else(|| Error::unknown("tensor", name, self.tensor_names()))
+    }
+
+    fn named_mut(&mut self, name: &str) -> Result<&mut Named> {
+        self.named_tensor(name)?;
+        self.names.get_mut(name).ok_or_else(|| Error::invalid(format!("unknown tensor `{name}`")))
+    }
+
+    /// Makes a tensor's final values part of the run's result.
+    pub fn output(&mut self, name: &str) -> Result<()> {
+        let var = self.named_tensor(name)?.tensor.var;
+        if self.output_vars.insert(var) {
+            self.outputs.push(name.to_owned());
+        }
+        Ok(())
+    }
+
+    /// Sets a tensor's initial values, in place of any earlier ones.
+    pub fn init(&mut self, name: &str, init: Init) -> Result<()> {
+        let named = self.named_mut(name)?;
+        check_init(&init, name, named.tensor.ty, named.shape()).map_err(|error| error.at("init"))?;
+        named.initial = Some(Initial::Given(init));
+        Ok(())
+    }
+
+    pub(crate) fn init_from(&mut self, name: &str, source: Arc<dyn Source>) -> Result<()> {
+        self.named_mut(name)?.initial = Some(Initial::Streamed(source));
+        Ok(())
+    }
+}
+
+fn check_init(init: &Init, name: &str, ty: ElementType, shape: &[usize]) -> Result<()> {
+    let len: usize = shape.iter().product();
+    let fits = |value: f64| {
+        encode(ty, value).map(drop).ok_or_else(|| {
+            Error::invalid(format!("`{name}` is {ty}, which cannot hold {value}"))
+                .with_help("change the value or the type")
+        })
+    };
+    let require = |holds: bool, what: String| holds.then_some(()).ok_or_else(|| Error::invalid(what));
+    match *init {
+        Init::Constant(value) => fits(value),
+        Init::Values(ref values) => {
+            require(
+                values.len() == len,
+                format!("`{name}` {shape:?} needs {len} values, not {}", values.len()),
+            )?;
+            values.iter().copied().try_for_each(fits)
+        }
+        Init::Array(ref array) => {
+            require(
+                array.shape() == shape,
+                format!("`{name}` has shape {shape:?}, not {:?}", array.shape()),
+            )?;
+            if array.element_type() == ty { Ok(()) } else { array.to_f64().into_iter().try_for_each(fits) }
+        }
+        Init::Normal { mean, std, .. } => require(
+            mean.is_finite() && std.is_finite() && std >= 0.0,
+            format!("`{name}` needs a finite `mean` and a finite `std` of 0 or more"),
+        ),
+        Init::Uniform { low, high, .. } => require(
+            low.is_finite() && high.is_finite() && low <= high,
+            format!("`{name}` needs a finite `low` and `high`, in that order"),
+        ),
+        Init::Iota { start, step } => {
+            (0..len.min(2)).chain(len.checked_sub(1)).try_for_each(|i| fits(start + step * i as f64))
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Poplar's control programs.
+
+use std::sync::Arc;
+
+use crate::array::encode;
+use crate::graph::{Action, Counter, Node, While};
+use crate::{Error, Graph, Result, Tensor};
+
+/// Ops that are compiled once and run wherever they are [called](Graph::call).
+#[derive(Clone, Debug)]
+pub struct Function {
+    graph: u64,
+    body: Arc<[Node]>,
+    /// With its own calls expanded.
+    size: Size,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Size {
+    nodes: usize,
+    depth: usize,
+}
+
+/// Anything that appends ops to a graph.
+pub(super) trait Body: FnOnce(&mut Graph) -> Result<()> {}
+impl<F: FnOnce(&mut Graph) -> Result<()>> Body for F {}
+
+impl Graph {
+    /// Groups ops under one name.
+    pub fn sequence(&mut self, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
+        self.op("sequence", body)
+    }
+
+    /// Runs the body `count` times. Each tile counts for itself, so this needs no sync.
+    pub fn repeat(&mut self, count: u64, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
+        self.op("repeat", |graph| graph.emit_repeat(count, body))
+    }
+
+    pub(super) fn emit_repeat(&mut self, count: u64, body: impl Body) -> Result<()> {
+        let body = self.capture(|graph| {
+            body(graph)?;
+            graph.emit(Action::LoopTrip);
+            Ok(())
+        })?;
+        self.block.nodes.push(Node::Repeat { count, body });
+        Ok(())
+    }
+
+    /// Runs `cond`, and while the predicate is then true, `body` and `cond` again.
+    pub fn repeat_while_true(
+        &mut self,
+        cond: impl FnOnce(&mut Graph) -> Result<()>,
+        predicate: &Tensor,
+        body: impl FnOnce(&mut Graph) -> Result<()>,
+    ) -> Result<()> {
+        self.op("repeat_while_true", |graph| graph.emit_while(cond, predicate, true, body))
+    }
+
+    /// Runs `cond`, and while the predicate is then false, `body` and `cond` again.
+    pub fn repeat_while_false(
+        &mut self,
+        cond: impl FnOnce(&mut Graph) -> Result<()>,
+        predicate: &Tensor,
+        body: impl FnOnce(&mut Graph) -> Result<()>,
+    ) -> Result<()> {
+        self.op("repeat_while_false", |graph| graph.emit_while(cond, predicate, false, body))
+    }
+
+    fn emit_while(
+        &mut self,
+        cond: impl Body,
+        predicate: &Tensor,
+        expected: bool,
+        body: impl Body,
+    ) -> Result<()> {
+        let test = self.test(cond, predicate)?;
+        let body = self.capture(body)?;
+        self.push_while(test, predicate, expected, body, None);
+        Ok(())
+    }
+
+    pub(super) fn test(&mut self, cond: impl Body, predicate: &Tensor) -> Result<Vec<Node>> {
+        self.capture(|graph| cond(graph).and_then(|()| graph.decide("predicate", predicate)))
+    }
+
+    pub(super) fn push_while(
+        &mut self,
+        test: Vec<Node>,
+        predicate: &Tensor,
+        expected: bool,
+        body: Vec<Node>,
+        counter: Option<Counter>,
+    ) {
+        let looping = While { test, predicate: predicate.clone(), expected, body, counter };
+        self.block.nodes.push(Node::While(Box::new(looping)));
+    }
+
+    /// Runs `then` if the predicate is not zero, and `otherwise` if it is.
+    pub fn if_else(
+        &mut self,
+        predicate: &Tensor,
+        then: impl FnOnce(&mut Graph) -> Result<()>,
+        otherwise: impl FnOnce(&mut Graph) -> Result<()>,
+    ) -> Result<()> {
+        self.op("if", |graph| {
+            graph.decide("predicate", predicate)?;
+            let (then, otherwise) = (graph.capture(then)?, graph.capture(otherwise)?);
+            let arms = vec![otherwise, then];
+            graph.block.nodes.push(Node::Switch { control: predicate.clone(), cases: vec![0], arms });
+            Ok(())
+        })
+    }
+
+    /// Runs the arm of the case that `control` equals. `arm` builds each: it is given
+    /// the case's place in `cases`, and last `None` for the default.
+    pub fn switch(
+        &mut self,
+        control: &Tensor,
+        cases: &[i64],
+        mut arm: impl FnMut(&mut Graph, Option<usize>) -> Result<()>,
+    ) -> Result<()> {
+        self.op("switch", |graph| {
+            graph.decide("control", control)?;
+            let mut seen = std::collections::BTreeSet::new();
+            for &case in cases {
+                if encode(control.ty, case as f64).is_none() {
+                    return Err(
+                        Error::invalid(format!("{} can never be {case}", control.describe())).at("cases")
+                    );
+                } else if !seen.insert(case) {
+                    return Err(Error::invalid(format!("the case {case} is given twice")).at("cases"));
+                }
+            }
+            let places = (0..cases.len()).map(Some).chain([None]);
+            let arms = places.map(|place| graph.capture(|graph| arm(graph, place))).collect::<Result<_>>()?;
+            graph.block.nodes.push(Node::Switch { control: control.clone(), cases: cases.to_vec(), arms });
+            Ok(())
+        })
+    }
+
+    fn decide(&mut self, field: &str, predicate: &Tensor) -> Result<()> {
+        self.check_single(field, predicate)?;
+        if predicate.ty.is_float() {
+            return Err(Error::invalid(format!(
+                "`{field}` must be bool or an integer, but is {}",
+                predicate.describe()
+            ))
+            .with_help("compare it in a `map` first, as in `x > 0`")
+            .at(field));
+        }
+        self.settle(predicate.var);
+        self.emit(Action::Decide(Box::new(predicate.clone())));
+        Ok(())
+    }
+
+    /// Builds a function. Its ops run only where it is called.
+    pub fn function(&mut self, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Function> {
+        let called = self.called_nodes;
+        let body: Arc<[Node]> =
+            self.with_context(|context| *context = Default::default(), |g| g.scope_body(body))?.into();
+        self.called_nodes = called;
+        Ok(Function { graph: self.id, size: Size::of(&body), body })
+    }
+
+    /// Runs a function. Its code and its temporaries are shared by all its calls.
+    pub fn call(&mut self, function: &Function) -> Result<()> {
+        const MOST_NODES: usize = 1 << 22;
+        self.op("call", |graph| {
+            if function.graph != graph.id {
+                return Err(Error::invalid("the function belongs to another graph"));
+            }
+            graph.check_depth(function.size.depth / 2)?;
+            graph.called_nodes += function.size.nodes;
+            if graph.called_nodes > MOST_NODES {
+                return Err(Error::limit(format!("the calls expand to more than {MOST_NODES} steps"))
+                    .with_help("put repeated calls in a `repeat`"));
+            }
+            graph.emit(Action::Call);
+            graph.block.nodes.push(Node::Call(function.body.clone()));
+            Ok(())
+        })
+    }
+}
+
+impl Size {
+    fn of(nodes: &[Node]) -> Self {
+        let inner = nodes.iter().flat_map(Node::blocks).map(Self::of);
+        inner.fold(Self { nodes: nodes.len(), depth: 1 }, |all, block| Self {
+            nodes: all.nodes + block.nodes,
+            depth: all.depth.max(block.depth + 1),
+        })
+    }
+}

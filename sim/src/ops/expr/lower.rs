@@ -1,0 +1,214 @@
+//! Settling an expression's types, which turns it into a formula.
+
+use std::sync::Arc;
+
+use isa::ElementType::{self, Bool, F16, F32, I32, U32};
+use rustc_hash::FxHashMap;
+use vertices::formula::{Binary, Formula, Op, Unary};
+
+use super::simplify::Builder;
+use super::{Expr, Term, Tree, common_type};
+use crate::array::{encode, nearest_float, wrap};
+use crate::graph::Role;
+use crate::{Error, Graph, Mapping, Result, Tensor};
+
+/// The simplified formula of `expr` with a result of type `ty`, and the tensor behind each of its inputs.
+pub(crate) fn lower(graph: &mut Graph, expr: &Expr, ty: ElementType) -> Result<(Formula, Vec<Tensor>)> {
+    const DEEPEST: usize = 1000;
+    if expr.0.depth > DEEPEST {
+        return Err(Error::limit(format!("the expression is more than {DEEPEST} operations deep"))
+            .with_help("split it over several maps"));
+    }
+    let mut lowering = Lowering { graph, builder: Builder::default(), done: FxHashMap::default() };
+    let mut result = lowering.node(expr, fallback_type(std::slice::from_ref(expr), ty))?;
+    if lowering.builder.ty(result) != ty {
+        result = lowering.builder.push(Op::Cast(result), ty);
+    }
+    Ok(lowering.builder.finish(result))
+}
+
+struct Lowering<'a> {
+    graph: &'a mut Graph,
+    builder: Builder,
+    done: FxHashMap<(*const Tree, ElementType), usize>,
+}
+
+/// The type for operands that meet no tensor: `hint`, if it can hold them.
+fn fallback_type(operands: &[Expr], hint: ElementType) -> ElementType {
+    match hint {
+        F32 | F16 => hint,
+        _ if operands.iter().any(|operand| operand.0.fractional) => F32,
+        Bool => I32,
+        _ => hint,
+    }
+}
+
+impl Lowering<'_> {
+    /// `wanted` is the type that the expression takes if it has none of its own.
+    fn node(&mut self, expr: &Expr, wanted: ElementType) -> Result<usize> {
+        let ty = expr.0.ty.unwrap_or(wanted);
+        let key = (Arc::as_ptr(&expr.0), ty);
+        if let Some(&node) = self.done.get(&key) {
+            return Ok(node);
+        }
+        let node = match fold(expr, ty) {
+            Some(value) => self.constant(value, ty, false)?,
+            None => self.operation(&expr.0, ty)?,
+        };
+        self.done.insert(key, node);
+        Ok(node)
+    }
+
+    fn operation(&mut self, tree: &Tree, ty: ElementType) -> Result<usize> {
+        let operands = &tree.operands[..];
+        let op = match tree.term {
+            Term::Number(value) => return self.constant(value, ty, false),
+            Term::Truth(value) => Op::Constant(value.into()),
+            Term::Tensor(ref tensor) => {
+                self.graph.check_operand("expr", tensor)?;
+                return Ok(self.builder.input(tensor));
+            }
+            Term::ReplicaIndex => {
+                let index = self.graph.replica_index_tensor()?;
+                return Ok(self.builder.input(&index));
+            }
+            Term::Cast(_) => match fold(&operands[0], F32) {
+                Some(value) if ty.is_float() || value.fract() == 0.0 => {
+                    return self.constant(value, ty, true);
+                }
+                _ => Op::Cast(self.node(&operands[0], fallback_type(operands, ty))?),
+            },
+            Term::Unary(op) => {
+                let operand = self.node(&operands[0], if op.is_test() { F32 } else { ty })?;
+                self.require(op.accepts(self.builder.ty(operand)), op.name(), operand)?;
+                Op::Unary(op, operand)
+            }
+            Term::Binary(op) => {
+                use Binary::{Add, And, Multiply, Or, Subtract, Xor};
+                let hint = if op.is_comparison() { F32 } else { ty };
+                let [a, b] =
+                    self.meet(operands, hint, matches!(op, Add | Subtract | Multiply | And | Or | Xor))?;
+                self.require(op.accepts(self.builder.ty(a)), op.name(), a)?;
+                Op::Binary(op, a, b)
+            }
+            Term::Logical(Some(op)) => Op::Binary(op, self.truth(&operands[0])?, self.truth(&operands[1])?),
+            Term::Logical(None) => Op::Unary(Unary::Invert, self.truth(&operands[0])?),
+            Term::Where => {
+                let condition = self.truth(&operands[0])?;
+                let [then, otherwise] = self.meet(&operands[1..], ty, false)?;
+                Op::Select(condition, then, otherwise)
+            }
+            Term::Clip => {
+                let [x, low, high] = self.meet(operands, ty, false)?;
+                self.require(ty != Bool, "clip", x)?;
+                Op::Clip(x, low, high)
+            }
+        };
+        Ok(self.builder.push(op, ty))
+    }
+
+    /// Lowers operands that must have one type. Where the op `wraps`, so may a number.
+    fn meet<const N: usize>(
+        &mut self,
+        operands: &[Expr],
+        hint: ElementType,
+        wraps: bool,
+    ) -> Result<[usize; N]> {
+        let ty = common_type(operands).unwrap_or(hint);
+        let mut nodes = [0; N];
+        for (node, operand) in nodes.iter_mut().zip(operands) {
+            *node = match fold(operand, ty) {
+                Some(value) => self.constant(value, ty, wraps)?,
+                None => self.node(operand, ty)?,
+            };
+            match self.builder.ty(*node) {
+                own if own == ty => {}
+                F32 if ty == F16 && self.builder.is_uniform(*node) => {
+                    *node = self.builder.push(Op::Cast(*node), F16)
+                }
+                own => {
+                    let wider = if own.is_float() && (!ty.is_float() || own == F32) { own } else { ty };
+                    return Err(Error::invalid(format!("the expression mixes {ty} and {own}"))
+                        .with_help(format!("cast one side, as in `{wider}(...)`")));
+                }
+            }
+        }
+        Ok(nodes)
+    }
+
+    fn truth(&mut self, expr: &Expr) -> Result<usize> {
+        let node = self.node(expr, F32)?;
+        Ok(match self.builder.ty(node) {
+            Bool => node,
+            ty => {
+                let zero = self.builder.push(Op::Constant(0), ty);
+                self.builder.push(Op::Binary(Binary::NotEqual, node, zero), Bool)
+            }
+        })
+    }
+
+    fn constant(&mut self, value: f64, ty: ElementType, wraps: bool) -> Result<usize> {
+        let bits = match encode(ty, value) {
+            Some(bits) => bits,
+            None if ty.is_float() => nearest_float(ty, value, self.graph.float.overflow_to_nan),
+            None if wraps && value.fract() == 0.0 && value.abs() < 2f64.powi(53) => {
+                if ty == Bool {
+                    1
+                } else {
+                    wrap(ty, value as i64)
+                }
+            }
+            None => {
+                return Err(Error::invalid(format!(
+                    "{value} meets a tensor of type {ty}, which cannot hold it"
+                ))
+                .with_help(
+                    "a number takes the type of the tensor that it meets: cast that, as in `f32(...)`",
+                ));
+            }
+        };
+        Ok(self.builder.push(Op::Constant(bits), ty))
+    }
+
+    fn require(&self, accepted: bool, name: &str, operand: usize) -> Result<()> {
+        if !accepted {
+            return Err(Error::invalid(format!("`{name}` does not take {}", self.builder.ty(operand)))
+                .with_help("cast the operand, as in `f32(...)` or `i32(...)`"));
+        }
+        Ok(())
+    }
+}
+
+/// The value of plain arithmetic on numbers, kept exact until it meets a tensor.
+fn fold(expr: &Expr, ty: ElementType) -> Option<f64> {
+    // A deeper tree of shared parts could take exponential time, and it folds part by part anyway.
+    const DEEPEST: usize = 16;
+    if expr.0.ty.is_some() || expr.0.depth > DEEPEST {
+        return None;
+    }
+    let operand = |number: usize| fold(&expr.0.operands[number], ty);
+    Some(match expr.0.term {
+        Term::Number(value) => value,
+        Term::Unary(Unary::Negative) => -operand(0)?,
+        Term::Unary(Unary::Sqrt) => operand(0)?.sqrt(),
+        Term::Binary(Binary::Add) => operand(0)? + operand(1)?,
+        Term::Binary(Binary::Subtract) => operand(0)? - operand(1)?,
+        Term::Binary(Binary::Multiply) => operand(0)? * operand(1)?,
+        Term::Binary(Binary::Divide) if ty.is_float() => operand(0)? / operand(1)?,
+        Term::Binary(Binary::Divide) => {
+            Some((operand(0)? / operand(1)?).trunc()).filter(|value| value.is_finite())?
+        }
+        Term::Binary(Binary::Power) => libm::pow(operand(0)?, operand(1)?),
+        _ => return None,
+    })
+}
+
+impl Graph {
+    fn replica_index_tensor(&mut self) -> Result<Tensor> {
+        let tensor = match self.replica_index.take() {
+            Some(tensor) => tensor,
+            None => self.add_variable("replica_index()", U32, &[], Mapping::Tile(0), Role::Weightless)?,
+        };
+        Ok(self.replica_index.insert(tensor).clone())
+    }
+}

@@ -1,0 +1,119 @@
+//! `gather`, and its gradient `sparse_accumulate`.
+
+use isa::ElementType::{I32, U32};
+use vertices::cost::Work;
+
+use super::scaled_add::axpy_expr;
+use crate::geometry::{Layout, even_cuts};
+use crate::graph::{Action, Indexed};
+use crate::{Accumulation, Error, Graph, Result, Scalar, Tensor};
+
+impl Graph {
+    /// `numpy.take`, with zeros for an index out of range.
+    pub fn gather(&mut self, out: &Tensor, x: &Tensor, indices: &Tensor, axis: isize) -> Result<()> {
+        self.op("gather", |graph| {
+            graph.check_operand("out", out)?;
+            graph.check_operand("x", x)?;
+            x.check_type_of("out", out)?;
+            let Some(indexed) = graph.indexed(x, ("out", out), indices, axis)? else { return Ok(()) };
+            if x.elements() == 0 {
+                return graph.set(out, 0, Work::Fill(out.ty));
+            }
+            let table = graph.saved_from(out, &indexed.table)?;
+            graph.emit(Action::Indexed(Box::new(Indexed { table, ..indexed })));
+            Ok(())
+        })
+    }
+
+    /// Slice `indices[j]` of `accum` gains `factor` times slice `j` of `update`. Indices out of range are skipped.
+    pub fn sparse_accumulate(
+        &mut self,
+        kind: Accumulation,
+        accum: &Tensor,
+        update: &Tensor,
+        indices: &Tensor,
+        axis: isize,
+        factor: impl Into<Scalar>,
+    ) -> Result<()> {
+        let factor = factor.into();
+        self.op("sparse_accumulate", |graph| {
+            if !matches!(kind, Accumulation::Add | Accumulation::DampenedAdd) {
+                return Err(Error::invalid(format!("`sparse_accumulate` has no kind `{}`", kind.name()))
+                    .with_help("use `add` or `dampened_add`")
+                    .at("kind"));
+            }
+            graph.check_accumulation(accum, update, &factor)?;
+            let indexed = graph.indexed(accum, ("update", update), indices, axis)?;
+            let Some(Indexed { table, rows, indices, .. }) = indexed.filter(|_| accum.elements() > 0) else {
+                return Ok(());
+            };
+            let rows = graph.saved_from(accum, &rows)?;
+            let (first, given) = (table.narrow(0, 0..1), rows.narrow(0, 0..1));
+            let work = Work::MultiUpdateAdd { ty: accum.ty, offsets: indices.elements() };
+            let factor = match factor {
+                // Kept apart from the two rows, which are replaced for each index.
+                Scalar::Tensor(factor) if factor.var == rows.var || factor.var == table.var => {
+                    let saved = graph.temporary_like("factor", factor.ty, &factor)?;
+                    graph.op("save", |graph| graph.emit_copy(&saved, &factor))?;
+                    Scalar::Tensor(saved)
+                }
+                other => other,
+            };
+            let update = graph.lower_map(&first, &axpy_expr(&first, &given, &factor), work)?;
+            update.inputs.iter().for_each(|input| drop(graph.settle(input.var)));
+            graph.emit(Action::Indexed(Box::new(Indexed { table, rows, indices, update: Some(update) })));
+            Ok(())
+        })
+    }
+
+    /// Checks the operands and views them as matrices whose rows are the slices. `None` if there are none.
+    fn indexed(
+        &mut self,
+        table: &Tensor,
+        (field, rows): (&str, &Tensor),
+        indices: &Tensor,
+        axis: isize,
+    ) -> Result<Option<Indexed>> {
+        self.check_operand("indices", indices)?;
+        if !matches!(indices.ty, I32 | U32) {
+            return Err(Error::invalid(format!(
+                "`indices` must be i32 or u32, but is {}",
+                indices.describe()
+            ))
+            .at("indices"));
+        }
+        let axis = table.axis(axis).map_err(|error| error.at("axis"))?;
+        let (outer, inner) = (&table.shape()[..axis], &table.shape()[axis + 1..]);
+        rows.check_shape(field, &[outer, indices.shape(), inner].concat())?;
+        if rows.elements() == 0 {
+            return Ok(None);
+        }
+        let (outer, inner) = (outer.iter().product(), inner.iter().product());
+        let matrix = |tensor: &Tensor, count: usize| {
+            tensor.with_shape(&[outer, count, inner]).permute(&[1, 0, 2]).with_shape(&[count, outer * inner])
+        };
+        if self.settled(table.var).is_none() && table.is_variable() {
+            let layout = self
+                .columns_layout([outer, table.shape()[axis], inner].map(|extent| extent as u64), table.ty);
+            let layout = self.layouts.intern(layout);
+            self.prefer(table.var, layout);
+        }
+        [table, rows, indices].iter().for_each(|operand| drop(self.settle(operand.var)));
+        let (table, rows) = (matrix(table, table.shape()[axis]), matrix(rows, indices.elements() as usize));
+        Ok(Some(Indexed { table, rows, indices: indices.flatten(), update: None }))
+    }
+
+    /// Splits a table by its columns first, so that each tile deals with little of each slice.
+    fn columns_layout(&self, [outer, count, inner]: [u64; 3], ty: isa::ElementType) -> Layout {
+        let (tiles, grain) = (u64::from(self.target.tiles()), self.target.vector_width(ty).max(1));
+        let across = outer.min(tiles);
+        let columns = inner.div_ceil(grain).min(tiles / across);
+        let down = count.clamp(1, tiles / across / columns);
+        let grains = even_cuts(0..inner.div_ceil(grain), columns).map(|cut| (cut * grain).min(inner));
+        let cuts =
+            [even_cuts(0..outer, across).collect(), even_cuts(0..count, down).collect(), grains.collect()];
+        Layout::blocks(&cuts, |block| {
+            ((block[0] as u64 * down + block[1] as u64) * columns + block[2] as u64) as u32
+        })
+    }
+}

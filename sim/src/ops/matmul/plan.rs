@@ -1,0 +1,206 @@
+//! The matmul planner: how to split the batch, m, k and n over tiles and in time.
+
+use isa::{ElementType, Target};
+use vertices::cost::{Regions, Work, amp_shape, price};
+use vertices::formula::Reduction;
+
+/// The axes of a problem, as indices.
+pub(crate) const BATCH: usize = 0;
+pub(crate) const M: usize = 1;
+pub(crate) const K: usize = 2;
+pub(crate) const N: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Problem {
+    pub extents: [u64; 4],
+    pub input: ElementType,
+    pub partials: ElementType,
+    pub output: ElementType,
+    /// The bytes of temporaries that a tile may hold.
+    pub budget: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    /// The part of the problem that is on the chip at one time. It spans all of k.
+    pub slice: [u64; 4],
+    /// One tile's part of a slice.
+    pub block: [u64; 4],
+    /// How much of its k a tile takes in one pass.
+    pub pass: u64,
+    /// The AMP units take `a` as their weights, in place of `b`.
+    pub swapped: bool,
+    pub cycles: u64,
+}
+
+impl Plan {
+    /// How many tiles share each axis.
+    pub fn splits(&self) -> [u64; 4] {
+        std::array::from_fn(|axis| self.slice[axis].div_ceil(self.block[axis]))
+    }
+
+    pub fn slices(&self, problem: &Problem) -> u64 {
+        (0..4).map(|axis| problem.extents[axis].div_ceil(self.slice[axis])).product()
+    }
+
+    pub fn passes(&self) -> u64 {
+        self.block[K].div_ceil(self.pass)
+    }
+
+    pub fn describe(&self, problem: &Problem) -> String {
+        let ([batch, m, k, n], splits, block) = (problem.extents, self.splits(), self.block);
+        format!(
+            "{batch} x [{m}, {k}] @ [{k}, {n}] in {} with {} partials. Over tiles: batch {} x m {} x k {} x n {} = {}, \
+             each with a block of {} x [{}, {}] @ [{}, {}]{}. In time: {} slice(s) of the result, each in {} pass(es) over k.",
+            problem.input,
+            problem.partials,
+            splits[BATCH],
+            splits[M],
+            splits[K],
+            splits[N],
+            splits.iter().product::<u64>(),
+            block[BATCH],
+            block[M],
+            block[K],
+            block[K],
+            block[N],
+            if self.swapped { ", operands swapped" } else { "" },
+            self.slices(problem),
+            self.passes(),
+        )
+    }
+}
+
+/// The fastest plan within the budget. If there is none, the budget is doubled until there is.
+pub(crate) fn best(target: &Target, problem: &Problem) -> Plan {
+    // Steps in time are unrolled, so this bounds the work of compiling a matmul that could never fit.
+    const MOST_SLICES: u64 = 64;
+    let mut search = Search { target, problem: *problem, best: None, cramped: false };
+    let longest = [BATCH, M, N].into_iter().max_by_key(|&axis| problem.extents[axis]).unwrap_or(N);
+    loop {
+        let mut slices = 1;
+        while slices <= MOST_SLICES.min(problem.extents[longest]) {
+            let mut slice = problem.extents;
+            slice[longest] = slice[longest].div_ceil(slices);
+            search.cramped = false;
+            [false, true].into_iter().for_each(|swapped| search.splits_of(slice, slices, swapped));
+            if !search.cramped {
+                break;
+            }
+            slices += slices.div_ceil(3);
+        }
+        match search.best {
+            Some(plan) => return plan,
+            None => search.problem.budget = search.problem.budget.max(1).saturating_mul(2),
+        }
+    }
+}
+
+struct Search<'a> {
+    target: &'a Target,
+    problem: Problem,
+    best: Option<Plan>,
+    /// The budget held back a plan that might have won.
+    cramped: bool,
+}
+
+impl Search<'_> {
+    fn splits_of(&mut self, slice: [u64; 4], slices: u64, swapped: bool) {
+        let amp = amp_shape(self.target, self.problem.input, self.problem.partials)
+            .expect("operands and partials are floats");
+        let (streamed, loaded) = if swapped { (N, M) } else { (M, N) };
+        let tiles = u64::from(self.target.tiles());
+        for (batch, batch_tiles) in block_sizes(slice[BATCH], 1, tiles) {
+            for (k, k_tiles) in block_sizes(slice[K], amp.input_group, tiles / batch_tiles) {
+                for (channels, channel_tiles) in
+                    block_sizes(slice[loaded], amp.output_group, tiles / batch_tiles / k_tiles)
+                {
+                    let mut block = [batch, 0, k, 0];
+                    block[loaded] = channels;
+                    // Rows are dealt to workers, so fewer than one each gains nothing.
+                    let rows = slice[streamed].div_ceil(tiles / batch_tiles / k_tiles / channel_tiles);
+                    block[streamed] = rows.max(slice[streamed].min(self.target.workers().into()));
+                    let plan = Plan { slice, block, pass: k, swapped, cycles: 0 };
+                    self.consider(plan, slices, amp.input_group, amp.macs_per_cycle);
+                }
+            }
+        }
+    }
+
+    fn consider(&mut self, mut plan: Plan, slices: u64, input_group: u64, macs_per_cycle: u64) {
+        const MOST_PASSES: u64 = 64;
+        let Problem { input, partials, budget, .. } = self.problem;
+        let [batch, m, k, n] = plan.block;
+        let results = batch * m * n;
+        let operand_bytes = |k: u64| (batch * (m + n)).saturating_mul(k * input.size() as u64);
+        let alone = plan.splits() == [1; 4];
+        let moved = if alone { 0 } else { operand_bytes(k) / self.target.exchange_word_bytes() };
+        let at_least = (results.saturating_mul(k) / macs_per_cycle)
+            .saturating_add(self.target.exchange(0, moved, false).total());
+        if self
+            .best
+            .is_some_and(|best| at_least.saturating_mul(slices) > best.cycles.saturating_add(best.cycles / 8))
+        {
+            return;
+        }
+        let partial_bytes = results * partials.size() as u64;
+        let reducing = if plan.splits()[K] > 1 { 2 * partial_bytes } else { 0 };
+        let room = budget.saturating_sub(partial_bytes) / operand_bytes(1);
+        if room < k || reducing > budget {
+            self.cramped = true;
+            let groups = room / input_group;
+            if groups == 0 || reducing > budget || k.div_ceil(groups * input_group) > MOST_PASSES {
+                return;
+            }
+            plan.pass = k.div_ceil(k.div_ceil(groups * input_group)).next_multiple_of(input_group);
+        }
+        let pass = |k: u64, accumulate: bool| {
+            let (m, n) = if plan.swapped { (n, m) } else { (m, n) };
+            let amp =
+                price(self.target, &Work::Amp { input, partials, groups: batch, m, k, n, accumulate }, &[]);
+            amp.cycles.total().saturating_add(if alone { 0 } else { self.exchange(operand_bytes(k)) })
+        };
+        let later = match plan.passes() {
+            1 => 0,
+            passes => pass(plan.pass, true)
+                .saturating_mul(passes - 2)
+                .saturating_add(pass(k - (passes - 1) * plan.pass, true)),
+        };
+        let finish = self.finish(results, plan.splits()[K], slices);
+        plan.cycles =
+            pass(plan.pass, false).saturating_add(later).saturating_add(finish).saturating_mul(slices);
+        if self.best.is_none_or(|best| plan.cycles < best.cycles) {
+            self.best = Some(plan);
+        }
+    }
+
+    /// The cycles from a tile's partial results to its part of the output.
+    fn finish(&self, results: u64, k_tiles: u64, slices: u64) -> u64 {
+        let Problem { partials, output, .. } = self.problem;
+        let own = results.div_ceil(k_tiles);
+        let copy = || price(self.target, &Work::Copy(partials), &[Regions::contiguous(own)]).cycles.total();
+        let placed = if slices > 1 { copy() } else { 0 };
+        if k_tiles == 1 {
+            return placed + if partials == output { 0 } else { copy() };
+        }
+        let regions = Regions { strided: own > 1, ..Regions::repeated(k_tiles, own) };
+        let reduce =
+            price(self.target, &Work::Reduce { kind: Reduction::Sum, input: partials, output }, &[regions]);
+        self.exchange(results * partials.size() as u64) + reduce.cycles.total() + placed
+    }
+
+    fn exchange(&self, bytes: u64) -> u64 {
+        let latency = self.target.latency(0, self.target.tiles() / 2);
+        let words = bytes.div_ceil(self.target.exchange_word_bytes());
+        (self.target.sync() + self.target.exchange(latency, words, false)).total()
+    }
+}
+
+/// The distinct sizes, in whole grains, of a block when up to `tiles` share an axis, each with the tiles that it takes.
+fn block_sizes(extent: u64, grain: u64, tiles: u64) -> impl Iterator<Item = (u64, u64)> {
+    let grains = extent.div_ceil(grain);
+    let smaller = move |&size: &u64| (size > 1).then(|| grains.div_ceil(grains.div_ceil(size - 1)));
+    std::iter::successors(Some(grains), smaller)
+        .map(move |size| ((size * grain).min(extent), grains.div_ceil(size)))
+        .take_while(move |&(_, needed)| needed <= tiles)
+}

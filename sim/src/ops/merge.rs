@@ -1,0 +1,65 @@
+//! Merging the steps of independent updates, so that they share compute sets and exchanges.
+
+use crate::graph::{Action, Node};
+use crate::{Graph, Result};
+
+impl Graph {
+    /// Appends `build(0)` to `build(count - 1)`, which must not depend on each other, interleaved: where
+    /// they have the same op in the same place, its steps become one.
+    pub(crate) fn merged(
+        &mut self,
+        count: usize,
+        mut build: impl FnMut(&mut Graph, usize) -> Result<()>,
+    ) -> Result<()> {
+        let bodies =
+            (0..count).map(|part| self.scope_body(|graph| build(graph, part))).collect::<Result<_>>()?;
+        let nodes = self.interleave(bodies);
+        self.block.nodes.extend(nodes);
+        Ok(())
+    }
+
+    /// Takes from the front of the lists in rounds, so that each keeps its own order.
+    fn interleave(&mut self, lists: Vec<Vec<Node>>) -> Vec<Node> {
+        let mut lists: Vec<_> = lists.into_iter().map(|list| list.into_iter().peekable()).collect();
+        let mut merged = Vec::new();
+        while let Some(leader) = (0..lists.len()).rev().max_by_key(|&list| lists[list].len())
+            && let Some(mut first) = lists[leader].next()
+        {
+            let mut bodies = Vec::new();
+            for (_, list) in lists.iter_mut().enumerate().filter(|&(list, _)| list != leader) {
+                if let Some(Node::Scope { body, .. }) = list.next_if(|other| self.absorb(&first, other)) {
+                    bodies.push(body);
+                }
+            }
+            if let Node::Scope { body, .. } = &mut first {
+                bodies.insert(0, std::mem::take(body));
+                *body = self.interleave(bodies);
+            }
+            merged.push(first);
+        }
+        merged
+    }
+
+    /// Whether `other` can join `first`. If both are steps, it has then done so.
+    fn absorb(&mut self, first: &Node, other: &Node) -> bool {
+        match (first, other) {
+            (Node::Scope { label: a, .. }, Node::Scope { label: b, .. }) => a == b,
+            (&Node::Step(a), &Node::Step(b)) => {
+                match self.steps.get_disjoint_mut([a, b]).map(|pair| pair.map(|s| &mut s.action)) {
+                    Ok([Action::Map(a), Action::Map(b)]) => {
+                        a.append(b);
+                        true
+                    }
+                    Ok([Action::Copy(a), Action::Copy(b)]) => {
+                        let fixed = [&a[0], &b[0]]
+                            .iter()
+                            .all(|copy| copy.dst.shifts.is_empty() && copy.src.shifts.is_empty());
+                        fixed.then(|| a.append(b)).is_some()
+                    }
+                    _ => false,
+                }
+            }
+            _ => false,
+        }
+    }
+}
