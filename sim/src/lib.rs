@@ -3,6 +3,8 @@
 mod advice;
 mod array;
 mod buffer;
+#[doc(hidden)]
+pub mod cli;
 mod compile;
 mod engine;
 mod error;
@@ -17,6 +19,8 @@ mod target;
 
 pub use array::Array;
 pub use error::{Error, ErrorKind, Result};
+pub use file::program::Program;
+pub use file::results::TraceOptions;
 pub use graph::{Graph, HalfOverflow, Index, Init, Mapping, Scalar, Tensor};
 pub use isa::ElementType;
 pub use ops::{Accumulation, Collective, Expr, Function, Listing, MatMul, Reduction, Vertex, VertexCost};

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `ipusim` command.
+
+fn main() -> std::process::ExitCode {
+    ipusim::cli::main()
+}

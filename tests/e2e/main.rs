@@ -1,1 +1,3 @@
 //! End-to-end tests of the `ipusim` binary and library.
+
+mod support;

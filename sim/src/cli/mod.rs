@@ -1,1 +1,82 @@
 //! The `ipusim` command: one file for each subcommand.
+
+mod console;
+mod failure;
+mod flags;
+mod outputs;
+mod run;
+mod schema;
+mod sweep;
+
+use std::process::ExitCode;
+use std::thread::{self, Scope, ScopedJoinHandle};
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+use crate::{Error, Result};
+
+/// A cycle-approximate simulator of Graphcore's IPU
+#[derive(Parser)]
+#[command(name = "ipusim", version, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Simulate a program: its results, cycles and memory
+    Run(run::Arguments),
+    /// Time every combination of some parameters, as CSV
+    Sweep(sweep::Arguments),
+    /// Print the JSON Schema of the program file
+    Schema,
+}
+
+impl Command {
+    fn execute(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(arguments) => run::execute(&arguments)?,
+            Self::Sweep(arguments) => sweep::execute(&arguments)?,
+            Self::Schema => schema::execute()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Runs the command that this process's arguments give.
+pub fn main() -> ExitCode {
+    start_logging();
+    // Read here, since arguments that do not parse must still fail in JSON.
+    let json =
+        std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
+    match Cli::try_parse() {
+        Ok(cli) => thread::scope(|scope| {
+            let worker = spawn(scope, || cli.command.execute())?;
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+        .unwrap_or_else(|error| failure::report(&error, json)),
+        Err(usage) => failure::report_usage(&usage, json),
+    }
+}
+
+/// Starts a thread whose stack has room for the most deeply nested program.
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    let spawned = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
+    spawned.map_err(|cause| Error::limit(format!("cannot start a thread: {cause}")))
+}
+
+/// `RUST_LOG=info` shows how long each stage takes on the host.
+fn start_logging() {
+    if let Some(filter) = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok()) {
+        let lines =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE);
+        tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
+    }
+}

@@ -121,8 +121,9 @@ impl Json {
         members.iter().find(|member| member.key == key)
     }
 
+    /// A member's value. `null` is the same as leaving the key out.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        self.member(key).map(|member| &member.value)
+        self.member(key).map(|member| &member.value).filter(|value| !matches!(value.content, Content::Null))
     }
 
     pub fn as_text(&self) -> Option<&str> {

@@ -3,6 +3,8 @@
 pub(crate) mod atomic;
 pub(crate) mod document;
 pub(crate) mod json;
+pub(crate) mod program;
+pub(crate) mod results;
 pub(crate) mod tensors;
 
 use std::io;

@@ -3,10 +3,13 @@
 //! An error from this module has a span within the text that was parsed.
 
 mod constant;
+mod operand;
 mod parse;
+mod subscript;
 mod token;
 mod value;
 
 pub(crate) use constant::{Parameters, evaluate, interpolate, is_reference};
+pub(crate) use operand::{Operands, Surroundings};
 pub(crate) use parse::{Term, parse};
 pub(crate) use value::Value;

@@ -76,6 +76,7 @@ const COMPARISON: u8 = 4;
 const SIGN: u8 = 11;
 const POWER: u8 = 12;
 const MAX_NESTING: usize = 200;
+const MAX_OPERATORS: usize = 4096;
 
 /// The function and precedence of an infix operator.
 fn infix(token: &Token) -> Option<(&'static str, u8)> {
@@ -111,12 +112,13 @@ struct Parser<'a> {
     span: Range<usize>,
     previous_end: usize,
     nesting: usize,
+    operators: usize,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, from: usize) -> Result<Self> {
         let (token, span) = next_token(text, from)?;
-        Ok(Self { text, token, span, previous_end: from, nesting: 0 })
+        Ok(Self { text, token, span, previous_end: from, nesting: 0, operators: 0 })
     }
 
     /// A term whose operators all have at least this precedence.
@@ -130,6 +132,10 @@ impl<'a> Parser<'a> {
             if precedence == COMPARISON && std::mem::replace(&mut compared, true) {
                 let error = Error::invalid("comparisons cannot be chained");
                 return Err(error.with_help("write `(a < b) & (b < c)`").spanning(self.span.clone()));
+            }
+            self.operators += 1;
+            if self.operators > MAX_OPERATORS {
+                return Err(self.too_much(format!("this has more than {MAX_OPERATORS} operators")));
             }
             let operator = Operator { function, span: self.span.clone() };
             self.advance()?;
@@ -208,21 +214,18 @@ impl<'a> Parser<'a> {
     /// As in NumPy, `reshape(2, 3)`, `reshape((2, 3))` and `reshape([2, 3])` are the same.
     fn axes(&mut self) -> Result<Vec<Term>> {
         for (open, close) in [("(", ")"), ("[", "]")] {
-            let mut attempt = Self::new(self.text, self.span.start)?;
-            attempt.nesting = self.nesting;
-            if attempt.accept(open)? && attempt.is_whole_argument()? {
-                let axes = attempt.list(close, |parser| parser.term(0))?;
-                attempt.expect(")")?;
-                *self = attempt;
-                return Ok(axes);
+            if self.token == Token::Symbol(open) && self.is_whole_argument()? {
+                self.advance()?;
+                let axes = self.list(close, |parser| parser.term(0))?;
+                return self.expect(")").map(|()| axes);
             }
         }
         self.list(")", |parser| parser.term(0))
     }
 
-    /// Whether the bracket that was just opened closes right before a `)`.
+    /// Whether the bracket that opens here closes right before a `)`.
     fn is_whole_argument(&self) -> Result<bool> {
-        let (mut open, mut at) = (1, self.span.start);
+        let (mut open, mut at) = (1, self.span.end);
         loop {
             let (token, span) = next_token(self.text, at)?;
             match token {
@@ -276,10 +279,13 @@ impl<'a> Parser<'a> {
     fn descend(&mut self) -> Result<()> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
-            let error = Error::limit(format!("this is nested more than {MAX_NESTING} deep"));
-            return Err(error.with_help("split it over several ops").spanning(self.span.clone()));
+            return Err(self.too_much(format!("this is nested more than {MAX_NESTING} deep")));
         }
         Ok(())
+    }
+
+    fn too_much(&self, message: String) -> Error {
+        Error::limit(message).with_help("split it over several ops").spanning(self.span.clone())
     }
 
     fn advance(&mut self) -> Result<()> {

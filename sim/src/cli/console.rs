@@ -1,0 +1,91 @@
+//! Standard output and standard error, either of which may be a pipe that has closed.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde_json::Value;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Writes to stdout, adding no newline. A reader that has left is no error.
+pub(super) fn print(text: impl Display) -> Result<()> {
+    print_while_read(text.to_string().as_bytes()).map(drop)
+}
+
+/// Returns whether anything still reads stdout.
+pub(super) fn print_while_read(bytes: &[u8]) -> Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(true),
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(cause) => Err(Error::new(ErrorKind::Io, format!("cannot write to stdout: {cause}"))),
+    }
+}
+
+/// Writes a line to stderr.
+pub(super) fn note(text: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "{}", text.to_string().trim_end());
+}
+
+/// Prints an object with a line for each key, and for each record under one.
+pub(super) fn print_json(json: &Value) -> Result<()> {
+    print(layout(json, 0) + "\n")
+}
+
+fn layout(json: &Value, depth: usize) -> String {
+    let indent = "  ".repeat(depth);
+    let lines =
+        |lines: Vec<String>| format!("\n{indent}  {}\n{indent}", lines.join(&format!(",\n{indent}  ")));
+    match json {
+        Value::Object(members) if depth == 0 || (depth == 1 && members.values().any(Value::is_object)) => {
+            let member =
+                |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), layout(value, depth + 1));
+            format!("{{{}}}", lines(members.iter().map(member).collect()))
+        }
+        Value::Array(items) if depth == 1 && items.iter().any(Value::is_object) => {
+            format!("[{}]", lines(items.iter().map(Value::to_string).collect()))
+        }
+        _ => json.to_string(),
+    }
+}
+
+/// A bar that appears on a terminal once the work has proved long.
+#[derive(Clone)]
+pub(super) struct Progress(ProgressBar);
+
+impl Progress {
+    /// `None` unless stderr is a terminal.
+    pub fn on_terminal() -> Option<Self> {
+        io::stderr().is_terminal().then(|| Self(ProgressBar::hidden()))
+    }
+
+    pub fn update(&self, done: u64, total: Option<u64>) {
+        const PATIENCE: Duration = Duration::from_millis(500);
+        let bar = &self.0;
+        if bar.elapsed() < PATIENCE {
+            return;
+        }
+        if bar.is_hidden() || bar.length() != total {
+            let template = match total {
+                Some(_) => "simulating {wide_bar} {percent:>3}%, {eta} left",
+                None => "simulating {spinner} {elapsed}",
+            };
+            bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+            total.map_or_else(|| bar.unset_length(), |total| bar.set_length(total));
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        bar.set_position(done);
+    }
+
+    /// Does something that prints, with the bar out of its way.
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
+    }
+
+    pub fn clear(&self) {
+        self.0.finish_and_clear();
+    }
+}

@@ -1,0 +1,127 @@
+//! The flags that several commands share: what to run, and how.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use clap::Args;
+
+use super::console::Progress;
+use crate::syntax::Value;
+use crate::{Program, Result, Run, RunOptions, Target};
+
+/// Choices that are laid over a program file.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Program")]
+pub(super) struct ProgramFlags {
+    /// gc200 (the default), bow, c600, gc2, or a target file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub target: Option<String>,
+
+    /// Override a parameter (n=4096), a target field (target.tiles=64) or a float field
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub set: Vec<(String, Value)>,
+
+    /// Initial values: of one tensor from .npy, or by name from .npz or .safetensors
+    #[arg(long, value_name = "[NAME=]FILE")]
+    pub input: Vec<String>,
+
+    /// Pass over inputs whose names match no tensor
+    #[arg(long)]
+    pub partial_input: bool,
+}
+
+impl ProgramFlags {
+    pub fn load(&self, path: &Path) -> Result<Program> {
+        let mut program = Program::load(path)?;
+        self.apply(&mut program)?;
+        Ok(program)
+    }
+
+    pub fn apply(&self, program: &mut Program) -> Result<()> {
+        if let Some(target) = &self.target {
+            program.set_target(Target::load(target)?);
+        }
+        for (key, value) in &self.set {
+            program.set_value(key, value.clone())?;
+        }
+        program.set_partial_input(self.partial_input);
+        self.input.iter().try_for_each(|input| match split_input(input) {
+            Some((tensor, path)) => program.input_file(tensor, path),
+            None => program.inputs_from(input),
+        })
+    }
+}
+
+/// Both a name and a path may hold `=`, so the split is where a file is found.
+fn split_input(input: &str) -> Option<(&str, &str)> {
+    if Path::new(input).exists() {
+        return None;
+    }
+    let mut splits = input.match_indices('=').map(|(at, _)| (&input[..at], &input[at + 1..]));
+    splits.find(|(_, path)| Path::new(path).exists()).or_else(|| input.split_once('='))
+}
+
+fn setting(text: &str) -> Result<(String, Value), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as n=4096")?;
+    Ok((key.trim().to_owned(), Value::from_argument(value)))
+}
+
+/// A whole number, which may be written as `1e9` or `1_000`.
+pub(super) fn count(text: &str) -> Result<u64, String> {
+    Value::from_argument(text).whole().map_err(|error| error.message().to_owned())
+}
+
+/// How the simulator runs a graph.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Simulation")]
+pub(super) struct RunFlags {
+    /// Compute only the values that steer control flow: the same cycles, but no outputs
+    #[arg(long)]
+    pub timing_only: bool,
+
+    /// Time a program that does not fit as if it did
+    #[arg(long)]
+    pub allow_oversize: bool,
+
+    /// Host threads [default: all]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+
+    /// Stop, with exit code 3, past this many cycles
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub max_cycles: Option<u64>,
+
+    /// The seed of stochastic rounding
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+
+    /// Compute values without the host's SIMD instructions: slower, and the same bits
+    #[arg(long)]
+    pub portable: bool,
+}
+
+impl RunFlags {
+    pub fn options(&self) -> RunOptions {
+        let mut options = RunOptions::default()
+            .timing_only(self.timing_only)
+            .allow_oversize(self.allow_oversize)
+            .seed(self.seed)
+            .portable(self.portable);
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.get());
+        }
+        if let Some(cycles) = self.max_cycles {
+            options = options.max_cycles(cycles);
+        }
+        options
+    }
+
+    /// Runs a program, with its progress on a terminal.
+    pub fn run(&self, program: &Program) -> Result<Run> {
+        let Some(progress) = Progress::on_terminal() else { return program.run(&self.options()) };
+        let bar = progress.clone();
+        let run = program.run(&self.options().on_progress(move |done, total| bar.update(done, total)));
+        progress.clear();
+        run
+    }
+}
