@@ -2,6 +2,7 @@
 
 mod baseline;
 mod comparison;
+mod diff;
 mod junit;
 mod markdown;
 mod outcome;
@@ -10,6 +11,7 @@ mod tests;
 
 pub use self::baseline::{Baseline, DEFAULT_CASE, Pin};
 pub use self::comparison::{Comparison, Policy, Tolerance};
+pub use self::diff::diff;
 pub use self::junit::junit;
 pub use self::markdown::markdown;
 pub use self::outcome::{Outcome, Status, tally};

@@ -61,15 +61,24 @@ impl Outcome {
             }
             true => (Status::Passed, ", a gain".into()),
         };
-        let mut outcome = Self::new(file, case, status, comparison.headline() + &excuse);
-        if let [old, new] = timing_models
-            && old != new
-        {
-            outcome.details = format!(
-                "The timing model changed: the baseline has timing_model {old}, and this ipusim has {new}. That alone moves cycles."
-            );
+        let outcome = Self::new(file, case, status, comparison.headline() + &excuse);
+        Self {
+            details: timing_model_note(timing_models).unwrap_or_default(),
+            comparison: Some(comparison),
+            ..outcome
         }
-        Self { comparison: Some(comparison), ..outcome }
+    }
+
+    /// For a baseline that has been written.
+    pub fn blessed(file: &str, case: &str, before: Option<&Pin>, after: &Pin) -> Self {
+        let comparison =
+            before.map(|before| Comparison::new(before, after)).filter(|moved| !moved.totals_hold());
+        let message = comparison.as_ref().map_or_else(|| after.to_string(), Comparison::headline);
+        Self { comparison, ..Self::new(file, case, Status::Blessed, message) }
+    }
+
+    pub fn first_line(&self) -> String {
+        format!("{:7} {}: {}\n", self.status.word(), self.title(), printable(&self.message))
     }
 
     /// The file, and the case if it has a name.
@@ -100,7 +109,7 @@ impl Status {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "{:7} {}: {}", self.status.word(), self.title(), printable(&self.message))?;
+        f.write_str(&self.first_line())?;
         if self.is_fine() { Ok(()) } else { f.write_str(&self.explanation()) }
     }
 }
@@ -114,6 +123,12 @@ impl fmt::Display for Pin {
             counted(self.max_tile_bytes, "byte")
         )
     }
+}
+
+pub(super) fn timing_model_note([old, new]: [u32; 2]) -> Option<String> {
+    (old != new).then(|| {
+        format!("The timing model changed (timing_model {old} -> {new}), which moves cycles by itself.")
+    })
 }
 
 pub(super) fn count(outcomes: &[Outcome], status: Status) -> u64 {

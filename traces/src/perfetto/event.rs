@@ -22,6 +22,8 @@ pub(super) enum Label<'a> {
     FoldedRest {
         owner: Rc<str>,
     },
+    /// Either of those, on the track of phases or on a tile's.
+    FoldedWork(Box<Label<'a>>),
     /// A step, on the track of phases.
     Phase(&'a Step),
     /// A step, on a tile's track.
@@ -32,7 +34,7 @@ pub(super) enum Label<'a> {
 
 impl Label<'_> {
     pub fn is_folded(&self) -> bool {
-        matches!(self, Self::FoldedTrips { .. } | Self::FoldedRest { .. })
+        matches!(self, Self::FoldedTrips { .. } | Self::FoldedRest { .. } | Self::FoldedWork(_))
     }
 }
 

@@ -9,7 +9,7 @@ use super::detail::Detail;
 use super::event::{Facts, Label, Sink, TrackId};
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
-use crate::profile::{Phase, Profile, Step, Transfer};
+use crate::profile::{Profile, Step, Transfer};
 use crate::timeline::epochs::phases_on;
 use crate::timeline::{Phases, Timing};
 
@@ -76,7 +76,7 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
     pub fn draw(&mut self, items: &[Item<'a>]) -> io::Result<()> {
         for item in items {
             match item {
-                Item::Begin(label) => self.begin(label)?,
+                Item::Begin(label) => self.begin(label),
                 Item::End => self.end()?,
                 Item::Step(step) => self.step(*step)?,
                 Item::Loop { owner, count, steps, body } => {
@@ -93,7 +93,7 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
     }
 
     pub fn wait_for_tiles(&mut self, until: u64) -> io::Result<()> {
-        if self.lane.work.is_folded() {
+        if self.lane.work.fold_start().is_some() {
             return Ok(());
         }
         self.lane.work.slice(
@@ -104,34 +104,37 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
     }
 
     fn cost(&self, steps: &[(usize, u64)]) -> Phases {
-        phases_on(self.profile, steps, self.lane.tile)
+        phases_on(self.profile, steps, self.lane.tile, |step| self.timing.steps[step].load)
     }
 
-    fn begin(&mut self, label: &Label<'a>) -> io::Result<()> {
+    fn begin(&mut self, label: &Label<'a>) {
         if let Some(program) = &mut self.lane.program {
             program.open(label, self.now);
         }
         if label.is_folded() {
-            self.lane.work.open(label, self.now);
-            if self.window.contains(&self.now.total()) {
-                self.lane.sample(self.sink, self.now.total(), [None, Some(0.0), Some(0.0)])?;
-            }
+            self.lane.work.open(&Label::FoldedWork(label.clone().into()), self.now);
         }
-        Ok(())
     }
 
     fn end(&mut self) -> io::Result<()> {
         // A fold has nothing inside it, so if one is open, it is what ends.
-        self.lane.work.close(self.sink, self.now, self.lane.program.is_some())?;
+        if let Some(start) = self.lane.work.fold_start() {
+            self.sample_means(&start, None)?;
+            self.lane.work.close(self.sink, self.now, self.lane.program.is_some())?;
+        }
         self.lane.program.as_mut().map_or(Ok(()), |program| program.close(self.sink, self.now, true))
     }
 
     fn step(&mut self, index: usize) -> io::Result<()> {
         let (step, tile) = (&self.profile.steps[index], self.lane.tile);
-        let (start, length) = (self.now.total(), step.cycles_on(tile).total());
-        self.now.add(step.phase, length, 1);
-        let mut facts =
-            Facts { cycles: start..start + length, step: Some(step), bytes: step.bytes, ..Facts::default() };
+        let (before, length) = (self.now, step.cycles_on(tile).total());
+        self.now.add_step(step, self.timing.steps[index].load, length, 1);
+        let mut facts = Facts {
+            cycles: before.total()..self.now.total(),
+            step: Some(step),
+            bytes: step.bytes,
+            ..Facts::default()
+        };
 
         let Some(program) = &mut self.lane.program else {
             for flow in self.flows.iter().filter(|flow| std::ptr::eq(flow.step, step)) {
@@ -141,17 +144,22 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
             return self.lane.work.slice(self.sink, &Label::Work(step), facts);
         };
         program.note(step, length);
-        if overlaps(&facts.cycles, self.window) {
-            let load = self.timing.steps[index].load;
-            let active = if step.phase == Phase::Sync { 0 } else { load.active_tiles };
-            let bandwidth = step.bytes as f64 / load.slowest_cycles as f64;
-            self.lane.sample(
-                self.sink,
-                start.max(self.window.start),
-                [step.live_bytes as f64, active.into(), bandwidth].map(Some),
-            )?;
-        }
+        self.sample_means(&before, Some(step.live_bytes))?;
         self.lane.work.slice(self.sink, &Label::Phase(step), facts)
+    }
+
+    /// Sets the counters for the time from `start` until now.
+    fn sample_means(&mut self, start: &Phases, live_bytes: Option<u64>) -> io::Result<()> {
+        if !overlaps(&(start.total()..self.now.total()), self.window) {
+            return Ok(());
+        }
+        let spent = self.now.since(start);
+        let values = [
+            live_bytes.map(|bytes| bytes as f64),
+            Some(spent.mean_active_tiles()),
+            Some(spent.bytes_per_cycle()),
+        ];
+        self.lane.sample(self.sink, start.total().max(self.window.start), values)
     }
 
     fn trips(&mut self, owner: &Rc<str>, count: u64, trip: &Phases, body: &[Item<'a>]) -> io::Result<()> {
@@ -166,7 +174,7 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
         self.now.add_all(trip, first);
         self.draw_trips(first..folded.start, body)?;
         if !folded.is_empty() {
-            self.begin(&Label::FoldedTrips { owner: owner.clone(), trips: folded.clone() })?;
+            self.begin(&Label::FoldedTrips { owner: owner.clone(), trips: folded.clone() });
             self.now.add_all(trip, folded.end - folded.start);
             self.end()?;
         }
@@ -177,7 +185,7 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
 
     fn draw_trips(&mut self, mut trips: Range<u64>, body: &[Item<'a>]) -> io::Result<()> {
         trips.try_for_each(|trip| {
-            self.begin(&Label::Trip(trip))?;
+            self.begin(&Label::Trip(trip));
             self.draw(body)?;
             self.end()
         })

@@ -20,12 +20,12 @@ const COUNTERS: [(&str, &str, &str); 3] = [
     (
         "Active tiles",
         "tiles",
-        "The tiles that take part in the current step. Zero in a sync, and in folded spans.",
+        "The tiles that take part in the current step. Zero in a sync. A folded span shows its mean.",
     ),
     (
         "Exchange bandwidth",
         "bytes/cycle",
-        "What the current step moves, over its length. Zero in folded spans.",
+        "What the current step moves, over its length. A folded span shows its mean.",
     ),
 ];
 

@@ -8,7 +8,7 @@ use super::event::{Facts, Label, TrackId};
 use super::*;
 use crate::profile::{Barrier, Phase};
 use crate::testing::{Code, any_code, compute, profile, seeded, sync, walk};
-use crate::timeline::{Phases, time};
+use crate::timeline::time;
 
 #[derive(Default)]
 struct Drawing<'a> {
@@ -88,14 +88,13 @@ proptest! {
                 }
             }
             if window.is_none() && seeds.len() == 1 {
-                let mut phases = Phases::default();
-                for (label, facts) in slices(scene.layout.tracks(0).phases) {
-                    match label {
-                        Label::Phase(step) => phases.add(step.phase, facts.cycles.end - facts.cycles.start, 1),
-                        _ => phases.add_all(&facts.phases.unwrap(), 1),
-                    }
+                for phase in Phase::ALL {
+                    let cycles = slices(scene.layout.tracks(0).phases).map(|(label, facts)| match label {
+                        Label::Phase(step) => u64::from(step.phase == phase) * (facts.cycles.end - facts.cycles.start),
+                        _ => facts.phases.unwrap()[phase],
+                    });
+                    prop_assert_eq!(cycles.sum::<u64>(), timing.phases[phase]);
                 }
-                prop_assert_eq!(phases, timing.phases);
             }
         }
 

@@ -27,8 +27,9 @@ impl<'a> Track<'a> {
         Self { id, window: window.clone(), open: Vec::new(), begun: 0 }
     }
 
-    pub fn is_folded(&self) -> bool {
-        self.open.last().is_some_and(|frame| frame.label.is_folded())
+    /// When the open slice started, if it is a fold.
+    pub fn fold_start(&self) -> Option<Phases> {
+        self.open.last().filter(|frame| frame.label.is_folded()).map(|frame| frame.start)
     }
 
     pub fn open(&mut self, label: &Label<'a>, start: Phases) {

@@ -13,7 +13,8 @@ use super::proto::{
     COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
 };
 use crate::profile::{Phase, Profile};
-use crate::text::{grouped, printable};
+use crate::text::{grouped, printable, share};
+use crate::timeline::Phases;
 
 const MOST_NOTES: usize = 5;
 
@@ -63,7 +64,7 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    fn named(&mut self, label: &Label) -> TrackEvent {
+    fn named(&mut self, label: &Label, phases: Option<&Phases>) -> TrackEvent {
         let mut event = TrackEvent::default();
         let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(Kind::Name, name));
         let category = match label {
@@ -85,6 +86,10 @@ impl<W: Write> Writer<W> {
             }
             Label::FoldedRest { .. } => {
                 known_as("the rest (folded)");
+                "folded"
+            }
+            Label::FoldedWork(_) => {
+                known_as(&phases.map_or("folded".into(), name_shares));
                 "folded"
             }
             Label::FoldedTrips { trips, .. } => {
@@ -132,6 +137,8 @@ impl<W: Write> Writer<W> {
     }
 
     fn note_fold(&mut self, label: &Label, cycles: &Range<u64>) {
+        let Label::FoldedWork(label) = label else { return };
+        let label = &**label;
         let (Label::FoldedTrips { owner, .. } | Label::FoldedRest { owner }) = label else { return };
         self.folds.entry(owner.clone()).or_insert_with(|| {
             let what = if let Label::FoldedTrips { trips, .. } = label {
@@ -146,6 +153,13 @@ impl<W: Write> Writer<W> {
     }
 }
 
+/// Such as `folded: 76.0% compute, 24.0% sync`.
+fn name_shares(phases: &Phases) -> String {
+    let present = Phase::ALL.into_iter().filter(|&phase| phases[phase] > 0);
+    let shares = present.map(|phase| format!("{} {}", share(phases[phase], phases.total()), phase.name()));
+    format!("folded: {}", Vec::from_iter(shares).join(", "))
+}
+
 fn name_trips(trips: &Range<u64>) -> String {
     match trips.end - trips.start {
         1 => format!("trip {}", grouped(trips.start)),
@@ -155,7 +169,7 @@ fn name_trips(trips: &Range<u64>) -> String {
 
 impl<'a, W: Write> Sink<'a> for Writer<W> {
     fn begin(&mut self, track: TrackId, label: &Label, cycle: u64) -> io::Result<()> {
-        let event = self.named(label);
+        let event = self.named(label, None);
         self.push(track, cycle, SLICE_BEGIN, event)
     }
 
@@ -164,7 +178,11 @@ impl<'a, W: Write> Sink<'a> for Writer<W> {
         let mut debug_annotations = self.annotations(label, &facts);
         if !begun {
             let debug_annotations = std::mem::take(&mut debug_annotations);
-            let event = TrackEvent { debug_annotations, flow_ids: facts.flows_out, ..self.named(label) };
+            let event = TrackEvent {
+                debug_annotations,
+                flow_ids: facts.flows_out,
+                ..self.named(label, facts.phases.as_ref())
+            };
             self.push(track, facts.cycles.start, SLICE_BEGIN, event)?;
         }
         // A flow ends with its receiver's slice, which is after the sender's starts, whatever the order of tracks.

@@ -17,9 +17,9 @@ function header() {
   const used = sum(memory.per_tile_bytes);
   const cards = [
     run && card('Cycles', run.exact_total, run.duration),
-    run && card('Tiles computing', percent(sum(run.busy) / chip.tiles / run.cycles.total), 'of all tiles, over the whole run'),
+    run && card('Tiles computing', percent(sum(run.busy) / chip.tiles / run.cycles.total), 'on average over the run'),
     card('Fullest tile', bytes(memory.max_tile_bytes), fullness, tilesOverLimit ? 'bad' : ''),
-    card('All tiles', bytes(used), `${percent(used / chip.tiles / memory.limit_bytes)} of the chip, each at its peak`),
+    card('All tiles, at their peaks', bytes(used), `${percent(used / chip.tiles / memory.limit_bytes)} of the chip's memory`),
     run && card('Exchanged', bytes(run.exchanged_bytes), 'between tiles'),
   ];
   const about = html('p', { class: 'quiet' }, [target, ...params].join(' · '));

@@ -5,7 +5,6 @@ use super::epochs::{BagId, EMPTY_BAG, Epoch};
 use super::table::{BARRIER, PieceId, Table};
 use super::{Phases, add_times};
 use crate::path::Path;
-use crate::profile::Phase;
 use crate::series::{Series, Values};
 
 #[derive(Clone)]
@@ -150,9 +149,7 @@ impl<'a> Clock<'a> {
         match &mut self.meetings {
             Meetings::Alone => {}
             Meetings::Record(gaps) => gaps.push(gap),
-            Meetings::Follow { gaps, .. } => {
-                self.elapsed.add(Phase::Sync, gaps.next().unwrap_or(0).saturating_sub(gap), 1)
-            }
+            Meetings::Follow { gaps, .. } => self.elapsed.wait(gaps.next().unwrap_or(0).saturating_sub(gap)),
         }
         self.counting = self.meetings.is_next_latest();
         self.last_meeting = self.elapsed.total();

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::Phases;
-use super::loads::{Loads, merge_counts};
+use super::loads::{Load, Loads, merge_counts};
 use crate::profile::Profile;
 
 /// Steps, each with how often it runs. An index past the profile's steps counts entries into a scope.
@@ -52,7 +52,7 @@ impl<'a> Epochs<'a> {
         let (bag, _) = self.bags.get_index(id).expect("only `intern` makes ids");
         let critical_tile =
             self.loads.last_tile(bag.iter().copied().filter(|&(item, _)| item < self.profile.steps.len()));
-        let phases = phases_on(self.profile, bag, critical_tile);
+        let phases = phases_on(self.profile, bag, critical_tile, |step| self.loads.of(step));
         *self.bags[id].insert(Epoch { bag: id, critical_tile, phases })
     }
 
@@ -66,10 +66,17 @@ impl<'a> Epochs<'a> {
 }
 
 /// What a bag of steps takes on one tile.
-pub(crate) fn phases_on(profile: &Profile, bag: &[(usize, u64)], tile: u32) -> Phases {
+pub(crate) fn phases_on(
+    profile: &Profile,
+    bag: &[(usize, u64)],
+    tile: u32,
+    load: impl Fn(usize) -> Load,
+) -> Phases {
     let mut phases = Phases::default();
-    for (step, times) in bag.iter().filter_map(|&(item, times)| Some((profile.steps.get(item)?, times))) {
-        phases.add(step.phase, step.cycles_on(tile).total(), times);
+    for &(item, times) in bag {
+        if let Some(step) = profile.steps.get(item) {
+            phases.add_step(step, load(item), step.cycles_on(tile).total(), times);
+        }
     }
     phases
 }

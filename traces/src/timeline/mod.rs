@@ -10,16 +10,16 @@ pub(crate) mod blocks;
 pub(crate) mod clock;
 pub(crate) mod epochs;
 mod loads;
+mod phases;
 pub(crate) mod pieces;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
 
-use std::ops::Index;
-
 use self::blocks::Blocks;
 use self::clock::{Clock, Meetings};
 pub use self::loads::Load;
+pub use self::phases::Phases;
 use crate::path::NO_DECISIONS;
 use crate::profile::{Evidence, Phase, Profile};
 use crate::series::Series;
@@ -84,36 +84,6 @@ pub struct ScopeTiming {
     pub cycles: u64,
 }
 
-/// Cycles by phase.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Phases([u64; Phase::ALL.len()]);
-
-impl Phases {
-    pub fn total(&self) -> u64 {
-        self.0.iter().fold(0, |sum, &cycles| sum.saturating_add(cycles))
-    }
-
-    pub(crate) fn add(&mut self, phase: Phase, cycles: u64, times: u64) {
-        add_times(&mut self.0[phase as usize], cycles, times);
-    }
-
-    pub(crate) fn since(&self, earlier: &Self) -> Self {
-        Self(std::array::from_fn(|phase| self.0[phase].saturating_sub(earlier.0[phase])))
-    }
-
-    pub(crate) fn add_all(&mut self, other: &Self, times: u64) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, cycles)| add_times(sum, cycles, times));
-    }
-}
-
-impl Index<Phase> for Phases {
-    type Output = u64;
-
-    fn index(&self, phase: Phase) -> &u64 {
-        &self.0[phase as usize]
-    }
-}
-
 pub(crate) fn add_times(sum: &mut u64, amount: u64, times: u64) {
     *sum = sum.saturating_add(amount.saturating_mul(times));
 }
@@ -137,7 +107,7 @@ impl Timing {
                 let cycles = step.cycles_on(epoch.critical_tile);
                 add_times(&mut steps[item].count, 1, times);
                 add_times(&mut steps[item].critical_cycles, cycles.total(), times);
-                phases.add(step.phase, cycles.total(), times);
+                phases.add_step(step, steps[item].load, cycles.total(), times);
                 add_times(&mut evidence.measured, cycles.measured, times);
                 add_times(&mut evidence.vendor, cycles.vendor, times);
                 add_times(&mut evidence.inferred, cycles.inferred, times);

@@ -1,0 +1,67 @@
+//! A stretch of one tile's time.
+
+use std::ops::Index;
+
+use super::{Load, add_times};
+use crate::profile::{Phase, Step};
+
+/// Cycles by phase, and how much the chip did in them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Phases {
+    cycles: [u64; Phase::ALL.len()],
+    bytes: u64,
+    /// Each cycle outside a sync, times the tiles that take part in its step.
+    active_cycles: u64,
+}
+
+impl Phases {
+    pub fn total(&self) -> u64 {
+        self.cycles.iter().fold(0, |sum, &cycles| sum.saturating_add(cycles))
+    }
+
+    pub(crate) fn mean_active_tiles(&self) -> f64 {
+        self.active_cycles as f64 / self.total() as f64
+    }
+
+    pub(crate) fn bytes_per_cycle(&self) -> f64 {
+        self.bytes as f64 / self.total() as f64
+    }
+
+    pub(crate) fn wait(&mut self, cycles: u64) {
+        add_times(&mut self.cycles[Phase::Sync as usize], cycles, 1);
+    }
+
+    /// Adds `times` runs of a step, each of which takes this tile `cycles`.
+    pub(crate) fn add_step(&mut self, step: &Step, load: Load, cycles: u64, times: u64) {
+        add_times(&mut self.cycles[step.phase as usize], cycles, times);
+        add_times(&mut self.bytes, step.bytes, times);
+        if step.phase != Phase::Sync {
+            add_times(&mut self.active_cycles, cycles.saturating_mul(load.active_tiles.into()), times);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add_all(&mut self, other: &Self, times: u64) {
+        self.combine(other, |sum, amount| add_times(sum, amount, times));
+    }
+
+    pub(crate) fn since(mut self, earlier: &Self) -> Self {
+        self.combine(earlier, |sum, amount| *sum = sum.saturating_sub(amount));
+        self
+    }
+
+    #[inline]
+    fn combine(&mut self, other: &Self, update: impl Fn(&mut u64, u64)) {
+        self.cycles.iter_mut().zip(other.cycles).for_each(|(sum, cycles)| update(sum, cycles));
+        update(&mut self.bytes, other.bytes);
+        update(&mut self.active_cycles, other.active_cycles);
+    }
+}
+
+impl Index<Phase> for Phases {
+    type Output = u64;
+
+    fn index(&self, phase: Phase) -> &u64 {
+        &self.cycles[phase as usize]
+    }
+}
