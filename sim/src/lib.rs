@@ -2,6 +2,7 @@
 
 mod advice;
 mod array;
+mod check;
 mod buffer;
 #[doc(hidden)]
 pub mod cli;
@@ -18,6 +19,7 @@ mod syntax;
 mod target;
 
 pub use array::Array;
+pub use check::{CycleCheck, assert_cycles};
 pub use error::{Error, ErrorKind, Result};
 pub use file::program::Program;
 pub use file::results::TraceOptions;

@@ -1,3 +1,4 @@
 //! End-to-end tests of the `ipusim` binary and library.
 
+mod check;
 mod support;

@@ -1,6 +1,8 @@
 //! The `ipusim` command: one file for each subcommand.
 
+mod check;
 mod console;
+mod diff;
 mod failure;
 mod flags;
 mod outputs;
@@ -30,6 +32,10 @@ struct Cli {
 enum Command {
     /// Simulate a program: its results, cycles and memory
     Run(run::Arguments),
+    /// Compare programs' cycle counts with their stored baselines
+    Check(check::Arguments),
+    /// Show which steps moved between two saved summaries or baselines
+    Diff(diff::Arguments),
     /// Time every combination of some parameters, as CSV
     Sweep(sweep::Arguments),
     /// Print the JSON Schema of the program file
@@ -40,6 +46,8 @@ impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
+            Self::Check(arguments) => return check::execute(&arguments),
+            Self::Diff(arguments) => diff::execute(&arguments)?,
             Self::Sweep(arguments) => sweep::execute(&arguments)?,
             Self::Schema => schema::execute()?,
         }

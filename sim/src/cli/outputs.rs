@@ -130,7 +130,7 @@ impl OutputFlags {
 }
 
 /// A slip of the hand must not replace a program or a checkpoint.
-fn check_destination(path: &Path, flag: &str, usual: &str) -> Result<()> {
+pub(super) fn check_destination(path: &Path, flag: &str, usual: &str) -> Result<()> {
     let extension = extension(path);
     if matches!(extension.as_str(), "json" | "jsonc" | "npy" | "npz" | "safetensors") {
         return Err(Error::invalid(format!(
