@@ -187,7 +187,11 @@ fn floats(function: &str, left: f64, right: f64) -> Result<Value> {
         _ => return integers(function, Value::Float(left).whole()?, Value::Float(right).whole()?),
     };
     let overflowed = !result.is_finite() && left.is_finite() && right.is_finite();
-    if overflowed { Err(out_of_range()) } else { Ok(Value::Float(result)) }
+    match function {
+        _ if overflowed => Err(out_of_range()),
+        "floor_divide" if result.abs() < u64::MAX as f64 => Ok(Value::Integer(result as i128)),
+        _ => Ok(Value::Float(result)),
+    }
 }
 
 fn out_of_range() -> Error {

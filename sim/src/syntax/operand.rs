@@ -160,7 +160,7 @@ impl<'a> Operands<'a> {
                 let whole = self.view(whole)?;
                 let indices: Result<Vec<_>> =
                     subscripts.iter().map(|subscript| self.index(subscript)).collect();
-                whole.index(&indices?)
+                indices.and_then(|indices| whole.index(&indices))
             }
             Form::Member(whole, member) => self.member(&self.view(whole)?, member),
             _ => Err(Error::invalid("expected a tensor or a view of one, found an expression")
