@@ -1,7 +1,16 @@
 //! The exchange fabric and the chip-wide costs of control flow.
 
 use crate::Parameter::{self, ColumnLatency, ExchangeLatency, RowLatency};
-use crate::{Cost, Target};
+use crate::{Cost, Evidence, Target};
+
+/// One tile's words in the exchange of a matmul's operands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BlockWords {
+    pub sent: u64,
+    pub received: u64,
+    /// Those of `received` that its partner takes too.
+    pub shared: u64,
+}
 
 impl Target {
     /// A tile's column and row. Tiles are numbered along the rows, a few to each place.
@@ -38,6 +47,15 @@ impl Target {
             Cost::new(busiest_words, rate)
         };
         Cost::new(latency, flight) + payload
+    }
+
+    /// The exchange of a matmul's operands, after its sync.
+    ///
+    /// Every tile multicasts and lends its lane, so its sends are taken not to overlap its receives.
+    pub fn block_exchange(&self, latency: u64, BlockWords { sent, received, shared }: BlockWords) -> Cost {
+        self.exchange(latency, received - shared, false)
+            + self.exchange(0, shared, true)
+            + Cost::new(sent, Evidence::Inferred)
     }
 
     /// The bytes that a tile sends, and receives, in a cycle.

@@ -11,6 +11,7 @@ mod target;
 
 pub use element::ElementType;
 pub use evidence::{Cost, Evidence};
+pub use fabric::BlockWords;
 pub use instruction::{Class, Pipe};
 pub use listing::{Listing, ListingError};
 pub use pipeline::{Bundle, Pipeline, Section};

@@ -6,7 +6,7 @@ use vertices::cost::{Regions, Work};
 use super::Pricer;
 use super::tally::Sharing;
 use crate::geometry::Nest;
-use crate::graph::{Amp, Reduce, Tensor, UserWork};
+use crate::graph::{Amp, AmpTile, Reduce, Tensor, UserWork};
 use crate::plan::{Job, Message, fetch};
 
 impl Pricer<'_> {
@@ -42,12 +42,16 @@ impl Pricer<'_> {
     }
 
     pub(super) fn amp(&mut self, amp: &Amp) {
-        for (block, tiles) in &amp.blocks {
+        for (index, (block, tiles)) in amp.blocks.iter().enumerate() {
             let messages = fetch(block, self.layouts);
-            // A block that is wholly on a tile is used in place there.
-            let away: Vec<u32> =
-                tiles.iter().copied().filter(|&tile| messages.iter().any(|m| m.from != tile)).collect();
-            self.tally.deliver(&messages, &away, Sharing::Riding);
+            // As in PopLibs, even a tile's own block goes through the exchange, unless it has the whole operand.
+            let holders = self.layouts[block.var].shares();
+            let in_place = |tile: u32| matches!(holders, [only] if only.tile == tile);
+            let away: Vec<u32> = tiles.iter().copied().filter(|&tile| !in_place(tile)).collect();
+            let streams = |job: &AmpTile| index == if amp.swapped { job.b } else { job.a };
+            let first_job =
+                amp.tiles.binary_search_by_key(&tiles[0], |job| job.tile).map(|at| &amp.tiles[at]);
+            self.tally.deliver_block(&messages, &away, first_job.is_ok_and(streams));
             self.buffers.extend(away.iter().map(|&tile| (tile, block.bytes())));
         }
         self.end_exchange();

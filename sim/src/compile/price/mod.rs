@@ -41,6 +41,8 @@ pub(crate) enum Detail {
         latency: u64,
         /// Pairs of tiles share their lanes.
         paired: bool,
+        /// For a matmul's blocks, the tile that takes longest to send and then receive.
+        in_turn: Option<(u32, isa::BlockWords)>,
         messages: u64,
         /// The bytes that tiles receive of each variable, most first.
         variables: Vec<(VarId, u64)>,

@@ -1,6 +1,6 @@
 //! Adding up an exchange: the words at each end, and so its time.
 
-use isa::{Cost, Target};
+use isa::{BlockWords, Cost, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 use traces::profile::{TRAFFIC_GROUPS, Transfer, traffic_group};
 use vertices::kernel::mix;
@@ -36,6 +36,8 @@ pub(super) struct Tally<'a> {
     traffic: Vec<u64>,
     /// Some element left its tile.
     crossed: bool,
+    /// It moves a matmul's blocks.
+    blocks: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,6 +46,8 @@ struct End {
     received: Load,
     /// Equal on tiles that receive the same data.
     signature: u64,
+    /// The received words that its partner takes too, so that they come on both lanes.
+    shared_words: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -74,6 +78,7 @@ impl<'a> Tally<'a> {
             transfers: Vec::new(),
             traffic: vec![0; (TRAFFIC_GROUPS * TRAFFIC_GROUPS) as usize],
             crossed: false,
+            blocks: false,
         }
     }
 
@@ -101,6 +106,19 @@ impl<'a> Tally<'a> {
                 self.end(from).sent.add(load);
             }
             self.count(message.var, bytes.saturating_mul(copies));
+        }
+    }
+
+    /// Delivers a block of a matmul's operand. Pairs of tiles share their lanes for the one that `streams`.
+    pub fn deliver_block(&mut self, messages: &[Message], receivers: &[u32], streams: bool) {
+        self.deliver(messages, receivers, Sharing::Riding);
+        self.blocks = true;
+        let words: u64 =
+            messages.iter().map(|message| self.load(&message.nest, message.element_size).words).sum();
+        for pair in
+            receivers.windows(2).filter(|pair| streams && self.target.partner(pair[0]) == Some(pair[1]))
+        {
+            pair.iter().for_each(|&tile| self.ends[tile as usize].shared_words += words);
         }
     }
 
@@ -206,6 +224,7 @@ impl<'a> Tally<'a> {
         tiles.sort_unstable();
         tiles.dedup();
         let exchange = std::mem::take(&mut self.crossed).then(|| self.summary(tiles.clone()));
+        self.blocks = false;
         for tile in tiles {
             let End { sent, received, .. } = std::mem::take(&mut self.ends[tile as usize]);
             if exchange.is_some() {
@@ -226,7 +245,15 @@ impl<'a> Tally<'a> {
                 .unwrap_or_default()
         };
         let (sender, receiver) = (busiest(|end| end.sent.words), busiest(|end| end.received.words));
-        let (paired, latency) = (self.is_paired(&tiles), std::mem::take(&mut self.latency));
+        let (paired, latency) = (!self.blocks && self.is_paired(&tiles), std::mem::take(&mut self.latency));
+        let in_turn = self.blocks.then(|| {
+            let (tile, _) = busiest(|end| end.sent.words + end.received.words - end.shared_words / 2);
+            let end = self.ends[tile as usize];
+            (
+                tile,
+                BlockWords { sent: end.sent.words, received: end.received.words, shared: end.shared_words },
+            )
+        });
         let messages = tiles.iter().map(|&tile| self.ends[tile as usize].received.messages).sum();
         let mut variables: Vec<(VarId, u64)> = self.variables.drain().collect();
         variables.sort_unstable_by_key(|&(var, bytes)| (std::cmp::Reverse(bytes), var));
@@ -238,11 +265,14 @@ impl<'a> Tally<'a> {
         });
         Exchange {
             tiles,
-            cycles: self.target.exchange(latency, sender.1.max(receiver.1), paired),
+            cycles: match in_turn {
+                Some((_, words)) => self.target.block_exchange(latency, words),
+                None => self.target.exchange(latency, sender.1.max(receiver.1), paired),
+            },
             bytes: std::mem::take(&mut self.bytes),
             traffic: traffic.collect(),
             transfers: std::mem::take(&mut self.transfers),
-            detail: Detail::Exchange { sender, receiver, latency, paired, messages, variables },
+            detail: Detail::Exchange { sender, receiver, latency, paired, in_turn, messages, variables },
         }
     }
 }

@@ -236,7 +236,9 @@ fn evenest(extent: u64, inner: u64, sharers: u64) -> u64 {
 
 fn tile(plan: &Plan, parts: [u64; 4]) -> u32 {
     let splits = plan.splits();
-    [BATCH, M, N, K].iter().fold(0, |tile, &axis| tile * splits[axis] + parts[axis]) as u32
+    // Neighbours differ in their weights alone, so that a pair receives the same streamed block.
+    let order = if plan.swapped { [BATCH, N, K, M] } else { [BATCH, M, K, N] };
+    order.iter().fold(0, |tile, &axis| tile * splits[axis] + parts[axis]) as u32
 }
 
 fn narrowed(matrix: &Tensor, role: Role, window: &Window) -> Tensor {

@@ -1,6 +1,7 @@
 //! The matmul planner: how to split the batch, m, k and n over tiles and in time.
 
-use isa::{ElementType, Target};
+use isa::{BlockWords, ElementType, Target};
+use traces::text::counted;
 use vertices::cost::{Regions, Work, amp_shape, price};
 use vertices::formula::Reduction;
 
@@ -47,27 +48,34 @@ impl Plan {
         self.block[K].div_ceil(self.pass)
     }
 
+    /// A line for each of the problem, its split over the tiles, and its steps in time.
     pub fn describe(&self, problem: &Problem) -> String {
-        let ([batch, m, k, n], splits, block) = (problem.extents, self.splits(), self.block);
-        format!(
-            "{batch} x [{m}, {k}] @ [{k}, {n}] in {} with {} partials. Over tiles: batch {} x m {} x k {} x n {} = {}, \
-             each with a block of {} x [{}, {}] @ [{}, {}]{}. In time: {} slice(s) of the result, each in {} pass(es) over k.",
-            problem.input,
-            problem.partials,
-            splits[BATCH],
-            splits[M],
-            splits[K],
-            splits[N],
-            splits.iter().product::<u64>(),
-            block[BATCH],
-            block[M],
-            block[K],
-            block[K],
-            block[N],
-            if self.swapped { ", operands swapped" } else { "" },
-            self.slices(problem),
-            self.passes(),
-        )
+        let product = |[batch, m, k, n]: [u64; 4]| {
+            let batch = if problem.extents[BATCH] > 1 { format!("{batch} x ") } else { String::new() };
+            format!("{batch}[{m}, {k}] @ [{k}, {n}]")
+        };
+        let splits = self.splits();
+        let [batch, m, k, n] = splits;
+        let (weights, tiles) =
+            (if self.swapped { "a" } else { "b" }, counted(splits.iter().product(), "tile"));
+        [
+            format!(
+                "{} in {}, with {} partials and `{weights}` as the weights",
+                product(problem.extents),
+                problem.input,
+                problem.partials
+            ),
+            format!(
+                "Over tiles: batch {batch} x m {m} x k {k} x n {n} = {tiles}, each with {}",
+                product(self.block)
+            ),
+            format!(
+                "In time: {} of the result, each in {} along k",
+                counted(self.slices(problem), "slice"),
+                counted(self.passes(), "step")
+            ),
+        ]
+        .join("\n")
     }
 }
 
@@ -134,9 +142,8 @@ impl Search<'_> {
         let results = batch * m * n;
         let operand_bytes = |k: u64| (batch * (m + n)).saturating_mul(k * input.size() as u64);
         let alone = plan.splits() == [1; 4];
-        let moved = if alone { 0 } else { operand_bytes(k) / self.target.exchange_word_bytes() };
-        let at_least = (results.saturating_mul(k) / macs_per_cycle)
-            .saturating_add(self.target.exchange(0, moved, false).total());
+        let moved = if alone { 0 } else { self.fetch(&plan, k) };
+        let at_least = (results.saturating_mul(k) / macs_per_cycle).saturating_add(moved);
         if self
             .best
             .is_some_and(|best| at_least.saturating_mul(slices) > best.cycles.saturating_add(best.cycles / 8))
@@ -158,7 +165,7 @@ impl Search<'_> {
             let (m, n) = if plan.swapped { (n, m) } else { (m, n) };
             let amp =
                 price(self.target, &Work::Amp { input, partials, groups: batch, m, k, n, accumulate }, &[]);
-            amp.cycles.total().saturating_add(if alone { 0 } else { self.exchange(operand_bytes(k)) })
+            amp.cycles.total().saturating_add(if alone { 0 } else { self.fetch(&plan, k) })
         };
         let later = match plan.passes() {
             1 => 0,
@@ -189,10 +196,33 @@ impl Search<'_> {
         self.exchange(results * partials.size() as u64) + reduce.cycles.total() + placed
     }
 
+    /// The cycles to bring a tile `k` of both its blocks, of each of which it holds an even part.
+    fn fetch(&self, plan: &Plan, k: u64) -> u64 {
+        let (streamed, loaded) = if plan.swapped { (N, M) } else { (M, N) };
+        let words = |axis: usize| {
+            self.words(
+                (plan.block[BATCH] * plan.block[axis]).saturating_mul(k * self.problem.input.size() as u64),
+            )
+        };
+        let (rows, weights, splits) = (words(streamed), words(loaded), plan.splits());
+        let words = BlockWords {
+            sent: rows.div_ceil(splits[loaded]) + weights.div_ceil(splits[streamed]),
+            received: rows + weights,
+            shared: if splits[loaded].is_multiple_of(2) { rows } else { 0 },
+        };
+        (self.target.sync() + self.target.block_exchange(self.latency(), words)).total()
+    }
+
     fn exchange(&self, bytes: u64) -> u64 {
-        let latency = self.target.latency(0, self.target.tiles() / 2);
-        let words = bytes.div_ceil(self.target.exchange_word_bytes());
-        (self.target.sync() + self.target.exchange(latency, words, false)).total()
+        (self.target.sync() + self.target.exchange(self.latency(), self.words(bytes), false)).total()
+    }
+
+    fn words(&self, bytes: u64) -> u64 {
+        bytes.div_ceil(self.target.exchange_word_bytes())
+    }
+
+    fn latency(&self) -> u64 {
+        self.target.latency(0, self.target.tiles() / 2)
     }
 }
 
