@@ -9,6 +9,7 @@ pub mod cli;
 mod compile;
 mod engine;
 mod error;
+mod explain;
 mod file;
 mod geometry;
 mod graph;

@@ -61,7 +61,7 @@ fn split_input(input: &str) -> Option<(&str, &str)> {
     splits.find(|(_, path)| Path::new(path).exists()).or_else(|| input.split_once('='))
 }
 
-fn setting(text: &str) -> Result<(String, Value), &'static str> {
+pub(super) fn setting(text: &str) -> Result<(String, Value), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE, such as n=4096")?;
     Ok((key.trim().to_owned(), Value::from_argument(value)))
 }

@@ -2,13 +2,16 @@
 
 mod check;
 mod console;
+mod cost;
 mod diff;
+mod explain;
 mod failure;
 mod flags;
 mod outputs;
 mod run;
 mod schema;
 mod sweep;
+mod targets;
 
 use std::process::ExitCode;
 use std::thread::{self, Scope, ScopedJoinHandle};
@@ -32,12 +35,18 @@ struct Cli {
 enum Command {
     /// Simulate a program: its results, cycles and memory
     Run(run::Arguments),
+    /// Show where a step's cycles come from
+    Explain(explain::Arguments),
     /// Compare programs' cycle counts with their stored baselines
     Check(check::Arguments),
     /// Show which steps moved between two saved summaries or baselines
     Diff(diff::Arguments),
     /// Time every combination of some parameters, as CSV
     Sweep(sweep::Arguments),
+    /// Price single vertices from a CSV table
+    Cost(cost::Arguments),
+    /// List the built-in targets, or print one as a target file
+    Targets(targets::Arguments),
     /// Print the JSON Schema of the program file
     Schema,
 }
@@ -46,9 +55,12 @@ impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
+            Self::Explain(arguments) => explain::execute(&arguments)?,
             Self::Check(arguments) => return check::execute(&arguments),
             Self::Diff(arguments) => diff::execute(&arguments)?,
             Self::Sweep(arguments) => sweep::execute(&arguments)?,
+            Self::Cost(arguments) => cost::execute(&arguments)?,
+            Self::Targets(arguments) => targets::execute(&arguments)?,
             Self::Schema => schema::execute()?,
         }
         Ok(ExitCode::SUCCESS)

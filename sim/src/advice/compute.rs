@@ -1,0 +1,75 @@
+//! Advice on compute sets: uneven work, and loops that are not vectorised.
+
+use traces::text::{counted, grouped};
+use vertices::cost::{Regions, Work, price, price_vectorised, vectorisation_blocker};
+
+use super::{Finding, Stage};
+use crate::compile::Detail;
+use crate::graph::{Action, Graph};
+
+/// The least that a linear mapping puts on a tile.
+const LEAST_SHARE_BYTES: u64 = 128;
+
+pub(super) fn imbalance<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<'r>> {
+    let Detail::Vertices { work, .. } = stage.detail else { return None };
+    let load = stage.timing.load;
+    let (even, remedy) = match (&stage.source.action, &work[..]) {
+        // The planner has already weighed its splits.
+        (Action::Amp(_), _) => return None,
+        (Action::Map(maps), [(work, regions)]) if maps.len() == 1 => {
+            let (out, held) = (&maps[0].out, Regions::elements(regions));
+            let share = out
+                .elements()
+                .div_ceil(graph.target.tiles().into())
+                .max(LEAST_SHARE_BYTES / out.ty.size() as u64);
+            if 10 * share > 9 * held {
+                return None;
+            }
+            // An even share is taken to be as fragmented as this one.
+            let len = regions.iter().map(|each| each.len).max()?.min(share);
+            let even =
+                price(&graph.target, work, &[Regions::repeated(len, share.div_ceil(len))]).cycles.total();
+            let (name, held, share) = (&out.name, grouped(held), grouped(share));
+            (even, format!("it holds {held} elements of `{name}`, and an even mapping would give it {share}"))
+        }
+        _ => {
+            let mean = (load.tile_cycles / u128::from(load.active_tiles.max(1))) as u64;
+            let tiles = counted(load.active_tiles.into(), "tile");
+            (mean, format!("the mean of its {tiles} is {}, so share the work more evenly", grouped(mean)))
+        }
+    };
+    (even < load.slowest_cycles - load.slowest_cycles / 10).then(|| Finding {
+        code: "imbalance",
+        subject: stage.kind(),
+        step: &stage.step.name,
+        cycles: stage.saving(even),
+        message: format!(
+            "tile {} takes {}: {remedy}",
+            load.slowest_tile,
+            counted(load.slowest_cycles, "cycle")
+        ),
+    })
+}
+
+pub(super) fn unvectorised<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<'r>> {
+    let Detail::Vertices { work, .. } = stage.detail else { return None };
+    let (work @ Work::Map { formula, .. }, regions) = work.first()? else { return None };
+    // Integers have no vector instructions to gain.
+    let streams_floats = formula.inputs.iter().any(|input| !input.scalar && input.ty.is_float());
+    if stage.timing.critical_cycles == 0 || formula.operations() < 2 || !streams_floats {
+        return None;
+    }
+    let blocker = vectorisation_blocker(formula)?;
+    let scalar = price(&graph.target, work, regions).cycles.total();
+    let gain = scalar.checked_sub(price_vectorised(&graph.target, formula, regions).total())?;
+    let share_gained = u128::from(stage.timing.critical_cycles) * u128::from(gain);
+    Some(Finding {
+        code: "unvectorised",
+        subject: stage.kind() + &stage.step.vertex,
+        step: &stage.step.name,
+        cycles: (share_gained / u128::from(stage.timing.load.slowest_cycles.max(1))) as i128,
+        message: format!(
+            "{blocker} makes the loop take one element at a time; a `map` without it is vectorised"
+        ),
+    })
+}

@@ -1,0 +1,34 @@
+//! `ipusim explain`: shows where a step's cycles come from.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::console;
+use super::flags::{ProgramFlags, RunFlags};
+use crate::Result;
+use crate::explain::explain;
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The program file
+    #[arg(value_name = "PROGRAM.json")]
+    path: PathBuf,
+    /// A step's name in the summary, a scope that holds several, or a part of a name between slashes
+    step: String,
+    #[command(flatten)]
+    program: ProgramFlags,
+    #[command(flatten)]
+    simulation: RunFlags,
+}
+
+pub(super) fn execute(Arguments { path, step, program, simulation }: &Arguments) -> Result<()> {
+    let program = program.load(path)?;
+    let graph = program.graph()?;
+    let options = simulation.options().timing_only(true).allow_oversize(true);
+    let run = graph.run(&options).map_err(|error| program.place_step(error))?;
+    if !run.profile.fits() {
+        console::note("warning: the program does not fit, and is timed as if it did");
+    }
+    console::print(explain(&graph, &run, step)?)
+}
