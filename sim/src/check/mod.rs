@@ -154,7 +154,7 @@ fn bless(file: &str, path: &Path, attempts: Vec<Attempt>, from_code: bool) -> Re
 pub(crate) fn read_baseline(path: &Path) -> Result<Baseline> {
     let document = Document::read(path)?;
     let json = document.root.to_serde(&|leaf| leaf.plain("a value").cloned())?;
-    Baseline::from_json(&json).map_err(|why| {
+    Baseline::from_json(json).map_err(|why| {
         Error::invalid(format!("cannot use `{}`: {why}", path.display()))
             .with_help("`ipusim check --bless` writes baselines, and `ipusim run --json` prints summaries")
     })

@@ -40,7 +40,8 @@ pub struct Pin {
 
 impl Baseline {
     /// Reads a baseline, or a JSON summary as a baseline of one case.
-    pub fn from_json(json: &Value) -> Result<Self, String> {
+    pub fn from_json(mut json: Value) -> Result<Self, String> {
+        drop_decimal_points(&mut json);
         let is_baseline = json.get("cases").is_some();
         if json.get("error").is_some() {
             return Err("it holds a run's error, not its cycles".into());
@@ -54,8 +55,8 @@ impl Baseline {
             Some(format) if format > newest.into() => {
                 Err(format!("it has format {format}, which needs a newer ipusim"))
             }
-            Some(_) if is_baseline => read(json),
-            Some(_) => read::<SavedSummary>(json).map(Self::from),
+            Some(_) if is_baseline => read(&json),
+            Some(_) => read::<SavedSummary>(&json).map(Self::from),
         }
     }
 
@@ -74,6 +75,20 @@ impl Baseline {
         let header = [member("format", FORMAT), member("timing_model", self.timing_model)];
         let from_code = self.from_code.then(|| member("from_code", true));
         object(header.into_iter().chain(from_code).chain([member("cases", object(cases, 1))]), 0) + "\n"
+    }
+}
+
+/// Tools that know only floats write `900.0` for `900`.
+fn drop_decimal_points(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(drop_decimal_points),
+        Value::Object(members) => members.values_mut().for_each(drop_decimal_points),
+        _ if json.is_f64() => {
+            if let Some(whole) = json.as_f64().filter(|&number| number as u64 as f64 == number) {
+                *json = json!(whole as u64);
+            }
+        }
+        _ => {}
     }
 }
 
@@ -104,13 +119,13 @@ impl Pin {
             steps: IndexMap::new(),
         };
         for step in &summary.steps {
-            pin.add_step(&step.name, step.kind.name(), step.cycles, step.critical_cycles);
+            pin.add_step(&step.name, step.kind, step.cycles, step.critical_cycles);
         }
         pin
     }
 
-    fn add_step(&mut self, name: &str, phase: &str, cycles: u64, critical_cycles: u64) {
-        let parts = [(phase, cycles), (OVERLAPPED, cycles.saturating_sub(critical_cycles))];
+    fn add_step(&mut self, name: &str, phase: Phase, cycles: u64, critical_cycles: u64) {
+        let parts = [(phase.name(), cycles), (OVERLAPPED, cycles.saturating_sub(critical_cycles))];
         for (key, cycles) in parts.into_iter().filter(|&(_, cycles)| cycles > 0) {
             let phases = self.steps.entry(name.into()).or_default();
             let sum = phases.entry(key.into()).or_default();
@@ -158,7 +173,7 @@ struct SavedTile {
 #[derive(Deserialize)]
 struct SavedStep {
     name: String,
-    kind: String,
+    kind: Phase,
     cycles: u64,
     critical_cycles: u64,
 }
@@ -172,7 +187,7 @@ impl From<SavedSummary> for Baseline {
             steps: IndexMap::new(),
         };
         for step in steps {
-            pin.add_step(&step.name, &step.kind, step.cycles, step.critical_cycles);
+            pin.add_step(&step.name, step.kind, step.cycles, step.critical_cycles);
         }
         Self { timing_model, from_code: false, cases: IndexMap::from([(DEFAULT_CASE.into(), pin)]) }
     }

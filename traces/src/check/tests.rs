@@ -17,7 +17,7 @@ fn usual() -> Summary {
 }
 
 fn read(text: &str) -> Result<Baseline, String> {
-    Baseline::from_json(&serde_json::from_str(text).unwrap())
+    Baseline::from_json(serde_json::from_str(text).unwrap())
 }
 
 fn outcome(after: &[Code], policy: Policy) -> Outcome {
@@ -38,11 +38,20 @@ fn files_of_format_1_still_open() {
 }
 
 #[test]
+fn whole_numbers_may_have_a_decimal_point() {
+    let baseline = include_str!("frozen/baseline-1.json");
+    assert_eq!(read(&baseline.replace("1020", "1020.0").replace(": 1,", ": 1.0,")), read(baseline));
+    assert!(read(&baseline.replace("1020", "1020.5")).is_err());
+}
+
+#[test]
 fn a_file_that_cannot_be_read_says_why() {
     let baseline = include_str!("frozen/baseline-1.json");
     let error = |old, new| read(&baseline.replacen(old, new, 1)).unwrap_err();
     assert_eq!(error("\"format\": 1", "\"format\": 2"), "it has format 2, which needs a newer ipusim");
     assert!(error("1020", "-1").starts_with("cases.default.total_cycles: invalid value"));
+    let misspelt = include_str!("frozen/summary-1.json").replace(r#""kind": "sync""#, r#""kind": "Sync""#);
+    assert!(read(&misspelt).unwrap_err().starts_with("steps[2].kind: unknown variant"));
     assert_eq!(read("[]").unwrap_err(), "it is neither a baseline nor a `--json` summary");
 }
 

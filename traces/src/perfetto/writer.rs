@@ -77,7 +77,8 @@ impl<W: Write> Writer<W> {
                 step.phase.name()
             }
             Label::WaitingForTiles => {
-                known_as("waiting");
+                // Perfetto colours by a hash of the name, and plain "waiting" looks just like "exchange".
+                known_as("waiting for other tiles");
                 "waiting"
             }
             Label::WaitingForReplicas => {

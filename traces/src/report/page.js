@@ -89,15 +89,30 @@ function scopes() {
   return panel({ id: 'scopes', title: 'Scopes', about, style: 'wide' }, table(run.scopes, columns, { sortBy: 'Cycles', shown: 6 }));
 }
 
+// A rectangle for each tile. Tiles that share a position, as those of one island do, split it between them.
+function placeTiles(width, height) {
+  const sharers = new Map();
+  const ranks = chip.positions.map(String).map((place) => sharers.set(place, (sharers.get(place) ?? 0) + 1).get(place) - 1);
+  const across = Math.ceil(Math.sqrt(largest(ranks) + 1));
+  const down = Math.ceil((largest(ranks) + 1) / across);
+  const [columns, rows] = [0, 1].map((axis) => largest(chip.positions.map((position) => position[axis])) + 1);
+  const [wide, high] = [Math.min(90, width / columns), Math.min(60, height / rows)];
+  const [tileWide, tileHigh] = [(0.92 * wide) / across, (0.9 * high) / down];
+  const boxes = chip.positions.map(([column, row], tile) => ({
+    x: column * wide + (ranks[tile] % across) * tileWide,
+    y: row * high + Math.floor(ranks[tile] / across) * tileHigh,
+    width: 0.96 * tileWide,
+    height: 0.94 * tileHigh,
+  }));
+  return { boxes, viewBox: `0 0 ${columns * wide} ${rows * high}` };
+}
+
 function chipMap() {
-  const columns = largest(chip.positions.map(([column]) => column)) + 1;
-  const rows = largest(chip.positions.map(([, row]) => row)) + 1;
-  const [width, height] = [Math.min(60, 600 / columns), Math.min(60, 380 / rows)];
+  const { boxes, viewBox } = placeTiles(600, 420);
   const describe = (tile) =>
     `Tile ${tile}\n${bytes(memory.per_tile_bytes[tile])} at its peak` +
     (run ? `\ncomputes for ${counted(run.busy[tile], 'cycle')} (${percent(run.busy[tile] / run.cycles.total)})` : '');
-  const cells = chip.positions.map(([column, row], tile) =>
-    svg('rect', { x: column * width, y: row * height, width: width * 0.94, height: height * 0.86, tip: () => describe(tile) }));
+  const cells = boxes.map((box, tile) => svg('rect', { ...box, tip: () => describe(tile) }));
   const legend = html('div', {});
 
   const views = [{ name: 'Memory', values: memory.per_tile_bytes, show: bytes, limit: memory.limit_bytes }];
@@ -114,9 +129,9 @@ function chipMap() {
   }
 
   colourBy(views[0]);
-  const map = svg('svg', { viewBox: `0 0 ${columns * width} ${rows * height}`, role: 'img', 'aria-label': 'Map of the tiles' }, cells);
+  const map = svg('svg', { viewBox, role: 'img', 'aria-label': 'Map of the tiles' }, cells);
   const about = 'Each tile where it sits on the die. Point at one for its figures.';
-  return panel({ id: 'chip', title: 'The chip', about, control: html('div', {}, buttons) }, map, legend);
+  return panel({ id: 'chip', title: 'The chip', about, control: run && html('div', {}, buttons) }, map, legend);
 }
 
 function fullestTile() {
@@ -154,7 +169,7 @@ function memoryOverProgram() {
     top >= memory.limit_bytes && [level(memory.limit_bytes, 'limit'), label(LEFT + 6, y(memory.limit_bytes) + 14, 'start', 'limit')],
     label(LEFT, 188, 'start', 'first step'), label(LEFT + WIDTH, 188, 'end', 'last step'), frame,
   );
-  const about = `What is live on tile ${memory.fullest.tile} in each step, in the program's order. A loop's body is shown once.`;
+  const about = `What is live on tile ${memory.fullest.tile} in each step, in the program's order, with a loop's body once. Point at a step for its name.`;
   return panel({ id: 'live', title: 'Memory over the program', about, style: 'wide' }, chart);
 }
 

@@ -50,7 +50,7 @@ function stack(parts) {
 
 // A column has a `title`, a `value` to sort by, and optionally how to `show` it and a word `about` it.
 function table(rows, columns, { sortBy, shown = 12, filter }) {
-  const PAGE = 500;
+  const [PAGE, SLACK] = [500, 3];
   const isText = (column) => rows.length > 0 && typeof column.value(rows[0]) === 'string';
   const align = (column) => (isText(column) ? 'text' : '');
   const names = new Intl.Collator('en', { numeric: true });
@@ -73,9 +73,10 @@ function table(rows, columns, { sortBy, shown = 12, filter }) {
     const matches = rows.filter((row) => row.name.toLowerCase().includes(wanted));
     matches.sort((a, b) => (descending ? -1 : 1) * compare(key.value(a), key.value(b)));
     const cell = (row, column) => html('td', { class: align(column) }, (column.show ?? String)(column.value(row), row));
-    body.replaceChildren(...matches.slice(0, shown).map((row) => html('tr', {}, columns.map((column) => cell(row, column)))));
+    const count = matches.length <= shown + SLACK ? matches.length : shown;
+    body.replaceChildren(...matches.slice(0, count).map((row) => html('tr', {}, columns.map((column) => cell(row, column)))));
     heads.forEach((head, i) => { head.ariaSort = columns[i] !== key ? null : descending ? 'descending' : 'ascending'; });
-    more.hidden = matches.length <= shown;
+    more.hidden = count === matches.length;
     more.textContent = `Show more (${grouped(matches.length - shown)} left)`;
   }
 

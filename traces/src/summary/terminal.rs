@@ -173,7 +173,7 @@ fn write_parts(f: &mut Formatter, lead: &str, parts: &IndexMap<String, u64>, mos
     let mut items: Vec<_> =
         shown.iter().map(|&(name, &size)| format!("{} {},", shortened(name, 64), bytes(size))).collect();
     if !rest.is_empty() {
-        items.push(format!("{} more {},", rest.len(), bytes(rest.iter().map(|&(_, size)| size).sum())));
+        items.push(format!("{} more ({}),", rest.len(), bytes(rest.iter().map(|&(_, size)| size).sum())));
     }
     let Some(last) = items.last_mut() else { return Ok(()) };
     last.pop();
