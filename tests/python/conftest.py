@@ -1,0 +1,41 @@
+"""Fixtures that the tests share: the binary and a browser."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BINARY = Path(os.environ.get("IPUSIM", Path(__file__).parents[2] / "target/release/ipusim")).resolve()
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    """Runs a program in `tmp_path`, and returns its JSON summary and its stderr."""
+
+    def run(program, *flags, exit_code=0):
+        (tmp_path / "p.json").write_text(json.dumps({"format": 1, **program}))
+        command = [BINARY, "run", "p.json", "--json", *flags]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300)
+        assert done.returncode == exit_code, done.stderr
+        return json.loads(done.stdout), done.stderr
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    # Imported here, so that the tests with no browser run without Playwright.
+    from playwright.sync_api import sync_playwright
+
+    names = (
+        [os.environ["CHROMIUM"]]
+        if "CHROMIUM" in os.environ
+        else ["chromium", "chromium-browser", "google-chrome"]
+    )
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, "these tests need Chromium: put it on PATH, or set CHROMIUM to its path"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
