@@ -5,6 +5,7 @@ mod check;
 mod commands;
 mod explain;
 mod program_file;
+mod random;
 mod support;
 mod tensor_files;
 mod timing_laws;

@@ -144,9 +144,9 @@ impl Graph {
         })
     }
 
-    /// `operand`, or a copy of it if an earlier step of the op may change it by writing `written`.
+    /// `operand`, or a copy of it if the op could change it, by writing `written`, before it has read it all.
     pub(super) fn saved_from(&mut self, written: &Tensor, operand: &Tensor) -> Result<Tensor> {
-        if written.var != operand.var || !(written.clobbers(operand) || written.walks_like(operand)) {
+        if written.var != operand.var {
             return Ok(operand.clone());
         }
         let saved = self.temporary_like(&format!("{} (old)", operand.name), operand.ty, operand)?;

@@ -15,12 +15,12 @@ impl Graph {
             graph.check_operand("out", out)?;
             graph.check_operand("x", x)?;
             x.check_type_of("out", out)?;
-            let Some(indexed) = graph.indexed(x, ("out", out), indices, axis)? else { return Ok(()) };
+            let x = graph.saved_from(out, x)?;
+            let Some(indexed) = graph.indexed(&x, ("out", out), indices, axis)? else { return Ok(()) };
             if x.elements() == 0 {
                 return graph.set(out, 0, Work::Fill(out.ty));
             }
-            let table = graph.saved_from(out, &indexed.table)?;
-            graph.emit(Action::Indexed(Box::new(Indexed { table, ..indexed })));
+            graph.emit(Action::Indexed(Box::new(indexed)));
             Ok(())
         })
     }
@@ -43,19 +43,18 @@ impl Graph {
                     .at("kind"));
             }
             graph.check_accumulation(accum, update, &factor)?;
-            let indexed = graph.indexed(accum, ("update", update), indices, axis)?;
+            let update = graph.saved_from(accum, update)?;
+            let indexed = graph.indexed(accum, ("update", &update), indices, axis)?;
             let Some(Indexed { table, rows, indices, .. }) = indexed.filter(|_| accum.elements() > 0) else {
                 return Ok(());
             };
-            let rows = graph.saved_from(accum, &rows)?;
             let (first, given) = (table.narrow(0, 0..1), rows.narrow(0, 0..1));
             let work = Work::MultiUpdateAdd { ty: accum.ty, offsets: indices.elements() };
             let factor = match factor {
                 // Kept apart from the two rows, which are replaced for each index.
-                Scalar::Tensor(factor) if factor.var == rows.var || factor.var == table.var => {
-                    let saved = graph.temporary_like("factor", factor.ty, &factor)?;
-                    graph.op("save", |graph| graph.emit_copy(&saved, &factor))?;
-                    Scalar::Tensor(saved)
+                Scalar::Tensor(factor) => {
+                    let apart = graph.saved_from(&table, &factor)?;
+                    Scalar::Tensor(graph.saved_from(&rows, &apart)?)
                 }
                 other => other,
             };
