@@ -1,0 +1,55 @@
+"""Scalar loops, threads and matmuls."""
+
+from collections.abc import Iterator
+
+import torch
+from measure import Bench, Row, repeat, tensor
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    yield scalar_loop(bench)
+    yield threads(bench)
+    yield from matmuls(bench)
+
+
+def scalar_loop(bench: Bench) -> Row:
+    def python_loop(trips: int = 2_000_000) -> float:
+        total = 0.0
+        for _ in range(trips):
+            total = total * 0.5 + 1.0
+        return total
+
+    def loop(trips: int) -> list[object]:
+        body = [{"op": "map", "out": "total", "expr": "total * 0.5 + 1"}]
+        op = {"op": "counted_for_loop", "initial": 0, "limit": "trips", "step": 1, "body": body}
+        tensors = {"total": tensor(), "trips": {"type": "u32", "init": trips}}
+        return bench.program(f"loop{trips}", [op], tensors, outputs=["total"])
+
+    few, many = bench.usages(loop(1), loop(50_000_001))
+    ours = (many.seconds - few.seconds) / 50_000_000
+    return Row("A trip of a scalar `counted_for_loop`", "CPython", ours, bench.peer(python_loop) / 2_000_000, 0.5)
+
+
+def threads(bench: Bench) -> Row:
+    op = {"op": "map", "out": "x", "expr": "tanh(x) + exp(-x * x)"}
+    program = bench.program("threads", [repeat(100, op)], {"x": tensor(4_000_000)}, outputs=["x"])
+    one, two = bench.usages([*program, "--threads", 1], [*program, "--threads", 2])
+    return Row("One thread, bound by compute", "two threads", one.seconds, two.seconds, 1.7, at_least=True)
+
+
+def matmuls(bench: Bench) -> Iterator[Row]:
+    size = 2048
+    left, right = torch.randn(size, size), torch.randn(size, size)
+    peer = bench.peer(lambda: torch.matmul(left, right))
+    product = {"op": "matmul", "out": "c", "a": "a", "b": "b"}
+    tensors = {name: tensor(size, size, init={"normal": {"std": 1, "seed": seed}}) for seed, name in enumerate("abc")}
+    program = bench.program("matmul", [product], tensors, outputs=["c"])
+    values, timing = bench.usages(program, [*program, "--timing-only"])
+    yield Row("`f32` 2048³ matmul with values, whole process", "`torch.matmul`", values.seconds, peer, 4)
+    yield Row("The same, `--timing-only`", "`torch.matmul`", timing.seconds, peer, 1)
+
+    optimizers = {"opt": {"kind": "lamb", "weights": ["b"], "grads": ["c"]}}
+    step = repeat(1000, product, {"op": "optimizer_step", "optimizer": "opt"})
+    programs = [bench.program(f"on{count}", [step], tensors, optimizers=optimizers, replicas=count) for count in (64, 1)]
+    many, one = bench.usages(*([*program, "--timing-only"] for program in programs))
+    yield Row("That matmul and LAMB on 64 replicas, `--timing-only`", "one replica", many.seconds, one.seconds, 2)
