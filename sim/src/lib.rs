@@ -2,8 +2,8 @@
 
 mod advice;
 mod array;
-mod check;
 mod buffer;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 mod compile;

@@ -30,8 +30,10 @@ pub struct Listing(Arc<isa::Listing>);
 impl Listing {
     /// Reads a listing. Its grammar is in `docs/timing.md`.
     pub fn parse(text: &str) -> Result<Self> {
-        let listing =
-            isa::Listing::parse(text).map_err(|error| Error::invalid(error.to_string()).at("kernel"))?;
+        let listing = isa::Listing::parse(text).map_err(|error| {
+            let invalid = Error::invalid(error.to_string()).at("kernel");
+            error.help.into_iter().fold(invalid, Error::with_help)
+        })?;
         Ok(Self(Arc::new(listing)))
     }
 }

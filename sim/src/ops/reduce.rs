@@ -94,18 +94,17 @@ impl Graph {
         let outputs = out.elements();
         let home = self.layout_of_view(out)?;
         let mut complete = false;
+        let mut layout = home.clone();
         if !is_local(&partials, &home) {
             (partials, complete) = self.reduce_on_tiles(partials, out)?;
+            while let Some(groups) = self.groups(&partials, outputs) {
+                partials = self.reduce_in_groups(partials, outputs, groups)?;
+            }
+            let spread = self.linear(outputs, out.ty, 0, self.target.tiles());
+            if !complete && self.pays_to_spread(&partials, outputs, &home, &spread) {
+                layout = spread;
+            }
         }
-        while let Some(groups) = self.groups(&partials, outputs) {
-            partials = self.reduce_in_groups(partials, outputs, groups)?;
-        }
-        let spread = self.linear(outputs, out.ty, 0, self.target.tiles());
-        let layout = if !complete && self.pays_to_spread(&partials, outputs, &home, &spread) {
-            spread
-        } else {
-            home.clone()
-        };
         if out.is_variable() && out.var != partials.tensor.var && Arc::ptr_eq(&layout, &home) {
             self.stage(out, partials, complete);
             return Ok(());
@@ -188,8 +187,7 @@ impl Graph {
         let fan_in = partials.tensor.elements() / outputs;
         let exchange =
             |words: u64| self.target.sync().total() + self.target.exchange(0, words, false).total();
-        !is_local(partials, home)
-            && exchange(largest(spread) * fan_in) + exchange(largest(home)) < exchange(largest(home) * fan_in)
+        exchange(largest(spread) * fan_in) + exchange(largest(home)) < exchange(largest(home) * fan_in)
     }
 
     /// Combines the partials on the tiles that hold `dst`, a whole variable.

@@ -1,13 +1,12 @@
-//! The cost of the compute sets that fetch their operands: reductions, AMP passes and users' vertices.
+//! The cost of the compute sets that fetch their operands: reductions and AMP passes.
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use vertices::cost::{Regions, Work};
 
 use super::Pricer;
 use super::tally::Sharing;
 use crate::geometry::Nest;
-use crate::graph::{Amp, AmpTile, Reduce, Tensor, UserWork};
-use crate::plan::{Job, Message, fetch};
+use crate::graph::{Amp, AmpTile, Reduce};
+use crate::plan::{Job, fetch};
 
 impl Pricer<'_> {
     pub(super) fn reduce(&mut self, reduce: &Reduce) {
@@ -71,65 +70,6 @@ impl Pricer<'_> {
             self.run_on(&work, tiles.into_iter().map(|tile| (tile, [])));
         }
         self.end_compute();
-    }
-
-    pub(super) fn user(&mut self, vertices: &[UserWork]) {
-        let on_tiles = || vertices.chunk_by(|a, b| a.tile == b.tile);
-        let mut pieces = FxHashMap::default();
-        for own in on_tiles() {
-            for job in self.off_tile(own[0].tile, own.iter().flat_map(|vertex| &vertex.reads), &mut pieces) {
-                self.tally.deliver(&job.messages, &[job.tile], Sharing::Overlapping);
-            }
-        }
-        self.end_exchange();
-        let costs = |own: &[UserWork]| own.iter().map(|vertex| vertex.cost.clone()).collect::<Vec<_>>();
-        let mut all = on_tiles().peekable();
-        while let Some(first) = all.next() {
-            let (work, mut tiles) = (costs(first), vec![(first[0].tile, [])]);
-            while let Some(same) = all.next_if(|next| costs(next) == work) {
-                tiles.push((same[0].tile, []));
-            }
-            self.run_on(&Work::User(work), tiles);
-        }
-        self.end_compute();
-        for own in on_tiles() {
-            for job in self.off_tile(own[0].tile, own.iter().flat_map(|vertex| &vertex.writes), &mut pieces) {
-                for message in job.messages {
-                    let owner = message.from;
-                    self.tally.deliver(
-                        &[Message { from: job.tile, ..message }],
-                        &[owner],
-                        Sharing::Exclusive,
-                    );
-                }
-            }
-        }
-        self.end_exchange();
-    }
-
-    /// Plans, and reserves buffers for, the elements of these views that are off a tile: one job for each variable.
-    fn off_tile<'v>(
-        &mut self,
-        tile: u32,
-        views: impl Iterator<Item = &'v Tensor>,
-        pieces: &mut FxHashMap<&'v Tensor, Vec<(u32, Nest)>>,
-    ) -> Vec<Job> {
-        let mut seen = FxHashSet::default();
-        let mut views: Vec<&Tensor> = views.filter(|view| seen.insert(*view)).collect();
-        views.sort_by_key(|view| view.var);
-        let job = |same: &[&'v Tensor]| {
-            let mut located = Vec::new();
-            for &view in same {
-                let parts = pieces.entry(view).or_insert_with(|| view.pieces(&self.layouts[view.var]));
-                located.extend(
-                    parts.iter().map(|(holder, nest)| (nest.clone(), [*holder].into_iter().collect())),
-                );
-            }
-            Job::new(tile, &same[..1], located)
-        };
-        let jobs: Vec<Job> = views.chunk_by(|a, b| a.var == b.var).map(job).collect();
-        self.buffers.extend(jobs.iter().filter(|job| job.inbox_bytes > 0).map(|job| (tile, job.inbox_bytes)));
-        jobs
     }
 }
 

@@ -5,6 +5,7 @@ mod copy;
 mod indexed;
 mod map;
 mod tally;
+mod user;
 
 use std::sync::Arc;
 
