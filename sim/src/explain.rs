@@ -38,7 +38,7 @@ pub(crate) fn explain(graph: &Graph, run: &Run, name: &str) -> Result<String> {
         order[..MOST_SHOWN].sort_unstable();
         phases = order[..MOST_SHOWN].iter().map(|&index| phases[index]).collect();
     }
-    for Merged { stage, count, critical } in phases {
+    for Merged { stage, count, critical, varies } in phases {
         text += &format!(
             "\n== {} ({}): {}, {} on the critical tile\n",
             printable(&stage.step.name),
@@ -46,6 +46,7 @@ pub(crate) fn explain(graph: &Graph, run: &Run, name: &str) -> Result<String> {
             counted(count, "execution"),
             counted(critical, "cycle"),
         );
+        text += &line("Shown", if varies { "the longest of its executions, which differ" } else { "" });
         text += &describe(graph, stage, &all);
     }
     if hidden > 0 {
@@ -83,6 +84,7 @@ struct Merged<'s, 'r> {
     stage: &'s Stage<'r>,
     count: u64,
     critical: u64,
+    varies: bool,
 }
 
 fn merge<'s, 'r>(stages: &[&'s Stage<'r>]) -> Vec<Merged<'s, 'r>> {
@@ -90,12 +92,13 @@ fn merge<'s, 'r>(stages: &[&'s Stage<'r>]) -> Vec<Merged<'s, 'r>> {
     let mut places = rustc_hash::FxHashMap::default();
     for &stage in stages {
         let place = *places.entry((&stage.step.name, stage.step.phase)).or_insert_with(|| {
-            merged.push(Merged { stage, count: 0, critical: 0 });
+            merged.push(Merged { stage, count: 0, critical: 0, varies: false });
             merged.len() - 1
         });
         let entry = &mut merged[place];
         entry.count = entry.count.saturating_add(stage.timing.count);
         entry.critical += stage.timing.critical_cycles;
+        entry.varies |= stage.timing.load != entry.stage.timing.load;
         if stage.timing.load.slowest_cycles > entry.stage.timing.load.slowest_cycles {
             entry.stage = stage;
         }

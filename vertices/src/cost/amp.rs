@@ -100,7 +100,8 @@ impl Amp {
             (_, true) => [24, 41, 32, 24],
         };
         let mut worker = tile.pipeline();
-        worker.run("fill and drain", &[alu(ends[rows.min(3) as usize])], 1, Evidence::Vendor);
+        let label = if clears { "fill and drain, first pass" } else { "fill and drain" };
+        worker.run(label, &[alu(ends[rows.min(3) as usize])], 1, Evidence::Vendor);
         if clears && self.input != F16 {
             worker.run("clear partials", &[Bundle::one(Class::Store).times(8)], rows, Evidence::Vendor);
         }

@@ -38,6 +38,11 @@ impl Streaming for Copy {
         StateBytes { vertex: 12, region: 12 }
     }
 
+    /// A strided copy keeps one descriptor, however many rows it has.
+    fn state_2d(&self, regions: &[Regions]) -> u64 {
+        self.state().vertex + self.state().region * regions.len() as u64
+    }
+
     fn run_2d(&self, tile: &Tile, pipeline: &mut Pipeline, regions: &[Regions]) {
         let (width, per_word) = (tile.width(self.0), 4 / self.0.size() as u64);
         // Equal regions are one strided copy, which only steps its pointers between them.

@@ -76,7 +76,7 @@ fn rows(target: &Target, section: &Section, total: u64) -> Vec<String> {
         percent(cycles.total(), total),
         kinds(*cycles).map(|(kind, _)| kind).collect::<Vec<_>>().join(", "),
     )];
-    if !is_bookkeeping(section) {
+    if is_inner_loop(section) || !is_bookkeeping(section) {
         let slots_of = |bundle: &Bundle| if on_worker(&bundle) { slots(target, *bundle) } else { 0 };
         rows.extend(bundles.iter().map(|bundle| format!("    {bundle:<24} {:>6}", shown(slots_of(bundle)))));
     }
@@ -84,16 +84,18 @@ fn rows(target: &Target, section: &Section, total: u64) -> Vec<String> {
 }
 
 fn bound(target: &Target, sections: &[Section], total: u64) -> Option<String> {
-    let is_loop = |section: &&Section| section.label.starts_with("loop") && !is_bookkeeping(section);
+    let is_loop = |section: &&Section| is_inner_loop(section);
     let in_loops = sections.iter().filter(is_loop).map(|section| section.cycles).sum::<Cost>().total();
     let costliest = |section: &&Section| section.cycles.total();
     if in_loops <= total / 2 {
         let largest = sections.iter().filter(|section| !is_loop(section)).max_by_key(costliest)?;
-        let (outside, share) = (percent(total - in_loops, total), percent(largest.cycles.total(), total));
-        return Some(format!(
-            "`{}`, with {share:.0}% of the cycles; {outside:.0}% are outside the inner loops",
-            largest.label
-        ));
+        let share = percent(largest.cycles.total(), total);
+        let loops = if in_loops > 0 {
+            format!("; the inner loops take {:.0}%", percent(in_loops, total))
+        } else {
+            String::new()
+        };
+        return Some(format!("`{}`, with {share:.0}% of the cycles{loops}", largest.label));
     }
     let hottest = sections.iter().filter(is_loop).max_by_key(costliest)?;
     let busy = |test: &dyn Fn(Class) -> bool| -> u64 {
@@ -115,6 +117,10 @@ fn bound(target: &Target, sections: &[Section], total: u64) -> Option<String> {
         busy(&|other| other == class),
         class.name(),
     ))
+}
+
+fn is_inner_loop(section: &Section) -> bool {
+    section.label == "loop" || section.label.starts_with("loop at")
 }
 
 fn is_bookkeeping(section: &Section) -> bool {

@@ -21,6 +21,11 @@ pub trait Streaming {
         None
     }
 
+    fn state_2d(&self, regions: &[Regions]) -> u64 {
+        let StateBytes { vertex, region } = self.state();
+        Regions::sum(regions, |_| region).saturating_add(vertex)
+    }
+
     fn schedule<'t>(&self, tile: &Tile<'t>, regions: &[Regions]) -> Schedule<'t> {
         self.schedule_1d(tile, regions).unwrap_or_else(|| self.schedule_2d(tile, regions))
     }
@@ -43,15 +48,13 @@ pub trait Streaming {
         mut pipeline: Pipeline<'t>,
         regions: &[Regions],
     ) -> Schedule<'t> {
-        let state = self.state();
         let (mut slowest, mut vertices, mut state_bytes) = (tile.pipeline(), 0, 0_u64);
         for_each_share(regions, self.grain(tile), tile.workers(), |share| {
             let mut worker = tile.pipeline();
             self.run_2d(tile, &mut worker, share);
             slowest = slower(std::mem::replace(&mut slowest, tile.pipeline()), worker);
             vertices += 1;
-            // Equal regions in a row are one strided entry.
-            state_bytes += state.vertex + state.region * share.len() as u64;
+            state_bytes = state_bytes.saturating_add(self.state_2d(share));
         });
         pipeline.append(&slowest, 1);
         Schedule {

@@ -26,7 +26,7 @@ fn every_row_is_the_vendors_but_for_the_one_approximate_formula() {
 
 #[test]
 fn the_cycles_column_is_never_read_for_a_prediction() {
-    let table = price(&format!("{HEADER}fill,,f32,false,32,,\nfill,,f32,false,32,,468\n"));
+    let table = price(&format!("{HEADER}fill,,f32,false,32,,\n# a comment\nfill,,f32,false,3.2E+01,,468\n"));
     assert_eq!(table.rows.iter().map(|row| row.predicted).collect::<Vec<_>>(), [234, 234]);
     let errors = table.errors().unwrap();
     assert_eq!((errors.rows, errors.median, errors.close), (1, 0.5, 0.0));
@@ -48,6 +48,8 @@ fn a_bad_row_is_named_by_its_line() {
         ("unary_1d,sqrt,i32,false,7,,", "does not take i32", "`types`"),
         ("unary_1d,sqrt,f32,false,7 8,,", "2 regions", "one length"),
         ("unary_1d,sqrt,f32,false,1.000,,", "`1.000`", "whole number"),
+        ("multi_update_add,add,f32,true,8,,", "needs `offsets`", "offsets=N"),
+        ("#REF!,,f32,false,7,,", "unknown vertex", "fill"),
         ("cast_1d,,f32,false,7,,", "takes 2", "f32 f32"),
         ("dynamic_slice,,f32,false,7,slice=2,", "`slice=2`", "slices=N"),
     ] {

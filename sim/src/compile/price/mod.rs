@@ -219,13 +219,7 @@ impl<'a> Pricer<'a> {
                 .iter()
                 .position(|(other, _)| other.as_ref() == regions.as_ref())
                 .unwrap_or_else(|| {
-                    let mut price = vertices::cost::price(self.target, work, regions.as_ref());
-                    if matches!(work, Work::Copy(_)) {
-                        // A strided copy keeps one descriptor, however many rows it has.
-                        let one_each: Vec<_> =
-                            regions.as_ref().iter().map(|region| Regions::contiguous(region.len)).collect();
-                        price.state_bytes = vertices::cost::price(self.target, work, &one_each).state_bytes;
-                    }
+                    let price = vertices::cost::price(self.target, work, regions.as_ref());
                     if recent.len() == REMEMBERED {
                         recent.remove(0);
                     }

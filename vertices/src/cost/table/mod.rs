@@ -155,9 +155,10 @@ fn read(text: &str, delimiter: u8) -> Option<(Record, Vec<Record>)> {
         let names: Vec<String> = record.cells.iter().map(|cell| column_name(cell)).collect();
         has_all(&names, &VERTEX_COLUMNS) || has_all(&names, &AMP_COLUMNS)
     };
-    let has_data = |record: &Record| {
-        record.cells.iter().any(|cell| !cell.is_empty()) && !record.cells[0].starts_with('#')
-    };
+    // A spreadsheet's `#DIV/0!` is a bad cell, not a comment.
+    let is_comment = |cell: &str| cell.starts_with('#') && !cell[1..].starts_with(char::is_uppercase);
+    let has_data =
+        |record: &Record| record.cells.iter().any(|cell| !cell.is_empty()) && !is_comment(&record.cells[0]);
     let mut records = records.filter(has_data);
     let header = records.find(is_header)?;
     let rows = records.filter(|record| record.cells != header.cells).collect();

@@ -47,6 +47,12 @@ impl<'r> Row<'r> {
         value.map(|value| self.parse_count(key, value)).transpose()
     }
 
+    pub fn required_extra(&self, key: &str) -> Result<u64, TableError> {
+        self.extra(key)?.ok_or_else(|| {
+            self.error(format!("this vertex needs `{key}`"), format!("write {key}=N in the `extra` column"))
+        })
+    }
+
     /// Refuses an `extra` that the vertex would ignore.
     pub fn allow_extras(&self, keys: &[&str]) -> Result<(), TableError> {
         let text = self.text("extra");
@@ -102,7 +108,11 @@ impl<'r> Row<'r> {
         // Spreadsheets write 64 as `64.0` or `64,00`. Three zeros could be thousands, so they are refused.
         let digits =
             [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
-        digits.parse().map_err(|_| {
+        let scientific = || {
+            let number = text.parse::<f64>().ok().filter(|_| text.contains('e'))?;
+            (number.fract() == 0.0 && (0.0..1e15).contains(&number)).then_some(number as u64)
+        };
+        digits.parse().ok().or_else(scientific).ok_or_else(|| {
             self.error(
                 format!("`{what}` cannot be `{text}`"),
                 "write a whole number in digits alone, such as 4096",

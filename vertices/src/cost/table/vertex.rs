@@ -82,11 +82,11 @@ fn code<'r>(vertex: &'r str, row: &Row) -> Result<Code<'r>, TableError> {
     Ok(match vertex {
         "for_loop_counter" => Box::new(|tile| loop_counter::schedule(tile).pipeline),
         "dynamic_slice" | "dynamic_update_slice" => {
-            let ([ty], slices) = (row.types("types")?, row.extra("slices")?.unwrap_or(1));
+            let ([ty], slices) = (row.types("types")?, row.required_extra("slices")?);
             Box::new(move |tile| slice::run(tile, ty, len, slices))
         }
         "multi_update_add" => {
-            let ([ty], offsets) = (row.types("types")?, row.extra("offsets")?.unwrap_or(1));
+            let ([ty], offsets) = (row.types("types")?, row.required_extra("offsets")?);
             let hits = row.extra("hits")?.unwrap_or(offsets);
             if hits > offsets {
                 return Err(row.error(format!("{hits} hits among {offsets} offsets"), "lower `hits`"));
@@ -97,7 +97,11 @@ fn code<'r>(vertex: &'r str, row: &Row) -> Result<Code<'r>, TableError> {
             let (op, [input, output]) = (row.text("op"), row.types("types")?);
             let kinds = Reduction::ALL.iter().map(|kind| kind.name());
             let kind = Reduction::from_name(&op).ok_or_else(|| row.unknown("op", &op, kinds))?;
-            let (reduce, outputs) = (Reduce { kind, input, output }, row.extra("outputs")?.unwrap_or(1));
+            let reduce = Reduce { kind, input, output };
+            let outputs = match vertex {
+                "reduce_scalar" => row.extra("outputs")?.unwrap_or(1),
+                _ => row.required_extra("outputs")?,
+            };
             if vertex == "reduce_scalar" && outputs != 1 {
                 return Err(row.error("`reduce_scalar` has one output", "use `reduce_continuous`"));
             }
