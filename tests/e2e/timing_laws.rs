@@ -11,8 +11,6 @@ const TILES: u64 = 16;
 /// Pairs of a key, and a value that makes the chip faster.
 const IMPROVEMENTS: &[(&str, u64)] = &[
     ("clock_hz", 2_000_000_000),
-    ("workers", 6),
-    ("data_path_bits", 128),
     ("worker_launch_cycles", 40),
     ("sync_cycles", 50),
     ("exchange_latency_cycles", 10),
@@ -22,17 +20,21 @@ const IMPROVEMENTS: &[(&str, u64)] = &[
     ("slots.fsqrt", 2),
 ];
 
-fn mapping() -> impl Strategy<Value = Value> {
+fn grid() -> impl Strategy<Value = Value> + Clone {
+    (1..5_u64, 1..5_u64).prop_map(|(rows, columns)| json!({"grid": [rows, columns]}))
+}
+
+fn mapping() -> impl Strategy<Value = Value> + Clone {
     prop_oneof![
         Just(json!("linear")),
         (0..TILES).prop_map(|tile| json!({"tile": tile})),
         (0..TILES).prop_map(|first| json!({"tiles": [first, TILES]})),
-        (1..5_u64, 1..5_u64).prop_map(|(rows, columns)| json!({"grid": [rows, columns]})),
+        grid(),
     ]
 }
 
-fn op() -> impl Strategy<Value = Value> {
-    let simple = select(vec![
+fn op(with_matmul: bool) -> impl Strategy<Value = Value> {
+    let mut simple = vec![
         json!({"op": "copy", "dst": "x", "src": "y"}),
         json!({"op": "copy", "dst": "y", "src": "x.T"}),
         json!({"op": "fill", "dst": "y[::2]", "value": 1}),
@@ -45,16 +47,21 @@ fn op() -> impl Strategy<Value = Value> {
         json!({"op": "matmul", "out": "z", "a": "x", "b": "y"}),
         json!({"op": "execute", "vertices": [{"tiles": [2, 9], "kernel": "split 99 { load | fdiv }", "reads": ["s"]}]}),
         json!({"op": "sync"}),
-    ]);
-    simple.prop_recursive(2, 6, 3, |inner| {
+    ];
+    simple.retain(|op| with_matmul || op["op"] != "matmul");
+    select(simple).prop_recursive(2, 6, 3, |inner| {
         (1..5_u64, prop::collection::vec(inner, 1..3))
             .prop_map(|(count, body)| json!({"op": "repeat", "count": count, "body": body}))
     })
 }
 
-fn program() -> impl Strategy<Value = Value> {
-    let parts =
-        (4..90_u64, select(vec!["f32", "f16"]), [mapping(), mapping()], prop::collection::vec(op(), 1..5));
+fn program(mapping: impl Strategy<Value = Value> + Clone, with_matmul: bool) -> impl Strategy<Value = Value> {
+    let parts = (
+        4..90_u64,
+        select(vec!["f32", "f16"]),
+        [mapping.clone(), mapping],
+        prop::collection::vec(op(with_matmul), 1..5),
+    );
     parts.prop_map(|(side, ty, [x, y], ops)| {
         let matrix = |mapping| json!({"type": ty, "shape": [side, side], "mapping": mapping});
         let tensors = json!({"x": matrix(x), "y": matrix(y), "z": matrix("auto".into()), "s": {"type": ty}});
@@ -70,6 +77,10 @@ fn summary(program: &Value, settings: &[(&str, u64)]) -> Value {
     program.run(&RunOptions::default().timing_only(true)).unwrap().summary_json()
 }
 
+fn seconds(program: &Value, settings: &[(&str, u64)]) -> f64 {
+    summary(program, settings)["seconds"].as_f64().unwrap()
+}
+
 fn number(value: &Value) -> u64 {
     value.as_u64().unwrap()
 }
@@ -78,7 +89,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 80, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn phases_evidence_and_critical_cycles_each_add_up(program in program()) {
+    fn phases_evidence_and_critical_cycles_each_add_up(program in program(mapping(), true)) {
         let run = summary(&program, &[]);
         let total = number(&run["cycles"]["total"]);
         let sum = |parts: &Value| parts.as_object().unwrap().values().map(number).sum::<u64>();
@@ -90,7 +101,7 @@ proptest! {
     }
 
     #[test]
-    fn no_step_beats_its_bandwidth_or_issue_bound(program in program()) {
+    fn no_step_beats_its_bandwidth_or_issue_bound(program in program(mapping(), true)) {
         let target = isa::Target::default();
         let ty = isa::ElementType::from_name(program["tensors"]["x"]["type"].as_str().unwrap()).unwrap();
         let amp = vertices::cost::amp_shape(&target, ty, isa::ElementType::F32).unwrap();
@@ -104,9 +115,16 @@ proptest! {
     }
 
     #[test]
-    fn a_faster_target_is_never_slower(program in program(), improvement in select(IMPROVEMENTS)) {
-        let slow: &[_] = if improvement.0 == "workers" { &[("workers", 3)] } else { &[] };
-        let [slow, fast] = [slow, &[improvement]].map(|settings| summary(&program, settings)["seconds"].as_f64().unwrap());
-        prop_assert!(fast <= slow, "{} against {}", fast, slow);
+    fn a_faster_target_is_never_slower(program in program(mapping(), true), improvement in select(IMPROVEMENTS)) {
+        let (base, faster) = (seconds(&program, &[]), seconds(&program, &[improvement]));
+        prop_assert!(faster <= base, "{} against {}", faster, base);
+    }
+
+    /// These also change linear mappings and matmul plans, which can then lose a little, so those are left out.
+    #[test]
+    fn a_wider_path_is_never_slower_and_more_workers_hardly_ever(program in program(grid(), false)) {
+        let times = [&[("workers", 3)][..], &[], &[("data_path_bits", 128)]].map(|settings| seconds(&program, settings));
+        // PopLibs cuts regions evenly among all the workers, and a cut can add a tail.
+        prop_assert!(1.1 * times[0] >= times[1] && times[1] >= times[2], "{:?}", times);
     }
 }

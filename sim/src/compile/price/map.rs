@@ -141,15 +141,18 @@ impl Staged {
         staged
     }
 
-    /// It wins if it is faster, or if the regions' own state would outweigh its buffers.
+    /// It wins if it is faster, or if the regions' own state would be large and outweigh its buffers.
     fn beats(&self, pricer: &Pricer, map: &Map, in_place: &[Regions]) -> bool {
-        if in_place.iter().map(|regions| regions.count).sum::<u64>() <= pricer.target.workers().into() {
+        // Not the target's workers, or a chip with more of them could lose the faster way.
+        const FEW_REGIONS: u64 = 6;
+        const SMALL_STATE_BYTES: u64 = 4096;
+        if in_place.iter().map(|regions| regions.count).sum::<u64>() <= FEW_REGIONS {
             return false;
         }
         let direct = price(pricer.target, &map.work, in_place);
         let copying = price(pricer.target, &Work::Copy(map.out.ty), &self.copies).cycles;
         let cycles = (price(pricer.target, &map.work, &[self.whole]).cycles + copying).total();
-        cycles < direct.cycles.total() || self.bytes < direct.state_bytes
+        cycles < direct.cycles.total() || self.bytes.max(SMALL_STATE_BYTES) < direct.state_bytes
     }
 }
 
