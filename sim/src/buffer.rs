@@ -2,28 +2,42 @@
 
 use std::ops::{Deref, DerefMut};
 
+use memmap2::MmapMut;
+
 use crate::{Error, Result};
 
 const LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Default)]
 pub(crate) struct Buffer {
-    bytes: Box<[u8]>,
+    heap: Box<[u8]>,
+    /// Large buffers are mapped instead, as huge pages are several times quicker to touch for the first time.
+    pages: Option<MmapMut>,
     start: usize,
     len: usize,
 }
 
 impl Buffer {
     pub fn zeroed(len: usize) -> Self {
-        Self::within(vec![0; len + LINE].into(), len)
+        let heap: Box<[u8]> = vec![0; len + LINE].into();
+        Self { start: heap.as_ptr().addr().wrapping_neg() % LINE, heap, pages: None, len }
     }
 
     /// For sizes that a program chooses, which the host may not be able to hold.
     pub fn try_zeroed(len: usize, name: &str) -> Result<Self> {
-        bytemuck::try_zeroed_slice_box(len + LINE).map(|bytes| Self::within(bytes, len)).map_err(|()| {
+        if len < HUGE_PAGE {
+            return Ok(Self::zeroed(len));
+        }
+        let pages = MmapMut::map_anon(len + HUGE_PAGE).map_err(|_| {
             Error::limit(format!("this computer has no room for the {len} bytes of `{name}`"))
                 .with_help("`--timing-only` gives the cycles without holding the values")
-        })
+        })?;
+        let start = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        // It is only advice, and covers whole huge pages alone, so that no memory is wasted.
+        #[cfg(target_os = "linux")]
+        drop(pages.advise_range(memmap2::Advice::HugePage, start, len / HUGE_PAGE * HUGE_PAGE));
+        Ok(Self { heap: Box::default(), pages: Some(pages), start, len })
     }
 
     pub fn holding(bytes: &[u8]) -> Self {
@@ -32,13 +46,9 @@ impl Buffer {
         buffer
     }
 
-    fn within(bytes: Box<[u8]>, len: usize) -> Self {
-        Self { start: bytes.as_ptr().addr().wrapping_neg() % LINE, bytes, len }
-    }
-
     /// At least `len` bytes of working space, with whatever was left in them.
     pub fn space(&mut self, len: usize) -> &mut [u8] {
-        if self.len < len || self.bytes.is_empty() {
+        if self.len < len.max(1) {
             *self = Self::zeroed(len.next_power_of_two());
         }
         &mut self[..len]
@@ -49,13 +59,13 @@ impl Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.bytes[self.start..self.start + self.len]
+        &self.pages.as_deref().unwrap_or(&self.heap)[self.start..][..self.len]
     }
 }
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes[self.start..self.start + self.len]
+        &mut self.pages.as_deref_mut().unwrap_or(&mut self.heap)[self.start..][..self.len]
     }
 }
 

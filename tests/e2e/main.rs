@@ -3,9 +3,15 @@
 mod accuracy;
 mod check;
 mod commands;
+mod control;
+mod exchange;
 mod explain;
+mod memory;
+mod ops;
 mod program_file;
 mod random;
+mod repeatability;
+mod replicas;
 mod support;
 mod tensor_files;
 mod timing_laws;

@@ -19,6 +19,11 @@ impl Path {
 
     #[inline]
     pub fn record(&mut self, site: usize, outcome: u64) {
-        self.sites[site].push(outcome);
+        self.record_many(site, outcome, 1);
+    }
+
+    #[inline]
+    pub fn record_many(&mut self, site: usize, outcome: u64, times: u64) {
+        self.sites[site].push_many(outcome, times);
     }
 }

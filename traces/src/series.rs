@@ -17,10 +17,15 @@ struct Run {
 impl Series {
     #[inline]
     pub fn push(&mut self, value: u64) {
+        self.push_many(value, 1);
+    }
+
+    #[inline]
+    pub fn push_many(&mut self, value: u64, times: u64) {
         if self.last_run.value != value {
             self.start_run(value);
         }
-        self.last_run.length += 1;
+        self.last_run.length = self.last_run.length.saturating_add(times);
     }
 
     fn start_run(&mut self, value: u64) {
@@ -43,19 +48,34 @@ pub(crate) struct Values<'a> {
     run: Run,
 }
 
-impl Iterator for Values<'_> {
-    type Item = u64;
-
+impl Values<'_> {
+    /// The next value, and how many in a row are equal to it.
     #[inline]
-    fn next(&mut self) -> Option<u64> {
+    pub fn peek_run(&mut self) -> Option<(u64, u64)> {
         while self.run.length == 0 {
             self.run = match self.earlier_runs.number() {
                 Some(value) => Run { value, length: self.earlier_runs.number()? },
                 None => self.last_run.take()?,
             };
         }
-        self.run.length -= 1;
-        Some(self.run.value)
+        Some((self.run.value, self.run.length))
+    }
+
+    /// Takes up to `times` of the values that `peek_run` sees.
+    #[inline]
+    pub fn next_many(&mut self, times: u64) -> Option<u64> {
+        let (value, length) = self.peek_run()?;
+        self.run.length = length.saturating_sub(times);
+        Some(value)
+    }
+}
+
+impl Iterator for Values<'_> {
+    type Item = u64;
+
+    #[inline]
+    fn next(&mut self) -> Option<u64> {
+        self.next_many(1)
     }
 }
 

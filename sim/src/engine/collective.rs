@@ -4,7 +4,7 @@ use vertices::formula::{Binary, Formula, Op, Reduction};
 use vertices::kernel::{Kernel, Operand, reduce};
 
 use super::Context;
-use super::bytecode::Meeting;
+use super::code::Meeting;
 use super::machine::Machine;
 use crate::array::encode;
 use crate::buffer::Buffer;

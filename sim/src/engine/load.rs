@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use vertices::kernel::{canonical_nans, random};
 
 use super::Context;
-use super::bytecode::Code;
+use super::code::Code;
 use super::collective::{concatenate, shard};
 use super::memory::Memory;
 use super::needed::Needed;
@@ -157,7 +157,7 @@ pub(super) fn outputs(context: &Context, mut memories: Vec<Memory>) -> Result<Ve
             } else {
                 memory.read(tensor)?
             };
-            memory.release(tensor.var);
+            memory.discard(tensor.var);
             Ok(values)
         };
         let mut values = match named.whole_shape {

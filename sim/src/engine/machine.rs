@@ -3,10 +3,10 @@
 use traces::path::Path;
 use traces::profile::Warning;
 use traces::text::grouped;
-use vertices::kernel::{Fault, mix};
+use vertices::kernel::{Fault, mix, scalar};
 
 use super::Context;
-use super::bytecode::{Code, Instruction, Trips};
+use super::code::{Body, Code, Instruction, Trips};
 use super::memory::Memory;
 use super::queue::Queue;
 use crate::array::decode;
@@ -19,6 +19,8 @@ pub(super) struct Machine<'a> {
     replica: u64,
     next: usize,
     loops: Vec<LoopState>,
+    /// How many trips of the enclosing steady loops this one stands for.
+    weight: u64,
     /// How often each step, or part of one, has run.
     executions: rustc_hash::FxHashMap<(StepId, usize), u64>,
     pub memory: Memory<'a>,
@@ -27,11 +29,12 @@ pub(super) struct Machine<'a> {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct LoopState {
     done: u64,
     trips: u64,
     budget: u64,
+    outer_weight: u64,
 }
 
 impl<'a> Machine<'a> {
@@ -47,10 +50,11 @@ impl<'a> Machine<'a> {
             code,
             replica,
             next: 0,
+            weight: 1,
             loops: code
                 .loops
                 .iter()
-                .map(|looping| LoopState { done: 0, trips: 0, budget: looping.budget })
+                .map(|looping| LoopState { budget: looping.budget, ..LoopState::default() })
                 .collect(),
             executions: Default::default(),
             memory,
@@ -86,6 +90,7 @@ impl<'a> Machine<'a> {
                         report(done + u64::from(!tested), (!tested).then_some(trips));
                     }
                 }
+                Instruction::Leave(number) => self.weight = self.loops[number as usize].outer_weight,
                 Instruction::Meet(meeting) => return Ok(Some(meeting as usize)),
                 Instruction::Test { .. } if self.context.options.max_cycles.is_some() => {
                     return Err(self.context.options.past_the_limit());
@@ -123,10 +128,10 @@ impl<'a> Machine<'a> {
                     let (state, looping) = (&mut loops[looping as usize], &code.loops[looping as usize]);
                     if (slots[slot as usize] != 0) != expected {
                         if let Trips::Tested { site } = looping.trips {
-                            self.path.record(site, state.done);
+                            self.path.record_many(site, state.done, self.weight);
                         }
                         looping.exit
-                    } else if looping.idle || state.budget == 0 {
+                    } else if matches!(looping.body, Body::Steady) || state.budget == 0 {
                         break Ok(());
                     } else {
                         (state.done, state.budget) = (state.done + 1, state.budget - 1);
@@ -138,7 +143,7 @@ impl<'a> Machine<'a> {
                     let found =
                         switch.cases.binary_search_by_key(&slots[switch.slot as usize], |case| case.0);
                     let arm = found.map_or(switch.cases.len(), |case| switch.cases[case].1);
-                    self.path.record(switch.site, arm as u64);
+                    self.path.record_many(switch.site, arm as u64, self.weight);
                     switch.arms[arm]
                 }
                 _ => break Ok(()),
@@ -156,7 +161,7 @@ impl<'a> Machine<'a> {
             Trips::Fixed(trips) => trips,
             Trips::Counted { site, counter, limit } => {
                 let trips = self.count_trips(counter, self.memory.slots[limit as usize], name)?;
-                self.path.record(site, trips);
+                self.path.record_many(site, trips, self.weight);
                 trips
             }
         };
@@ -166,8 +171,18 @@ impl<'a> Machine<'a> {
             state.budget =
                 state.budget.checked_sub(trips).ok_or_else(|| self.context.options.past_the_limit())?;
         }
-        if trips == 0 || looping.idle {
-            self.next = looping.exit;
+        match &looping.body {
+            Body::General if trips > 0 => {}
+            Body::Steady if trips > 0 => {
+                (state.trips, state.outer_weight) = (1, self.weight);
+                self.weight = self.weight.saturating_mul(trips);
+            }
+            Body::Scalar(body) => {
+                let ran = repeat(body, &mut self.memory.slots, trips);
+                ran.map_err(|(at, fault)| Error::fault(&self.code.origins[self.next + at], fault))?;
+                self.next = looping.exit;
+            }
+            _ => self.next = looping.exit,
         }
         Ok(())
     }
@@ -208,6 +223,17 @@ impl<'a> Machine<'a> {
         let replica = if graph.steps[step].shared_rounding { 0 } else { self.replica };
         [step as u64, part as u64, *count, replica].into_iter().fold(self.context.options.seed, mix)
     }
+}
+
+/// A fault comes with its instruction's place in the body.
+#[inline(never)]
+fn repeat(body: &[scalar::Instruction], slots: &mut [u32], trips: u64) -> Result<(), (usize, Fault)> {
+    for _ in 0..trips {
+        for (at, instruction) in body.iter().enumerate() {
+            instruction.execute(slots, 0).map_err(|fault| (at, fault))?;
+        }
+    }
+    Ok(())
 }
 
 /// The least `n` with `n * step == distance`, modulo 2^32.

@@ -14,11 +14,18 @@ pub(super) struct Memory<'a> {
     /// A variable of one element is the slot of its own number. The slots after those are the scalar code's.
     pub slots: Vec<u32>,
     buffers: Vec<Buffer>,
+    /// Freed since the last new size was needed. A loop takes them again, and so touches no new pages.
+    spare: Vec<Buffer>,
 }
 
 impl<'a> Memory<'a> {
     pub fn new(context: &'a Context<'a>, slots: Vec<u32>) -> Self {
-        Self { context, slots, buffers: context.graph.variables.iter().map(|_| Buffer::default()).collect() }
+        Self {
+            context,
+            slots,
+            buffers: context.graph.variables.iter().map(|_| Buffer::default()).collect(),
+            spare: Vec::new(),
+        }
     }
 
     pub fn element_size(&self, var: VarId) -> usize {
@@ -35,16 +42,31 @@ impl<'a> Memory<'a> {
 
     /// Gives a variable its bytes, all zero, unless it has them.
     pub fn allocate(&mut self, var: VarId) -> Result<()> {
-        if !self.holds(var) {
-            let variable = &self.context.graph.variables[var];
-            self.buffers[var] =
-                Buffer::try_zeroed(variable.len as usize * variable.ty.size(), &variable.name)?;
+        if self.holds(var) {
+            return Ok(());
+        }
+        let variable = &self.context.graph.variables[var];
+        let len = variable.len as usize * variable.ty.size();
+        if let Some(found) = self.spare.iter().rposition(|spare| spare.len() == len) {
+            self.buffers[var] = self.spare.swap_remove(found);
+            self.buffers[var].fill(0);
+        } else {
+            self.spare.clear();
+            self.buffers[var] = Buffer::try_zeroed(len, &variable.name)?;
         }
         Ok(())
     }
 
     pub fn release(&mut self, var: VarId) {
-        self.buffers[var] = Buffer::default();
+        const KEPT: usize = 16;
+        let freed = std::mem::take(&mut self.buffers[var]);
+        self.spare.extend((!freed.is_empty() && self.spare.len() < KEPT).then_some(freed));
+    }
+
+    /// Frees a variable for good.
+    pub fn discard(&mut self, var: VarId) {
+        self.release(var);
+        self.spare.clear();
     }
 
     /// Lends a variable's bytes out, so that they can be written while others are read.

@@ -1,7 +1,8 @@
 //! The engine computes values and finds the path through control flow. It knows nothing of cycles,
 //! so it is free to reorder work, and to leave out what `--timing-only` does not need.
 
-mod bytecode;
+mod assemble;
+mod code;
 mod collective;
 mod floor;
 mod load;
@@ -14,7 +15,7 @@ mod strided;
 mod task;
 mod tiles;
 
-use bytecode::Code;
+use code::Code;
 use machine::Machine;
 use pool::Pool;
 use traces::path::Path;

@@ -105,10 +105,10 @@ impl Graph {
                 None => link.push(formula.nodes[operand].op, formula.nodes[operand].ty),
             });
             link.push(op, node.ty);
-            let result = match number + 1 == formula.nodes.len() {
-                true => out.clone(),
-                false => self.link_result(label, node.ty, out, &operands)?,
-            };
+            if number + 1 == formula.nodes.len() {
+                return self.emit_formula(out, link, &operands);
+            }
+            let result = self.link_result(label, node.ty, out, &operands)?;
             self.op(label, |graph| graph.emit_formula(&result, link, &operands))?;
             results.push(Some(result));
         }

@@ -22,6 +22,8 @@ pub(crate) struct Clock<'a> {
     parted: bool,
     /// Whether this replica is the last to arrive at the next meeting.
     counting: bool,
+    /// How many identical trips of the enclosing loops are being taken at once.
+    weight: u64,
 }
 
 /// What a replica does about the others.
@@ -46,6 +48,7 @@ impl<'a> Clock<'a> {
             meetings,
             last_meeting: 0,
             parted: false,
+            weight: 1,
         }
     }
 
@@ -73,8 +76,46 @@ impl<'a> Clock<'a> {
                 self.run_op(table, &block[0]);
                 self.run_piece(table, whole, times - 1);
             }
-            _ => (0..times).for_each(|_| block.iter().for_each(|op| self.run_op(table, op))),
+            _ => self.run_trips(table, block, times),
         }
+    }
+
+    /// Trips that decide alike are taken at once, from the second on. Looking for them gets rarer as it fails.
+    fn run_trips(&mut self, table: &mut Table, block: &[Op], mut left: u64) {
+        let mut singly = 1;
+        while left > 0 {
+            let looks = left > 2 && matches!(self.meetings, Meetings::Alone);
+            let alike = if looks { self.repeats_of(block, self.weight).unwrap_or(0).min(left) } else { 0 };
+            let (first, rest) = if alike > 2 { (1, alike - 1) } else { (singly.min(left), 0) };
+            (0..first).for_each(|_| block.iter().for_each(|op| self.run_op(table, op)));
+            if rest > 0 {
+                let outer = self.weight;
+                self.weight = outer.saturating_mul(rest);
+                block.iter().for_each(|op| self.run_op(table, op));
+                self.weight = outer;
+            }
+            singly = if rest > 0 { 1 } else { singly.saturating_mul(2) };
+            left -= first + rest;
+        }
+    }
+
+    /// How often the outcomes in hand would last for `uses` runs of a block, if it decides anything.
+    fn repeats_of(&mut self, block: &[Op], uses: u64) -> Option<u64> {
+        let repeats = block.iter().filter(|_| uses > 0).filter_map(|op| match op {
+            Op::Piece(_) | Op::Meet { .. } => None,
+            Op::Repeat { count, body } => self.repeats_of(body, uses.saturating_mul(*count)),
+            Op::While { site, .. } | Op::Branch { site, .. } => {
+                let run = self.outcomes.get_mut(*site).and_then(Values::peek_run);
+                let (outcome, length) = run.unwrap_or_default();
+                let inner = match op {
+                    Op::While { trip, .. } => self.repeats_of(trip, uses.saturating_mul(outcome)),
+                    Op::Branch { arms, .. } => self.repeats_of(arms.get(outcome as usize)?, uses),
+                    _ => None,
+                };
+                Some(inner.unwrap_or(u64::MAX).min(length / uses))
+            }
+        });
+        repeats.min()
     }
 
     fn run_op(&mut self, table: &mut Table, op: &Op) {
@@ -120,7 +161,7 @@ impl<'a> Clock<'a> {
 
     #[inline]
     fn take_transition(&mut self, table: &mut Table, piece: PieceId, times: u64) {
-        let transition = table.transition(self.open, piece);
+        let (transition, times) = (table.transition(self.open, piece), times.saturating_mul(self.weight));
         add_times(&mut transition.count, u64::from(self.counting), times);
         self.elapsed.add_all(&transition.phases, times);
         self.first_ended.get_or_insert(transition.ended);
@@ -133,7 +174,7 @@ impl<'a> Clock<'a> {
 
     pub fn decide(&mut self, site: usize) -> u64 {
         self.part();
-        self.outcomes.get_mut(site).and_then(Iterator::next).unwrap_or(0)
+        self.outcomes.get_mut(site).and_then(|outcomes| outcomes.next_many(self.weight)).unwrap_or(0)
     }
 
     pub fn part(&mut self) {

@@ -42,7 +42,7 @@ impl Pricer<'_> {
                 let messages = copy_messages(copy, self.layouts, &pieces);
                 let regions = messages.iter().map(|message| (tile, runs(&message.nest, &[1, 0])));
                 if !copy.src.repeats() {
-                    local.extend(regions);
+                    local.extend(regions.filter(|_| messages[0].from == tile));
                     self.tally.deliver(&messages, &[tile], Sharing::Riding);
                     continue;
                 }

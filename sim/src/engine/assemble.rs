@@ -1,4 +1,4 @@
-//! The needed steps as flat code with an explicit program counter, so that a replica can pause at a collective.
+//! Turning the needed steps into code.
 
 use std::sync::Arc;
 
@@ -7,80 +7,13 @@ use rustc_hash::FxHashMap;
 use vertices::kernel::scalar;
 
 use super::Context;
+use super::code::{Body, Code, Instruction, Loop, Meeting, Switch, Trips};
 use super::floor::most_trips;
 use super::needed::Needed;
-use super::task::{Task, Tasks};
+use super::task::Tasks;
 use crate::Tensor;
-use crate::compile::{Executable, Item, Kind};
-use crate::graph::{Action, Counter, Exchange, Map, StepId, VarId};
-
-pub(super) struct Code<'a> {
-    pub instructions: Vec<Instruction>,
-    /// For each instruction, the step that it came from.
-    pub origins: Vec<Arc<str>>,
-    pub tasks: Vec<Task<'a>>,
-    pub loops: Vec<Loop<'a>>,
-    pub switches: Vec<Switch>,
-    pub meetings: Vec<Meeting<'a>>,
-    /// The slots' first values.
-    pub slots: Vec<u32>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Instruction {
-    Scalar(scalar::Instruction),
-    /// Starts a loop, or jumps past it if it makes no trips.
-    Enter(u32),
-    /// Ends a trip of a loop whose trips are known.
-    Next {
-        looping: u32,
-        top: u32,
-    },
-    /// Leaves a loop unless the slot is as expected.
-    Test {
-        looping: u32,
-        slot: u32,
-        expected: bool,
-    },
-    Jump(u32),
-    Switch(u32),
-    Task(u32),
-    Release(u32),
-    Progress(u32),
-    Meet(u32),
-    Stop,
-}
-
-pub(super) struct Loop<'a> {
-    pub trips: Trips<'a>,
-    /// The first instruction after it.
-    pub exit: usize,
-    /// Its trips change no needed value.
-    pub idle: bool,
-    /// The most trips that it can make, over the whole run, within `--max-cycles`.
-    pub budget: u64,
-}
-
-pub(super) enum Trips<'a> {
-    Fixed(u64),
-    Counted { site: usize, counter: &'a Counter, limit: u32 },
-    Tested { site: usize },
-}
-
-pub(super) struct Switch {
-    pub site: usize,
-    pub slot: u32,
-    /// Each case's bits with its arm, in order of bits. The last arm is the default.
-    pub cases: Vec<(u32, usize)>,
-    pub arms: Vec<usize>,
-}
-
-pub(super) struct Meeting<'a> {
-    pub name: Arc<str>,
-    pub step: StepId,
-    /// `None` if the replicas only have to get here together.
-    pub exchange: Option<&'a Exchange>,
-}
+use crate::compile::{Executable, Item, Kind, visit};
+use crate::graph::{Action, Map, StepId, VarId};
 
 impl<'a> Code<'a> {
     pub fn compile(
@@ -181,7 +114,6 @@ impl<'a> Compiler<'a, '_> {
                 self.name = name.clone();
                 self.push(Instruction::Test { looping: number as u32, slot, expected: looping.expected });
                 self.block(body);
-                self.code.loops[number].idle = self.here() == top + 1;
                 self.leave(number, top, Instruction::Jump(top as u32));
             }
             Kind::Switch { site, name, control, cases, arms } => {
@@ -210,15 +142,15 @@ impl<'a> Compiler<'a, '_> {
     fn counted(&mut self, trips: Trips<'a>, budget: u64, advance: Option<StepId>, body: &'a [Item<'a>]) {
         let number = self.enter(trips, budget);
         let top = self.here();
-        advance.into_iter().for_each(|advance| self.step(advance));
-        let first = self.here();
+        if let Some(advance) = advance.filter(|&advance| self.sees(body, advance)) {
+            self.step(advance);
+        }
         self.block(body);
-        self.code.loops[number].idle = self.here() == first;
         self.leave(number, top, Instruction::Next { looping: number as u32, top: top as u32 });
     }
 
     fn enter(&mut self, trips: Trips<'a>, budget: u64) -> usize {
-        self.code.loops.push(Loop { trips, exit: 0, idle: false, budget });
+        self.code.loops.push(Loop { trips, exit: 0, body: Body::General, budget });
         self.push(Instruction::Enter(self.code.loops.len() as u32 - 1));
         self.depth += 1;
         self.code.loops.len() - 1
@@ -226,6 +158,9 @@ impl<'a> Compiler<'a, '_> {
 
     fn leave(&mut self, number: usize, top: usize, back: Instruction) {
         self.depth -= 1;
+        let body = Body::of(&self.code.instructions[top..]);
+        let steady = matches!(body, Body::Steady);
+        self.code.loops[number].body = body;
         let slow =
             |instruction: &Instruction| matches!(instruction, Instruction::Task(_) | Instruction::Enter(_));
         if self.depth == 0
@@ -234,8 +169,30 @@ impl<'a> Compiler<'a, '_> {
         {
             self.push(Instruction::Progress(number as u32));
         }
+        let counted = matches!(back, Instruction::Next { .. });
         self.push(back);
+        if steady && counted {
+            self.push(Instruction::Leave(number as u32));
+        }
         self.code.loops[number].exit = self.here();
+    }
+
+    /// Whether anything needed in these items reads what a step writes.
+    fn sees(&self, items: &[Item], step: StepId) -> bool {
+        let steps = &self.executable.graph.steps;
+        let (written, mut seen) = (steps[step].action.variables().1, false);
+        visit(items, &mut |item| match item.kind {
+            Kind::Step { step, .. }
+                if self.needed.steps[step] || matches!(steps[step].action, Action::Decide(_)) =>
+            {
+                steps[step].action.for_each_operand(|tensor, _| seen |= written.contains(&tensor.var));
+            }
+            Kind::While { looping, .. } => {
+                seen |= looping.counter.iter().any(|inner| written.contains(&inner.limit.var))
+            }
+            _ => {}
+        });
+        seen
     }
 
     /// A slot that holds this one-element view's value.

@@ -1,0 +1,103 @@
+//! Flat code with an explicit program counter, so that a replica can pause at a collective.
+
+use std::sync::Arc;
+
+use vertices::kernel::scalar;
+
+use super::task::Task;
+use crate::graph::{Counter, Exchange, StepId};
+
+pub(super) struct Code<'a> {
+    pub instructions: Vec<Instruction>,
+    /// For each instruction, the step that it came from.
+    pub origins: Vec<Arc<str>>,
+    pub tasks: Vec<Task<'a>>,
+    pub loops: Vec<Loop<'a>>,
+    pub switches: Vec<Switch>,
+    pub meetings: Vec<Meeting<'a>>,
+    /// The slots' first values.
+    pub slots: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Instruction {
+    Scalar(scalar::Instruction),
+    /// Starts a loop, or jumps past it if it makes no trips.
+    Enter(u32),
+    /// Ends a trip of a loop whose trips are known.
+    Next {
+        looping: u32,
+        top: u32,
+    },
+    /// Follows a steady loop.
+    Leave(u32),
+    /// Leaves a loop unless the slot is as expected.
+    Test {
+        looping: u32,
+        slot: u32,
+        expected: bool,
+    },
+    Jump(u32),
+    Switch(u32),
+    Task(u32),
+    Release(u32),
+    Progress(u32),
+    Meet(u32),
+    Stop,
+}
+
+pub(super) struct Loop<'a> {
+    pub trips: Trips<'a>,
+    /// The first instruction after it.
+    pub exit: usize,
+    pub body: Body,
+    /// The most trips that it can make, over the whole run, within `--max-cycles`.
+    pub budget: u64,
+}
+
+pub(super) enum Body {
+    /// There is nothing to do, so the loop is skipped.
+    Empty,
+    /// It decides but changes no needed value, so every trip is like the first.
+    Steady,
+    /// Scalar instructions alone, which run without the outer dispatch.
+    Scalar(Vec<scalar::Instruction>),
+    General,
+}
+
+pub(super) enum Trips<'a> {
+    Fixed(u64),
+    Counted { site: usize, counter: &'a Counter, limit: u32 },
+    Tested { site: usize },
+}
+
+pub(super) struct Switch {
+    pub site: usize,
+    pub slot: u32,
+    /// Each case's bits with its arm, in order of bits. The last arm is the default.
+    pub cases: Vec<(u32, usize)>,
+    pub arms: Vec<usize>,
+}
+
+pub(super) struct Meeting<'a> {
+    pub name: Arc<str>,
+    pub step: StepId,
+    /// `None` if the replicas only have to get here together.
+    pub exchange: Option<&'a Exchange>,
+}
+
+impl Body {
+    pub fn of(instructions: &[Instruction]) -> Self {
+        use Instruction::{Meet, Release, Scalar, Task};
+        let scalar =
+            |instruction: &Instruction| if let Scalar(scalar) = *instruction { Some(scalar) } else { None };
+        if instructions.iter().all(|instruction| matches!(instruction, Release(_))) {
+            Self::Empty
+        } else if !instructions.iter().any(|instruction| matches!(instruction, Scalar(_) | Task(_) | Meet(_)))
+        {
+            Self::Steady
+        } else {
+            instructions.iter().map(scalar).collect::<Option<_>>().map_or(Self::General, Self::Scalar)
+        }
+    }
+}

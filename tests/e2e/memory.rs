@@ -1,0 +1,90 @@
+//! What each tile holds, and when.
+
+use serde_json::{Value, json};
+
+use crate::support::{attempt, summary};
+
+const BYTES: u64 = 100_000;
+
+fn program(names: &[&str], ops: Value, outputs: &[&str]) -> Value {
+    let mut tensors = json!({"p": {"type": "bool", "mapping": {"tile": 1}}});
+    for name in names {
+        tensors[name] = json!({"type": "f32", "shape": [BYTES / 4], "mapping": {"tile": 7}});
+    }
+    json!({"tensors": tensors, "program": ops, "outputs": outputs})
+}
+
+/// How many of the large tensors are live at the peak.
+fn live(ops: Value, outputs: &[&str]) -> u64 {
+    let memory = summary(&program(&["a", "b"], ops, outputs), &["--timing-only"])["memory"].clone();
+    let kinds = memory["fullest"]["by_kind"].as_object().unwrap();
+    assert_eq!(kinds.values().map(|bytes| bytes.as_u64().unwrap()).sum::<u64>(), memory["max_tile_bytes"]);
+    memory["max_tile_bytes"].as_u64().unwrap() / BYTES
+}
+
+fn fill(dst: &str) -> Value {
+    json!({"op": "fill", "dst": dst, "value": 1})
+}
+
+fn update(name: &str) -> Value {
+    json!({"op": "map", "out": name, "expr": format!("{name} + 1")})
+}
+
+#[test]
+fn tensors_share_space_unless_their_values_are_needed() {
+    assert_eq!(live(json!([fill("a"), update("a"), fill("b"), update("b")]), &[]), 1);
+    assert_eq!(live(json!([fill("a"), fill("b"), fill("a"), update("a")]), &[]), 1);
+    assert_eq!(live(json!([fill("a[:9]"), fill("a[9:]"), update("a"), fill("b")]), &[]), 1);
+    assert_eq!(live(json!([fill("a"), fill("b"), update("a")]), &[]), 2);
+    assert_eq!(live(json!([update("a"), fill("b")]), &[]), 2, "a's initial values are read");
+    assert_eq!(live(json!([fill("a[1:]"), update("a"), fill("b")]), &[]), 2, "so is one of them");
+    assert_eq!(live(json!([fill("a"), fill("b")]), &["b"]), 2, "an output is always live");
+}
+
+#[test]
+fn what_is_live_into_a_loop_is_live_throughout() {
+    let twice = |body: Value| json!({"op": "repeat", "count": 2, "body": body});
+    assert_eq!(live(json!([fill("a"), twice(json!([update("a"), fill("b")]))]), &[]), 2);
+    assert_eq!(live(json!([twice(json!([fill("a"), update("a"), fill("b")]))]), &[]), 1);
+}
+
+#[test]
+fn a_write_counts_only_if_every_branch_makes_it() {
+    let branch =
+        |otherwise: Value| json!({"op": "if", "predicate": "p", "then": [fill("a")], "else": otherwise});
+    assert_eq!(live(json!([fill("b"), branch(json!([])), update("a")]), &[]), 2);
+    assert_eq!(live(json!([fill("b"), branch(json!([fill("a")])), update("a")]), &[]), 1);
+}
+
+#[test]
+fn the_peak_names_its_step_and_counts_its_buffers_and_code() {
+    let mut far = program(
+        &["a", "b"],
+        json!([update("a"), {"op": "scaled_add", "name": "add", "dst": "a", "src": "b", "scale": 2}]),
+        &[],
+    );
+    far["tensors"]["b"]["mapping"] = json!({"tile": 8});
+    let fullest = summary(&far, &[])["memory"]["fullest"].clone();
+    assert_eq!(
+        [&fullest["tile"], &fullest["step"], &fullest["by_tensor"]],
+        [&json!(7), &json!("add"), &json!({"a": BYTES})]
+    );
+    assert_eq!(fullest["by_kind"]["exchange_buffers"], BYTES);
+    for kind in ["reserved", "code", "vertex_state", "exchange_code"] {
+        assert!(fullest["by_kind"][kind].as_u64().unwrap() > 0, "{kind}");
+    }
+}
+
+#[test]
+fn a_program_fits_to_the_byte() {
+    let small = program(&["a"], json!([update("a")]), &[]);
+    let need = summary(&small, &[])["memory"]["max_tile_bytes"].as_u64().unwrap();
+    summary(&small, &["--set", &format!("target.tile_bytes={need}")]);
+    let tight = format!("target.tile_bytes={}", need - 1);
+    let refusal = attempt(&small, &["--set", &tight]).fails(3, &["tile 7", "`a`"]).json();
+    assert_eq!(
+        refusal.pointer("/memory/max_tile_bytes").or(refusal.pointer("/error/memory/max_tile_bytes")),
+        Some(&json!(need))
+    );
+    assert_eq!(summary(&small, &["--set", &tight, "--allow-oversize"])["fits"], false);
+}
