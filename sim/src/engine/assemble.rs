@@ -41,8 +41,17 @@ impl<'a> Code<'a> {
             slots: vec![0; graph.variables.len()],
         };
         let tasks = Tasks::new(context);
-        let mut compiler =
-            Compiler { executable, needed, apart, releases, tasks, code, name: "".into(), depth: 0 };
+        let mut compiler = Compiler {
+            executable,
+            needed,
+            apart,
+            releases,
+            tasks,
+            code,
+            name: "".into(),
+            depth: 0,
+            predicate: 0,
+        };
         compiler.block(&executable.items);
         compiler.push(Instruction::Stop);
         Self { tasks: compiler.tasks.into_list(), ..compiler.code }
@@ -60,6 +69,8 @@ struct Compiler<'a, 'n> {
     code: Code<'a>,
     name: Arc<str>,
     depth: usize,
+    /// The slot of the predicate that was last broadcast. Its tensor may be dead by the time of the branch.
+    predicate: u32,
 }
 
 impl<'a> Compiler<'a, '_> {
@@ -110,7 +121,7 @@ impl<'a> Compiler<'a, '_> {
                 let number = self.enter(Trips::Tested { site }, budget);
                 let top = self.here();
                 self.block(test);
-                let slot = self.slot_of(&looping.predicate);
+                let slot = self.predicate;
                 self.name = name.clone();
                 self.push(Instruction::Test { looping: number as u32, slot, expected: looping.expected });
                 self.block(body);
@@ -118,7 +129,7 @@ impl<'a> Compiler<'a, '_> {
             }
             Kind::Switch { site, name, control, cases, arms } => {
                 self.name = name.clone();
-                let slot = self.slot_of(control);
+                let slot = self.predicate;
                 let mut cases: Vec<_> =
                     cases.iter().map(|&case| crate::array::wrap(control.ty, case)).zip(0..).collect();
                 cases.sort_unstable();
@@ -218,6 +229,7 @@ impl<'a> Compiler<'a, '_> {
                 });
                 self.push(Instruction::Meet(self.code.meetings.len() as u32 - 1));
             }
+            Action::Decide(predicate) => self.predicate = self.slot_of(predicate),
             _ if !needed => {}
             Action::Map(maps) if maps.iter().all(|map| self.is_scalar(map)) => {
                 maps.iter().for_each(|map| self.scalar(map))
