@@ -1,5 +1,7 @@
 //! Follows one replica's path from piece to piece.
 
+use std::collections::BTreeMap;
+
 use super::blocks::Op;
 use super::epochs::{BagId, EMPTY_BAG, Epoch};
 use super::table::{BARRIER, PieceId, Table};
@@ -80,42 +82,59 @@ impl<'a> Clock<'a> {
         }
     }
 
-    /// Trips that decide alike are taken at once, from the second on. Looking for them gets rarer as it fails.
+    /// Trips that decide alike are taken at once, when one has left the clock as it found it.
+    /// Looking for them gets rarer as it fails.
     fn run_trips(&mut self, table: &mut Table, block: &[Op], mut left: u64) {
+        let mut trip = |clock: &mut Self| block.iter().for_each(|op| clock.run_op(table, op));
         let mut singly = 1;
         while left > 0 {
             let looks = left > 2 && matches!(self.meetings, Meetings::Alone);
-            let alike = if looks { self.repeats_of(block, self.weight).unwrap_or(0).min(left) } else { 0 };
-            let (first, rest) = if alike > 2 { (1, alike - 1) } else { (singly.min(left), 0) };
-            (0..first).for_each(|_| block.iter().for_each(|op| self.run_op(table, op)));
-            if rest > 0 {
+            let alike = if looks { self.trips_alike(block).min(left) } else { 0 };
+            let (before, taken) = (self.open, singly.min(left));
+            (0..taken).for_each(|_| trip(self));
+            left -= taken;
+            if alike > taken && taken == 1 && self.open == before {
                 let outer = self.weight;
-                self.weight = outer.saturating_mul(rest);
-                block.iter().for_each(|op| self.run_op(table, op));
+                self.weight = outer.saturating_mul(alike - 1);
+                trip(self);
                 self.weight = outer;
+                left -= alike - 1;
             }
-            singly = if rest > 0 { 1 } else { singly.saturating_mul(2) };
-            left -= first + rest;
+            singly = if alike > singly.saturating_mul(8) { 1 } else { singly.saturating_mul(2) };
         }
     }
 
-    /// How often the outcomes in hand would last for `uses` runs of a block, if it decides anything.
-    fn repeats_of(&mut self, block: &[Op], uses: u64) -> Option<u64> {
-        let repeats = block.iter().filter(|_| uses > 0).filter_map(|op| match op {
-            Op::Piece(_) | Op::Meet { .. } => None,
-            Op::Repeat { count, body } => self.repeats_of(body, uses.saturating_mul(*count)),
-            Op::While { site, .. } | Op::Branch { site, .. } => {
-                let run = self.outcomes.get_mut(*site).and_then(Values::peek_run);
-                let (outcome, length) = run.unwrap_or_default();
-                let inner = match op {
-                    Op::While { trip, .. } => self.repeats_of(trip, uses.saturating_mul(outcome)),
-                    Op::Branch { arms, .. } => self.repeats_of(arms.get(outcome as usize)?, uses),
-                    _ => None,
-                };
-                Some(inner.unwrap_or(u64::MAX).min(length / uses))
+    /// How many of a block's next trips are sure to make the same decisions. 0 if it makes none.
+    fn trips_alike(&mut self, block: &[Op]) -> u64 {
+        let mut uses = BTreeMap::new();
+        self.count_uses(block, self.weight, &mut uses);
+        uses.into_iter().map(|(site, uses)| self.coming(site).1 / uses).min().unwrap_or(0)
+    }
+
+    /// How many outcomes of each site `times` runs of a block take, if each site keeps its next one.
+    fn count_uses(&mut self, block: &[Op], times: u64, uses: &mut BTreeMap<usize, u64>) {
+        for op in block.iter().filter(|_| times > 0) {
+            match op {
+                Op::Piece(_) | Op::Meet { .. } => {}
+                Op::Repeat { count, body } => self.count_uses(body, times.saturating_mul(*count), uses),
+                Op::While { site, trip } => {
+                    add_times(uses.entry(*site).or_default(), 1, times);
+                    let trips = self.coming(*site).0;
+                    self.count_uses(trip, times.saturating_mul(trips), uses);
+                }
+                Op::Branch { site, arms } => {
+                    add_times(uses.entry(*site).or_default(), 1, times);
+                    if let Some(arm) = arms.get(self.coming(*site).0 as usize) {
+                        self.count_uses(arm, times, uses);
+                    }
+                }
             }
-        });
-        repeats.min()
+        }
+    }
+
+    /// A site's next outcome, and how often it comes in a row.
+    fn coming(&mut self, site: usize) -> (u64, u64) {
+        self.outcomes.get_mut(site).and_then(Values::peek_run).unwrap_or_default()
     }
 
     fn run_op(&mut self, table: &mut Table, op: &Op) {
