@@ -151,13 +151,14 @@ pub(super) fn outputs(context: &Context, mut memories: Vec<Memory>) -> Result<Ve
         let named = &context.graph.names[name];
         let tensor = &named.tensor;
         let read = |memory: &mut Memory| {
+            memory.trim();
             memory.allocate(tensor.var)?;
             let values = if is_stored_in_order(context, tensor) {
                 memory.take(tensor.var)
             } else {
                 memory.read(tensor)?
             };
-            memory.discard(tensor.var);
+            memory.release(tensor.var);
             Ok(values)
         };
         let mut values = match named.whole_shape {

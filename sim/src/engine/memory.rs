@@ -63,9 +63,8 @@ impl<'a> Memory<'a> {
         self.spare.extend((!freed.is_empty() && self.spare.len() < KEPT).then_some(freed));
     }
 
-    /// Frees a variable for good.
-    pub fn discard(&mut self, var: VarId) {
-        self.release(var);
+    /// Gives what has been released back to the host.
+    pub fn trim(&mut self) {
         self.spare.clear();
     }
 

@@ -100,7 +100,7 @@ impl Graph {
             while let Some(groups) = self.groups(&partials, outputs) {
                 partials = self.reduce_in_groups(partials, outputs, groups)?;
             }
-            let spread = self.linear(outputs, out.ty, 0, self.target.tiles());
+            let spread = self.by_outputs(&partials, outputs);
             if !complete && self.pays_to_spread(&partials, outputs, &home, &spread) {
                 layout = spread;
             }
@@ -146,20 +146,34 @@ impl Graph {
         Ok((Partials { tensor, pieces, kind: later(kind) }, complete))
     }
 
+    /// Spreads the outputs in whole vectors, over as many tiles as can each get [`FAN_IN`] partials.
+    fn by_outputs(&mut self, partials: &Partials, outputs: u64) -> Arc<Layout> {
+        // Every holder sends to every such tile, so beyond this many they take the linear mapping's longer runs.
+        const FINE_TILES: u64 = 128;
+        const LONG_RUN: u64 = 32;
+        let least = FAN_IN
+            .div_ceil((partials.tensor.elements() / outputs).max(1))
+            .max(LONG_RUN.min(outputs / FINE_TILES));
+        let each = outputs.div_ceil(self.target.tiles().into()).max(least);
+        let each = each.next_multiple_of(self.target.vector_width(ElementType::F32));
+        let lens = (0..outputs).step_by(each as usize).map(|start| each.min(outputs - start));
+        self.layouts.intern(Layout::runs((0..).zip(lens)))
+    }
+
     /// How many groups a further stage would leave for each output, if one is called for.
     fn groups(&mut self, partials: &Partials, outputs: u64) -> Option<u64> {
         let tiles = u64::from(self.target.tiles());
         let holders = self.settle(partials.tensor.var).shares().len() as u64;
         let fan_in = partials.tensor.elements() / outputs;
         let crowded = 4 * holders > 3 * tiles && fan_in * fan_in < 4 * tiles;
-        let chunks = self.linear(outputs, ElementType::F32, 0, tiles as u32).shares().len() as u64;
+        let chunks = self.by_outputs(partials, outputs).shares().len() as u64;
         let groups = (fan_in.min(holders) / FAN_IN).min(tiles / chunks);
         (!crowded && groups > 1).then_some(groups)
     }
 
     /// Splits the outputs over tiles, and each output's partials into groups that other tiles reduce.
     fn reduce_in_groups(&mut self, partials: Partials, outputs: u64, groups: u64) -> Result<Partials> {
-        let chunks = self.linear(outputs, ElementType::F32, 0, self.target.tiles());
+        let chunks = self.by_outputs(&partials, outputs);
         let lens = (0..groups).flat_map(|_| chunks.shares().iter().map(|share| share.len));
         let layout = self.layouts.intern(Layout::runs((0..).zip(lens)));
         let (ty, shape) = (accumulator_type(partials.tensor.ty), [groups as usize, outputs as usize]);
