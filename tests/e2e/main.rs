@@ -8,6 +8,7 @@ mod exchange;
 mod explain;
 mod memory;
 mod ops;
+mod examples;
 mod program_file;
 mod random;
 mod repeatability;
