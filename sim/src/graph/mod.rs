@@ -60,6 +60,7 @@ pub struct Graph {
     pub(crate) output_vars: FxHashSet<VarId>,
     /// Every tile knows its replica, so this scalar is never exchanged.
     pub(crate) replica_index: Option<Tensor>,
+    pub(crate) optimizers: BTreeMap<String, crate::OptimizerHandle>,
     pub(crate) steps: Vec<Step>,
     /// Ops that set a variable at load, unless it is given initial values.
     pub(crate) prologue: Vec<(VarId, Vec<Node>)>,
@@ -99,6 +100,7 @@ impl Graph {
             outputs: Vec::new(),
             output_vars: FxHashSet::default(),
             replica_index: None,
+            optimizers: BTreeMap::new(),
             steps: Vec::new(),
             prologue: Vec::new(),
             block: scope::Block::default(),

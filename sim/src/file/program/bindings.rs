@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Program, loader};
+use super::{Program, loader, optimizers};
 use crate::file::json::{Json, Member};
 use crate::syntax::{self, Parameters, Term, Value};
 use crate::{Error, Result, Target};
@@ -175,6 +175,8 @@ pub(super) fn check_key(root: &Json, key: &str) -> Result<()> {
     let mut keys: Vec<String> = params_of(root)?.iter().map(|param| param.key.clone()).collect();
     keys.extend(loader::FLOAT.iter().map(|field| format!("float.{}", field.name)));
     keys.extend(["replicas", "target", "target.tiles"].map(String::from));
+    let optimizers = root.get("optimizers").map_or(Ok(&[][..]), Json::members)?;
+    keys.extend(optimizers.iter().flat_map(|optimizer| optimizers::settable(&optimizer.key)));
     let is_field = |field| Target::default().get(field).map(drop);
     match key.strip_prefix("target.") {
         _ if keys.iter().any(|known| known == key) => Ok(()),

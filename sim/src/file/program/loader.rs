@@ -6,7 +6,7 @@ use super::bindings::Bindings;
 use super::form::{Form, Key, OPS, PLAIN, check_keys, optional, required};
 use super::functions::Functions;
 use super::node::Node;
-use super::{Program, checks, ops, tensors};
+use super::{Program, checks, ops, optimizers, tensors};
 use crate::file::json::Json;
 use crate::syntax::{Parameters, Surroundings, Term, Value};
 use crate::{Error, Graph, HalfOverflow, Result};
@@ -21,6 +21,7 @@ pub(super) const KEYS: &[Key] = &[
     optional("replicas", Form::Integer, "How many IPUs run the program; 1 by default"),
     optional("float", Form::Object(FLOAT), "How `f16` rounds and overflows"),
     optional("tensors", Form::Map(&Form::Object(tensors::KEYS)), "The tensors, by name"),
+    optional("optimizers", Form::Map(&Form::Object(optimizers::KEYS)), "The optimizers, by name"),
     optional("functions", Form::Map(&OPS), "Lists of ops that `call` runs, by name"),
     required("program", OPS, "The list of ops to run"),
     optional("outputs", Form::List(&Form::Text), "The tensors whose final values are reported"),
@@ -82,6 +83,7 @@ impl<'a> Loader<'a> {
         })?;
 
         tensors::declare(&mut graph, root)?;
+        optimizers::declare(&mut graph, root)?;
         ops::build_block(&mut graph, root.get("program"))?;
         self.functions.check_unused(&mut graph, root)?;
         for output in root.optional("outputs", Node::items)?.into_iter().flatten() {

@@ -10,6 +10,7 @@ mod inputs;
 mod loader;
 mod node;
 mod ops;
+mod optimizers;
 mod schema;
 mod steps;
 mod tensors;

@@ -2,7 +2,7 @@
 
 use super::form::{Form, Key, OPERAND, SCALAR, optional, required};
 use super::node::Node;
-use super::{control, execute, tensors};
+use super::{control, execute, optimizers, tensors};
 use crate::{Accumulation, Collective, Error, Graph, MatMul, Reduction, Result, Scalar, Tensor};
 
 pub(super) struct Op {
@@ -19,7 +19,7 @@ pub(super) const COMMON: &[Key] = &[
 ];
 
 pub(super) fn all() -> impl Iterator<Item = &'static Op> {
-    [control::OPS, execute::OPS, OPS].into_iter().flatten()
+    [control::OPS, execute::OPS, OPS, optimizers::OPS].into_iter().flatten()
 }
 
 pub(super) fn find(node: Node) -> Result<&'static Op> {
