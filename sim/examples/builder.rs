@@ -23,7 +23,8 @@ fn main() -> ipusim::Result<()> {
     })?;
     // Views and expressions can also be written as in a program file.
     graph.map(&gradient, graph.expr("abs(w - target)")?)?;
-    graph.named("worst").reduce(&error, &graph.view("gradient[::2].T")?, Reduction::Max, None)?;
+    let even_rows = graph.view("gradient[::2]")?;
+    graph.named("worst").reduce(&error, &even_rows, Reduction::Max, None)?;
     graph.output("error")?;
 
     let run = graph.run(&RunOptions::default())?;

@@ -124,7 +124,7 @@ fn a_closed_pipe_is_no_failure() {
 fn logs_go_to_stderr_when_asked_for() {
     let folder = folder();
     let output = folder.command(&["run", "p.json", "--json"]).env("RUST_LOG", "info").output().unwrap();
-    let outcome = Outcome::from(output).fails(0, &["load", "time.busy"]);
+    let outcome = Outcome::from(output).fails(0, &["build", "time.busy"]);
     assert_eq!(outcome.json(), summary(&doubling(), &[]));
 }
 

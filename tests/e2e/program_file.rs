@@ -60,6 +60,7 @@ fn an_error_in_an_op_points_at_its_cause() {
         (r#"{"op": "repeat", "count": "$n + 1", "body": []}"#, r#""$n + 1""#, "$(n + 1)"),
         (r#"{"op": "repeat", "count": "$(2 * m)", "body": []}"#, "m", "unknown parameter `m`"),
         (r#"{"op": "fill", "dst": "x[9]", "value": 1}"#, "x[9]", "9"),
+        (r#"{"op": "fill", "dst": "x[]", "value": 1}"#, "]", "expected an index"),
         (r#"{"op": "fill", "dst": "x[:n]", "value": 1}"#, "n", "write `$n`"),
         (r#"{"op": "fill", "dst": "x.rehsape(4)", "value": 1}"#, "rehsape", "did you mean `reshape`?"),
         (r#"{"op": "fill", "dst": "a.0[0]", "value": 1}"#, ".0", "backticks"),

@@ -123,6 +123,9 @@ fn a_name_that_matches_no_tensor_needs_partial_input() {
     run(&folder, &["--input", "model"]).fails(2, &["`extra`", "b.safetensors", "--partial-input"]);
     let summary = run(&folder, &["--input", "model", "--partial-input"]).succeeds().json();
     assert_eq!((values(&summary, "x"), values(&summary, "y")), (vec![9.0; 6], vec![7.0]));
+    assert_eq!(summary["warnings"], json!([]));
+    let unused = run(&folder, &["--input", "model/b.safetensors", "--partial-input"]).succeeds().json();
+    assert_eq!(unused["warnings"][0]["code"], "unused_input");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::Value;
+use traces::text::printable;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -24,10 +25,11 @@ pub(super) fn print_while_read(bytes: &[u8]) -> Result<bool> {
     }
 }
 
-/// Writes a line to stderr.
+/// Writes lines to stderr. Names from a file cannot steer the terminal.
 pub(super) fn note(text: impl Display) {
+    let lines: Vec<String> = text.to_string().trim_end().lines().map(printable).collect();
     // There is nowhere left to report a failure.
-    let _ = writeln!(io::stderr(), "{}", text.to_string().trim_end());
+    let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
 }
 
 /// Prints an object with a line for each key, and for each record under one.

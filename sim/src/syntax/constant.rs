@@ -3,7 +3,8 @@
 use std::cmp::Ordering;
 
 use super::Value;
-use super::parse::{Form, Term, parse_computed};
+use super::parse::parse_computed;
+use super::term::{Form, Term};
 use super::token::word_length;
 use crate::{Error, Result};
 

@@ -6,10 +6,12 @@ mod constant;
 mod operand;
 mod parse;
 mod subscript;
+mod term;
 mod token;
 mod value;
 
 pub(crate) use constant::{Parameters, evaluate, interpolate, is_reference};
 pub(crate) use operand::{Operands, Surroundings};
-pub(crate) use parse::{Term, parse};
+pub(crate) use parse::parse;
+pub(crate) use term::Term;
 pub(crate) use value::Value;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::constant::{field_name, literal};
-use super::parse::{Form, Member};
+use super::term::{Form, Member};
 use super::token::word_length;
 use super::{Parameters, Term, Value, evaluate, parse};
 use crate::{Error, Expr, Graph, Result, Scalar, Tensor};

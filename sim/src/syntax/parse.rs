@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Value;
+use super::term::{Form, Member, Operator, Subscript, Term};
 use super::token::{Token, next_token};
 use crate::{Error, Result};
 
@@ -24,51 +25,6 @@ pub(super) fn parse_computed(text: &str, from: usize) -> Result<Term> {
         Token::Symbol(")") => Ok(Term { span: from..parser.span.end, form: Form::Computed(inner.into()) }),
         _ => Err(parser.unexpected("`)`")),
     }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Term {
-    pub(super) form: Form,
-    pub(super) span: Range<usize>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Form {
-    Number(Value),
-    /// A tensor; within `$(...)`, a parameter.
-    Name(String),
-    Parameter(String),
-    Computed(Box<Term>),
-    Call(Box<Term>, Vec<Term>),
-    Unary(Operator, Box<Term>),
-    /// Applied from left to right. A list, so that a long sum is not a deep tree.
-    Binary(Box<Term>, Vec<(Operator, Term)>),
-    Index(Box<Term>, Vec<Subscript>),
-    /// `.T`, or a method and its arguments.
-    Member(Box<Term>, Member),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Member {
-    pub name: String,
-    pub arguments: Option<Vec<Term>>,
-    pub span: Range<usize>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Subscript {
-    At(Term),
-    /// Start, stop and step.
-    Slice(Box<[Option<Term>; 3]>),
-    NewAxis,
-    Ellipsis,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Operator {
-    /// NumPy's name for it.
-    pub function: &'static str,
-    pub span: Range<usize>,
 }
 
 const NOT: u8 = 3;
@@ -164,6 +120,9 @@ impl<'a> Parser<'a> {
         let mut term = self.atom()?;
         loop {
             let form = if self.accept("[")? {
+                if self.token == Token::Symbol("]") {
+                    return Err(self.unexpected("an index"));
+                }
                 Form::Index(term.into(), self.list("]", Self::subscript)?)
             } else if self.accept("(")? {
                 Form::Call(term.into(), self.list(")", |parser| parser.term(0))?)

@@ -1,7 +1,7 @@
 //! What stands between a view's square brackets, run-time indices included.
 
 use super::constant::{binary, call};
-use super::parse::{Form, Subscript};
+use super::term::{Form, Subscript};
 use super::{Operands, Term, Value};
 use crate::{Error, Index, Result, Tensor};
 

@@ -74,6 +74,10 @@ impl Program {
     pub(super) fn apply_inputs(&self, graph: &mut Graph) -> Result<()> {
         let wanted = |input: &&Input| !self.partial_input || graph.has_tensor(&input.tensor);
         let inputs: Vec<&Input> = self.inputs.iter().filter(wanted).collect();
+        if inputs.is_empty() && !self.inputs.is_empty() {
+            let example = &self.inputs[0].tensor;
+            graph.warn("unused_input", format!("no input, such as `{example}`, matches a tensor"));
+        }
         inputs.into_iter().try_for_each(|input| input.apply(graph))
     }
 }

@@ -116,7 +116,7 @@ impl Program {
 
     /// Builds the graph. An error in the file is shown at its line.
     pub fn graph(&self) -> Result<Graph> {
-        let _span = tracing::info_span!("load").entered();
+        let _span = tracing::info_span!("build").entered();
         let mut graph =
             Loader::new(self).and_then(|loader| loader.build()).map_err(|e| self.document.place(e))?;
         self.apply_inputs(&mut graph)?;
