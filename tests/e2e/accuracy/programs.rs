@@ -217,7 +217,7 @@ fn model_reduce(row: &Row) -> Option<Rebuilt> {
         "tensors": {"x": {"type": "f16", "shape": shape}, "y": {"type": "f16", "shape": kept, "mapping": "auto"}},
         "program": [{"op": "reduce", "out": "y", "x": "x", "kind": kind, "axes": axes}],
     });
-    Some(rebuilt("model_reduce", Role::Check, program))
+    Some(rebuilt("model_reduce", Role::Choice, program))
 }
 
 fn rebuilt(section: &'static str, role: Role, program: Value) -> Rebuilt {
