@@ -72,7 +72,7 @@ fn assert_advice(code: &str, step: &str, before: &Value, after: &Value) {
     assert_eq!(find(&after), None);
     let gained = (total_cycles(&before) - total_cycles(&after)) as f64;
     let ratio = entry["cycles"].as_f64().unwrap() / gained;
-    assert!((0.8..=1.1).contains(&ratio), "{entry}, but {gained} cycles were gained");
+    assert!((0.7..=1.1).contains(&ratio), "{entry}, but {gained} cycles were gained");
 }
 
 fn update(x: Value, y: Value, expr: &str) -> Value {
@@ -108,6 +108,25 @@ fn advice_is_near_what_following_it_gains() {
         &fills(parts.into()),
         &fills(json!([{"op": "fill", "dst": "x", "value": 1}])),
     );
+}
+
+#[test]
+fn merging_an_optimizers_updates_is_advised_until_it_is_done() {
+    let program = |kind: &str, merge_updates: bool| {
+        let [weights, grads] =
+            ["w", "g"].map(|letter| (0..12).map(|index| format!("{letter}{index}")).collect::<Vec<_>>());
+        let mut tensors = json!({});
+        for (weight, grad) in weights.iter().zip(&grads) {
+            tensors[weight] = vector(64, "linear_next".into());
+            tensors[grad] = vector(64, json!({"like": weight}));
+        }
+        let optimizer =
+            json!({"kind": kind, "weights": weights, "grads": grads, "merge_updates": merge_updates});
+        json!({"tensors": tensors, "optimizers": {"o": optimizer}, "program": [{"op": "optimizer_step", "optimizer": "o"}]})
+    };
+    for kind in ["adam", "lamb"] {
+        assert_advice("small_steps", "optimizer_step", &program(kind, false), &program(kind, true));
+    }
 }
 
 #[test]

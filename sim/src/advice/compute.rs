@@ -69,7 +69,7 @@ pub(super) fn unvectorised<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Findi
         step: &stage.step.name,
         cycles: (share_gained / u128::from(stage.timing.load.slowest_cycles.max(1))) as i128,
         message: format!(
-            "{blocker} makes the loop take one element at a time; a `map` without it is vectorised"
+            "{blocker} makes the loop take one element at a time; written as a `map` without it, it is vectorised"
         ),
     })
 }

@@ -36,10 +36,10 @@ pub fn fuses(formula: &Formula) -> bool {
     }
 }
 
-/// What makes a generated codelet take one element at a time, such as `a cast to f32`.
+/// What makes a generated codelet take one element at a time, such as `a cast from f16 to f32`.
 pub fn vectorisation_blocker(formula: &Formula) -> Option<String> {
     formula.nodes.iter().find(|node| blocks_vectors(node)).map(|node| match node.op {
-        Op::Cast(_) => format!("a cast to {}", node.ty),
+        Op::Cast(from) => format!("a cast from {} to {}", formula.nodes[from].ty, node.ty),
         Op::Unary(op, _) => format!("`{}`", op.name()),
         _ => format!("an operand of type {}", node.ty),
     })

@@ -60,7 +60,7 @@ fn even_a_cast_that_changes_nothing_makes_the_loop_scalar() {
     let plain = times(binary(Binary::Add, F32, false), 3.0);
     let cast = then(plain.clone(), |_, last| Op::Cast(last));
     assert_eq!(vectorisation_blocker(&plain), None);
-    assert_eq!(vectorisation_blocker(&cast).unwrap(), "a cast to f32");
+    assert_eq!(vectorisation_blocker(&cast).unwrap(), "a cast from f32 to f32");
     assert!(cycles(&map(cast.clone()), LONG) > 2 * cycles(&map(plain.clone()), LONG));
     assert_eq!(price_vectorised(&Target::default(), &cast, &[LONG]).total(), cycles(&map(plain), LONG));
 }
