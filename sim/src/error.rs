@@ -100,13 +100,13 @@ impl Error {
     pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         const LISTED: usize = 30;
         let known: Vec<S> = known.into_iter().collect();
-        let lower = name.to_lowercase();
+        let (lower, length) = (name.to_lowercase(), name.chars().count());
         let nearest = known
             .iter()
             .map(|other| {
                 (strsim::damerau_levenshtein(&lower, &other.as_ref().to_lowercase()), other.as_ref())
             })
-            .filter(|&(distance, _)| distance <= name.len().div_ceil(3) && distance < name.len())
+            .filter(|&(distance, _)| distance <= length.div_ceil(3) && distance < length)
             .min();
         let error = Self::invalid(format!("unknown {what} `{name}`"));
         match nearest {

@@ -93,6 +93,11 @@ impl Graph {
             };
             let plan =
                 *graph.matmul_plans.entry(problem).or_insert_with(|| plan::best(&graph.target, &problem));
+            if plan.budget > problem.budget {
+                let (name, asked, taken) = (&out.name, problem.budget, plan.budget);
+                let message = format!("no plan for the matmul into `{name}` keeps to {asked} bytes a tile, so it may take {taken}");
+                graph.warn("matmul_over_budget", message);
+            }
             graph.lower_matmul(&out, &a, &b, &problem, &plan)
         })
     }

@@ -11,6 +11,9 @@ pub(crate) const M: usize = 1;
 pub(crate) const K: usize = 2;
 pub(crate) const N: usize = 3;
 
+/// Slices and passes are unrolled, so this bounds the work of compiling a matmul that could never fit.
+const MOST_STEPS: u64 = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Problem {
     pub extents: [u64; 4],
@@ -32,6 +35,8 @@ pub(crate) struct Plan {
     /// The AMP units take `a` as their weights, in place of `b`.
     pub swapped: bool,
     pub cycles: u64,
+    /// The budget that it keeps to, which is above the problem's if no plan kept to that.
+    pub budget: u64,
 }
 
 impl Plan {
@@ -81,13 +86,11 @@ impl Plan {
 
 /// The fastest plan within the budget. If there is none, the budget is doubled until there is.
 pub(crate) fn best(target: &Target, problem: &Problem) -> Plan {
-    // Steps in time are unrolled, so this bounds the work of compiling a matmul that could never fit.
-    const MOST_SLICES: u64 = 64;
     let mut search = Search { target, problem: *problem, best: None, cramped: false };
     let longest = [BATCH, M, N].into_iter().max_by_key(|&axis| problem.extents[axis]).unwrap_or(N);
     loop {
         let mut slices = 1;
-        while slices <= MOST_SLICES.min(problem.extents[longest]) {
+        while slices <= MOST_STEPS.min(problem.extents[longest]) {
             let mut slice = problem.extents;
             slice[longest] = slice[longest].div_ceil(slices);
             search.cramped = false;
@@ -128,7 +131,8 @@ impl Search<'_> {
                     // Rows are dealt to workers, so fewer than one each gains nothing.
                     let rows = slice[streamed].div_ceil(tiles / batch_tiles / k_tiles / channel_tiles);
                     block[streamed] = rows.max(slice[streamed].min(self.target.workers().into()));
-                    let plan = Plan { slice, block, pass: k, swapped, cycles: 0 };
+                    let plan =
+                        Plan { slice, block, pass: k, swapped, cycles: 0, budget: self.problem.budget };
                     self.consider(plan, slices, amp.input_group, amp.macs_per_cycle);
                 }
             }
@@ -136,7 +140,6 @@ impl Search<'_> {
     }
 
     fn consider(&mut self, mut plan: Plan, slices: u64, input_group: u64, macs_per_cycle: u64) {
-        const MOST_PASSES: u64 = 64;
         let Problem { input, partials, budget, .. } = self.problem;
         let [batch, m, k, n] = plan.block;
         let results = batch * m * n;
@@ -156,7 +159,7 @@ impl Search<'_> {
         if room < k || reducing > budget {
             self.cramped = true;
             let groups = room / input_group;
-            if groups == 0 || reducing > budget || k.div_ceil(groups * input_group) > MOST_PASSES {
+            if groups == 0 || reducing > budget || k.div_ceil(groups * input_group) > MOST_STEPS / slices {
                 return;
             }
             plan.pass = k.div_ceil(k.div_ceil(groups * input_group)).next_multiple_of(input_group);
