@@ -92,7 +92,7 @@ pub struct Run {
     pub(crate) advice: Vec<Advice>,
     /// One for each of the profile's steps.
     pub(crate) facts: Vec<StepFacts>,
-    outputs: Vec<(String, Array)>,
+    pub(crate) outputs: Vec<(String, Array)>,
 }
 
 impl Run {

@@ -7,6 +7,8 @@ mod diff;
 mod explain;
 mod failure;
 mod flags;
+mod misfit;
+mod optimizer;
 mod outputs;
 mod run;
 mod schema;
@@ -35,6 +37,8 @@ struct Cli {
 enum Command {
     /// Simulate a program: its results, cycles and memory
     Run(run::Arguments),
+    /// Simulate optimizer steps over a model's weights
+    Optimizer(optimizer::Arguments),
     /// Show where a step's cycles come from
     Explain(explain::Arguments),
     /// Compare programs' cycle counts with their stored baselines
@@ -55,6 +59,7 @@ impl Command {
     fn execute(self) -> Result<ExitCode> {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
+            Self::Optimizer(arguments) => optimizer::execute(&arguments)?,
             Self::Explain(arguments) => explain::execute(&arguments)?,
             Self::Check(arguments) => return check::execute(&arguments),
             Self::Diff(arguments) => diff::execute(&arguments)?,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::flags::{ProgramFlags, RunFlags};
+use super::misfit;
 use super::outputs::OutputFlags;
 use crate::Result;
 
@@ -24,5 +25,5 @@ pub(super) struct Arguments {
 pub(super) fn execute(Arguments { path, program, outputs, simulation }: &Arguments) -> Result<()> {
     let program = program.load(path)?;
     outputs.check(&program, simulation)?;
-    outputs.deliver(simulation.run(&program))
+    outputs.deliver(simulation.run(&program).map_err(|error| misfit::with_state_suggestions(error, &program)))
 }

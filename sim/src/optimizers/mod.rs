@@ -13,6 +13,7 @@ mod weight;
 
 use std::sync::Arc;
 
+pub(crate) use description::NamePattern;
 pub use description::{Group, Hyperparameter, Optimizer};
 use isa::ElementType::U32;
 pub(crate) use kinds::Kind;
