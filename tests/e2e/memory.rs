@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{attempt, summary};
+use crate::support::{attempt, summary, values};
 
 const BYTES: u64 = 100_000;
 
@@ -87,4 +87,15 @@ fn a_program_fits_to_the_byte() {
         Some(&json!(need))
     );
     assert_eq!(summary(&small, &["--set", &tight, "--allow-oversize"])["fits"], false);
+}
+
+#[test]
+fn a_tensor_that_the_host_never_holds_still_starts_as_zeros() {
+    let vector = json!({"type": "f32", "shape": [4000]});
+    let ops = json!([update("dead"), {"op": "map", "out": "kept", "expr": "dead * 2"}]);
+    let run = summary(
+        &json!({"tensors": {"dead": vector, "kept": vector}, "program": ops, "outputs": ["kept"]}),
+        &[],
+    );
+    assert_eq!(values(&run, "kept"), [2.0; 4000]);
 }

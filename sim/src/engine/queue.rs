@@ -21,7 +21,7 @@ use crate::{Error, Result};
 const BLOCK: usize = 1024;
 /// These bound the queue's memory, and the wait between two reports of progress.
 const MOST_ENTRIES: usize = 1 << 15;
-const MOST_WORK: u64 = 1 << 31;
+const MOST_WORK: u64 = 1 << 32;
 
 /// `out = kernel(inputs)` on whole variables of one layout.
 pub(super) struct Aligned {
@@ -53,6 +53,8 @@ struct Group<'a> {
 struct Lane {
     var: VarId,
     size: usize,
+    /// The queued work reads it before writing it.
+    read_first: bool,
     /// Its values are dead after the queued work.
     dead: bool,
 }
@@ -112,15 +114,16 @@ impl<'a> Queue<'a> {
             self.groups.len() - 1
         });
         let group = &mut self.groups[number];
-        let mut lane = |var: VarId| {
+        let mut lane = |var: VarId, read_first: bool| {
             let (_, lane) = *self.places[var].get_or_insert_with(|| {
-                group.lanes.push(Lane { var, size: memory.element_size(var), dead: false });
+                group.lanes.push(Lane { var, size: memory.element_size(var), read_first, dead: false });
                 (number as u32, group.lanes.len() as u32 - 1)
             });
             group.lanes[lane as usize].dead = false;
             lane
         };
-        let (out, inputs) = (lane(map.out), map.inputs.iter().map(|&input| lane(input)).collect());
+        let inputs = map.inputs.iter().map(|&input| lane(input, true)).collect();
+        let out = lane(map.out, false);
         group.entries.push(Entry { kernel: &map.kernel, name, uniforms, out, inputs });
         group.operations += map.operations;
         self.entries += 1;
@@ -146,7 +149,7 @@ impl<'a> Queue<'a> {
         lanes().for_each(|lane| self.places[lane.var] = None);
         (self.entries, self.work) = (0, 0);
 
-        // What is born and dies within the queue never needs more than a block.
+        // What starts as zeros or is written whole, and dies within the queue, never needs more than a block.
         lanes().filter(|lane| !lane.dead).try_for_each(|lane| memory.allocate(lane.var))?;
         let mut buffers: Vec<Buffer> = lanes().map(|lane| memory.take(lane.var)).collect();
         let mut chunks = Vec::new();
@@ -200,7 +203,13 @@ impl Chunk<'_, '_> {
             for (bytes, lane) in self.lanes.iter_mut().zip(&self.group.lanes) {
                 let bytes = match bytes {
                     Some(bytes) => &mut bytes[start * lane.size..],
-                    None => spare.next().unwrap_or_default(),
+                    None => {
+                        let bytes = spare.next().unwrap_or_default();
+                        if lane.read_first {
+                            bytes.fill(0);
+                        }
+                        bytes
+                    }
                 };
                 blocks.push(&mut bytes[..len * lane.size]);
             }

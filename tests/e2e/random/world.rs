@@ -88,7 +88,7 @@ impl World {
             state: seed,
             names: 0,
             tensors: Vec::new(),
-            plain: seed % 3 == 0,
+            plain: seed.is_multiple_of(3),
             initial: Vec::new(),
             depth: 0,
         };
@@ -99,6 +99,10 @@ impl World {
             let (shape, mapping) = world.mapping(tiles);
             let name = format!("t{number}");
             world.tensors.push(graph.add_tensor(&name, ElementType::F32, &shape, mapping).unwrap());
+            if world.below(4) == 0 {
+                world.initial.push(vec![0.0; ELEMENTS]);
+                continue;
+            }
             let values: Vec<f32> = (0..ELEMENTS).map(|_| world.below(11) as f32).collect();
             graph.init(&name, Init::Values(values.iter().map(|&value| value.into()).collect())).unwrap();
             world.initial.push(values);
