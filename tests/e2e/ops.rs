@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::{assert_close, attempt, summary, total_cycles, values};
 
+type Formula<'a> = &'a dyn Fn(f64, f64) -> f64;
+
 const A: [f64; 5] = [1.5, -0.75, 0.0, 2.0, -1.25];
 const U: [f64; 5] = [0.5, 1.75, -2.0, 0.25, -0.5];
 const TYPES: [(&str, f64); 2] = [("f32", 1e-6), ("f16", 4e-3)];
@@ -43,7 +45,7 @@ fn compute_steps(summary: &Value) -> Vec<&str> {
 #[test]
 fn accumulate_has_nine_kinds() {
     let f = 0.75;
-    let kinds: [(&str, &dyn Fn(f64, f64) -> f64); 9] = [
+    let kinds: [(&str, Formula); 9] = [
         ("add", &|a, u| a + u),
         ("dampened_add", &|a, u| a + f * u),
         ("dampened_add_square", &|a, u| a + f * u * u),
@@ -66,10 +68,10 @@ fn accumulate_has_nine_kinds() {
 
 #[test]
 fn rescale_accumulate_scales_the_old_state() {
-    let kinds: [(&str, fn(f64, f64) -> f64); 3] = [
-        ("moving_average", |a, u| 0.375 * a + 0.25 * u),
-        ("moving_average_square", |a, u| 0.375 * a + 0.25 * u * u),
-        ("infinity", |a, u| (0.375 * a).max(u.abs())),
+    let kinds: [(&str, Formula); 3] = [
+        ("moving_average", &|a, u| 0.375 * a + 0.25 * u),
+        ("moving_average_square", &|a, u| 0.375 * a + 0.25 * u * u),
+        ("infinity", &|a, u| (0.375 * a).max(u.abs())),
     ];
     for (kind, formula) in kinds {
         for factor in [json!(0.75), json!("f")] {

@@ -14,7 +14,7 @@ const WORK_PER_THREAD: u64 = 1 << 18;
 pub(super) struct Pool {
     threads: usize,
     /// Working memory outlives the threads, so that a step allocates none.
-    idle: Mutex<Vec<Box<Worker>>>,
+    idle: Mutex<Vec<Worker>>,
 }
 
 /// One thread's working memory.

@@ -30,7 +30,7 @@ pub(super) struct Task<'a> {
 
 enum Kind<'a> {
     Aligned { map: Aligned, scalars: Vec<Tensor> },
-    Map(MapPlan),
+    Map(Box<MapPlan>),
     Copy(CopyPlan),
     DynamicCopy(&'a Copy),
     Reduce(&'a Reduce, Arc<Kernel>),
@@ -116,7 +116,7 @@ impl<'a> Tasks<'a> {
         let in_order = map.out.is_variable() && layouts[map.out.var].is_in_order();
         if map.out.var_len == 1 || !is_aligned(map, layouts) || kernel.rounds_stochastically() && !in_order {
             let settled = map.inputs.iter().chain([&map.out]).map(|tensor| tensor.var).collect();
-            return (Kind::Map(MapPlan::new(map.clone(), kernel, layouts)), settled);
+            return (Kind::Map(Box::new(MapPlan::new(map.clone(), kernel, layouts))), settled);
         }
         let scalars: Vec<Tensor> = map.inputs_where(true).cloned().collect();
         let settled = scalars.iter().filter(|scalar| scalar.var_len > 1).map(|scalar| scalar.var).collect();

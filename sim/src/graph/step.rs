@@ -73,7 +73,7 @@ pub(crate) enum Action {
     Map(Vec<Map>),
     /// Independent copies, as one exchange. Only a lone one may have run-time indices.
     Copy(Vec<Copy>),
-    Reduce(Reduce),
+    Reduce(Box<Reduce>),
     Indexed(Box<Indexed>),
     Amp(Box<Amp>),
     User(Vec<UserWork>),
