@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::Value;
 use super::term::{Form, Member, Operator, Subscript, Term};
 use super::token::{Token, next_token};
 use crate::{Error, Result};
