@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from conftest import BINARY
+from huggingface_hub import hf_hub_download
 from perfetto_tools import TraceProcessor, open_in_ui, serve_perfetto
 
 PHASES = ["compute", "exchange", "sync", "control", "host", "link"]
@@ -189,6 +190,16 @@ def test_replicas_that_go_different_ways_wait_for_each_other(trace, trace_proces
 def test_real_time_scales_by_the_clock(trace, trace_processor):
     summary, _ = trace([branching_loop(10)], "--trace-real-time")
     assert trace_processor.value("select max(ts + dur) from slice") == round(summary["seconds"] * 1e9)
+
+
+def test_a_thousand_adam_steps_on_resnet_50_make_a_small_trace(trace_processor, tmp_path):
+    model, file = hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors"), tmp_path / "t.pftrace"
+    flags = ["--kind", "adam", "--steps", "1000", "--timing-only", "--json", "--trace", file]
+    summary = json.loads(subprocess.check_output([BINARY, "optimizer", model, *flags]))
+    assert file.stat().st_size < 10_000_000
+    trace_processor.load(file)
+    assert_totals(trace_processor, summary)
+    assert trace_processor.value("select count(*) from slice where name = 'fc.weight'") == 3
 
 
 def test_peak_memory_does_not_grow_with_the_trips(tmp_path):

@@ -1,6 +1,6 @@
 //! How much of a run is drawn, and how much is folded.
 
-use std::iter::successors;
+use std::iter::{once, successors};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,10 +22,10 @@ impl Detail {
         levels.into_iter().map(|(whole_loops, first, last)| Self { whole_loops, first, last, ..Self::ALL })
     }
 
-    /// One trip of each loop, and then less and less of that.
-    pub fn fewer_steps(most: u64) -> impl Iterator<Item = Self> {
-        let limits = successors(Some(most), |&steps| (steps > 1).then_some(steps / 2));
-        limits.map(|steps| Self { steps, ..Self::NONE })
+    /// One trip of each loop, and then less and less of the program's `steps`.
+    pub fn fewer_steps(steps: u64) -> impl Iterator<Item = Self> {
+        let limits = successors(Some(steps / 2), |&steps| (steps > 1).then_some(steps / 2));
+        once(u64::MAX).chain(limits).map(|steps| Self { steps, ..Self::NONE })
     }
 
     /// The trips to fold, out of those in view. May be empty.

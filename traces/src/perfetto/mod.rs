@@ -122,7 +122,7 @@ impl<'a> Scene<'a> {
     fn choose_detail(&mut self, usual: u64, most: u64) -> Detail {
         let mut choices = Detail::fewer_trips()
             .map(|detail| (detail, usual))
-            .chain(Detail::fewer_steps(most).map(|detail| (detail, most)));
+            .chain(Detail::fewer_steps(self.profile.steps.len() as u64).map(|detail| (detail, most)));
         let fits = choices.find(|&(detail, events)| self.draw(detail, &mut Budget(events)).is_ok());
         fits.map_or(Detail::NONE, |(detail, _)| detail)
     }

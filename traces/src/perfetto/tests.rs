@@ -78,7 +78,7 @@ proptest! {
         let in_view = window.clone().map_or(0..timing.total, |window| window.start..window.end.min(timing.total));
         let mut scene = scene(&profile, &timing, window.clone());
 
-        for detail in [Detail::ALL, Detail::NONE].into_iter().chain(Detail::fewer_trips().last()).chain(Detail::fewer_steps(8)) {
+        for detail in [Detail::ALL, Detail::NONE].into_iter().chain(Detail::fewer_trips().last()).chain(Detail::fewer_steps(16)) {
             let drawing = draw(&mut scene, detail);
             let slices = |track| drawing.slices.get(&track).into_iter().flatten();
             for tracks in (0..profile.replicas).map(|replica| scene.layout.tracks(replica)) {

@@ -21,8 +21,8 @@ const MOST_NOTES: usize = 5;
 pub(super) struct Writer<W> {
     packets: Packets<W>,
     real_time_hz: Option<u64>,
-    /// For each op that has something folded in it, the first such thing.
-    folds: IndexMap<Rc<str>, String, FxBuildHasher>,
+    /// The first fold of each op's trips (`true`), and of its rest (`false`).
+    folds: IndexMap<(Rc<str>, bool), String, FxBuildHasher>,
 }
 
 /// Each moment is rounded, never a length, so that slices still nest in real time.
@@ -52,7 +52,7 @@ impl<W: Write> Writer<W> {
         let more = self.folds.len().saturating_sub(MOST_NOTES);
         let notes = self.folds.into_values().take(MOST_NOTES);
         Ok(notes
-            .chain((more > 0).then(|| format!("folded parts of {} more ops", grouped(more as u64))))
+            .chain((more > 0).then(|| format!("folded {} more such spans", grouped(more as u64))))
             .collect())
     }
 
@@ -141,7 +141,7 @@ impl<W: Write> Writer<W> {
         let Label::FoldedWork(label) = label else { return };
         let label = &**label;
         let (Label::FoldedTrips { owner, .. } | Label::FoldedRest { owner }) = label else { return };
-        self.folds.entry(owner.clone()).or_insert_with(|| {
+        self.folds.entry((owner.clone(), matches!(label, Label::FoldedTrips { .. }))).or_insert_with(|| {
             let what = if let Label::FoldedTrips { trips, .. } = label {
                 name_trips(trips)
             } else {

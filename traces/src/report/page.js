@@ -5,7 +5,7 @@ const { chip, memory, run } = data;
 const PHASES = ['compute', 'exchange', 'sync', 'control', 'host', 'link'];
 const tilesOverLimit = memory.per_tile_bytes.filter((used) => used > memory.limit_bytes).length;
 
-const nameColumn = (title) => ({ title, value: (row) => row.name });
+const nameColumn = (title) => ({ title, value: (row) => row.name, show: breakable });
 const numberColumn = (title, key, about, show = grouped) => ({ title, about, show, value: (row) => row[key] });
 const shareColumn = (key, whole) => numberColumn('Share', key, '', (part) => [percent(part / whole), meter(part / whole)]);
 
@@ -32,7 +32,7 @@ function misfit() {
     { id: 'misfit', title: 'This program does not fit', style: 'wide bad' },
     html('p', {}, `Tile ${memory.fullest.tile} needs ${excess} more than it has. `,
       `Over the limit: ${grouped(tilesOverLimit)} of ${counted(chip.tiles, 'tile')}.`, run && ' It was timed as if it did fit.'),
-    memory.suggestions && [html('h3', {}, 'Each of these makes it fit'), list(memory.suggestions)],
+    memory.suggestions && [html('h3', {}, 'Each of these makes it fit'), list(memory.suggestions.map(prose))],
   );
 }
 
@@ -49,13 +49,13 @@ function evidence() {
 
 function advice() {
   const stake = (cycles) => ` ${counted(cycles, 'cycle')}${run ? `, ${percent(cycles / run.cycles.total)}` : ''}`;
-  const items = data.advice.map(({ step, cycles, message }) => [html('b', {}, step), quiet(stake(cycles)), html('br', {}), message]);
+  const items = data.advice.map(({ step, cycles, message }) => [html('b', {}, step), quiet(stake(cycles)), html('br', {}), ...prose(message)]);
   const about = items.length ? 'Avoidable costs, with the cycles at stake.' : 'No large avoidable cost was found.';
   return panel({ id: 'advice', title: 'Advice', about, style: 'wide' }, items.length > 0 && list(items));
 }
 
 function warnings() {
-  const items = data.warnings.map(({ code, message }) => [`${message} `, html('code', { class: 'quiet' }, code)]);
+  const items = data.warnings.map(({ code, message }) => [...prose(`${message} `), html('code', { class: 'quiet' }, code)]);
   return panel({ id: 'warnings', title: 'Warnings', style: 'wide' }, list(items));
 }
 
@@ -121,11 +121,12 @@ function chipMap() {
 
   function colourBy(view) {
     const high = Math.min(largest(view.values), view.limit);
-    const colour = (value) => (value > view.limit ? 'var(--bad)' : heat(value / high));
+    const low = view.values.reduce((a, b) => Math.min(a, b), high);
+    const colour = (value) => (value > view.limit ? 'var(--bad)' : heat((value - low) / (high - low)));
     cells.forEach((cell, tile) => { cell.style.fill = colour(view.values[tile]); });
     buttons.forEach((button, i) => { button.ariaPressed = views[i] === view; });
     const over = largest(view.values) > view.limit && html('span', {}, swatch('bad'), 'over the limit');
-    legend.replaceChildren(build(scale(view.show(0), view.show(high)), {}, [over]));
+    legend.replaceChildren(build(scale(view.show(low), view.show(high)), {}, [over]));
   }
 
   colourBy(views[0]);

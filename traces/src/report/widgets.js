@@ -28,6 +28,8 @@ const SVG = document.querySelector('svg').namespaceURI;
 const svg = (tag, attributes, ...children) => build(document.createElementNS(SVG, tag), attributes, children);
 
 const quiet = (text) => html('span', { class: 'quiet' }, text);
+const prose = (text) => text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html('code', {}, part) : part));
+const breakable = (name) => name.split(/(?<=\/)/).flatMap((part) => [part, html('wbr', {})]);
 const list = (items) => html('ul', {}, items.map((item) => html('li', {}, item)));
 const swatch = (colour) => html('span', { class: 'swatch', style: `background: var(--${colour})` });
 const meter = (fraction) => html('span', { class: 'meter' }, html('i', { style: `width: ${percent(fraction)}` }));

@@ -2,6 +2,8 @@
 
 pub(crate) mod steps;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};

@@ -15,6 +15,7 @@ use crate::text::{
 const WIDTH: usize = 100;
 const BAR_WIDTH: u64 = 40;
 const SHOWN_STEPS: usize = 8;
+const SHOWN_OPS: usize = 6;
 const SHOWN_TENSORS: usize = 6;
 const SHOWN_WARNINGS: usize = 10;
 const SHOWN_ADVICE: usize = 3;
@@ -103,7 +104,23 @@ impl Summary {
         for row in &mut rows {
             row[0] = shortened(&row[0], WIDTH.saturating_sub(others + 2).max(16));
         }
-        write!(f, "\nCostliest steps, on the critical path:\n{}", table(&rows, 2))
+        write!(f, "\nCostliest steps, on the critical path:\n{}", table(&rows, 2))?;
+        let shown_cycles: u64 = shown.iter().map(|step| step.critical_cycles).sum();
+        if shown_cycles < self.cycles.total / 2 { self.write_ops(f) } else { Ok(()) }
+    }
+
+    /// When time is spread over many steps, such as one for each weight, the ops that they share say more.
+    fn write_ops(&self, f: &mut Formatter) -> fmt::Result {
+        let mut ops = IndexMap::<&str, u64>::new();
+        for step in &self.steps {
+            let label = step.name.rsplit('/').next().unwrap_or_default();
+            *ops.entry(label.split('#').next().unwrap_or_default()).or_default() += step.critical_cycles;
+        }
+        ops.sort_by_key(|_, &cycles| Reverse(cycles));
+        let shares = ops.iter().take(SHOWN_OPS).filter(|&(_, &cycles)| cycles > 0);
+        let shares =
+            shares.map(|(op, &cycles)| format!("{} {}", shortened(op, 64), share(cycles, self.cycles.total)));
+        write_items(f, "  all steps, by op: ", shares.collect())
     }
 
     fn write_notes(&self, f: &mut Formatter) -> fmt::Result {
@@ -171,11 +188,15 @@ fn write_parts(f: &mut Formatter, lead: &str, parts: &IndexMap<String, u64>, mos
     let parts: Vec<_> = parts.iter().filter(|&(_, &size)| size > 0).collect();
     let (shown, rest) = parts.split_at(parts.len().min(most));
     let mut items: Vec<_> =
-        shown.iter().map(|&(name, &size)| format!("{} {},", shortened(name, 64), bytes(size))).collect();
+        shown.iter().map(|&(name, &size)| format!("{} {}", shortened(name, 64), bytes(size))).collect();
     if !rest.is_empty() {
-        items.push(format!("{} more ({}),", rest.len(), bytes(rest.iter().map(|&(_, size)| size).sum())));
+        items.push(format!("{} more ({})", rest.len(), bytes(rest.iter().map(|&(_, size)| size).sum())));
     }
-    let Some(last) = items.last_mut() else { return Ok(()) };
-    last.pop();
+    write_items(f, lead, items)
+}
+
+fn write_items(f: &mut Formatter, lead: &str, mut items: Vec<String>) -> fmt::Result {
+    let Some((_, earlier)) = items.split_last_mut() else { return Ok(()) };
+    earlier.iter_mut().for_each(|item| item.push(','));
     f.write_str(&wrapped(lead, items, WIDTH))
 }
