@@ -18,7 +18,9 @@ def simulate(tmp_path):
     def run(program, *flags, exit_code=0):
         (tmp_path / "p.json").write_text(json.dumps({"format": 1, **program}))
         command = [BINARY, "run", "p.json", "--json", *flags]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300)
+        done = subprocess.run(
+            command, check=False, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300
+        )
         assert done.returncode == exit_code, done.stderr
         return json.loads(done.stdout), done.stderr
 
