@@ -9,6 +9,8 @@ mod exchange;
 mod explain;
 mod memory;
 mod ops;
+mod optimizer_command;
+mod optimizers;
 mod program_file;
 mod random;
 mod repeatability;

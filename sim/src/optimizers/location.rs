@@ -1,7 +1,6 @@
 //! Bringing a weight, its gradient and its state together: in place, shard by shard, or streamed in pieces.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use vertices::formula::Unary;
 
@@ -10,7 +9,7 @@ use super::pass::Pass;
 use super::settings::{Location, Settings};
 use super::update::{Descent, Part, Update};
 use super::weight::Weight;
-use crate::geometry::{Layout, even_cuts};
+use crate::geometry::even_cuts;
 use crate::{Collective, Expr, Graph, Mapping, Reduction, Result, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,9 +22,9 @@ pub(super) enum Task {
     StepFromState,
 }
 
-/// The most elements of a streamed piece on one tile. All its buffers then take a sixteenth of the tile.
+/// The most elements of a streamed piece on one tile. Its buffers then take about a sixteenth of it.
 pub(super) fn piece_limit(graph: &Graph) -> u64 {
-    const BYTES_PER_ELEMENT: u64 = 32;
+    const BYTES_PER_ELEMENT: u64 = 16;
     (graph.target.tile_bytes() / 16 / BYTES_PER_ELEMENT).max(1)
 }
 
@@ -38,15 +37,11 @@ impl<'a> Pass<'a> {
         task: Task,
     ) -> Result<()> {
         let settings = self.settings(weight);
-        let streamed = settings.location() == Location::Remote && !weight.state.is_empty();
-        if streamed
-            && graph
-                .layout_of_view(&weight.tensor)?
-                .shares()
-                .iter()
-                .any(|share| share.len > piece_limit(graph))
-        {
-            return self.run_in_pieces(graph, weight, &gradient, task);
+        if settings.location() == Location::Remote && !weight.state.is_empty() {
+            let pieces = Piece::cut(graph, &weight.tensor)?;
+            if !pieces.is_empty() {
+                return self.run_in_pieces(graph, weight, &gradient, &pieces, task);
+            }
         }
         let mut own = weight.tensor.clone();
         if let Some(layout) = &weight.shard {
@@ -56,69 +51,54 @@ impl<'a> Pass<'a> {
         }
         let part = Part { weight: own.clone(), gradient, state: weight.state.clone(), is_first: true };
         if let Some(descent) = self.update(graph, weight, part, task)? {
-            let squares = norms(graph, weight, &[])?;
-            measure(graph, &squares, [&own, &descent.direction])?;
-            if weight.shard.is_some() {
-                squares.iter().try_for_each(|square| graph.all_reduce(square, Collective::Sum))?;
-            }
-            let rate = descent.rate(graph, weight, settings, squares)?;
+            let rate =
+                descent.rate(graph, weight, settings, &own, (&descent.direction, Reduction::SquareSum))?;
             graph.named("descend").scaled_add(&own, &descent.direction, &rate)?;
         }
         if weight.shard.is_some() { graph.all_gather(&weight.tensor, &own) } else { Ok(()) }
     }
 
-    /// A run of a weight's elements lies on few tiles, so each piece is first spread over all of them.
-    /// That exchange takes far less time than the piece's state takes to arrive.
     fn run_in_pieces(
         &mut self,
         graph: &mut Graph,
         weight: &Weight,
         gradient: &Gradient,
+        pieces: &[Piece],
         task: Task,
     ) -> Result<()> {
-        let pieces = Piece::cut(graph, weight);
-        let sums = norms(graph, weight, &[pieces.len()])?;
+        let squares = weight.scalars(graph, "norms", &[pieces.len()])?;
         // Directions that wait for their rate are kept off the chip too.
         let mut waiting: Vec<Descent> = Vec::new();
-        for (number, piece) in (0..).zip(&pieces) {
+        for (number, piece) in (0..).zip(pieces) {
+            let part = Part {
+                weight: piece.of(&weight.tensor),
+                gradient: Gradient { tensor: piece.of(&gradient.tensor), ..*gradient },
+                state: weight.state.iter().map(|(letter, state)| (*letter, piece.of(state))).collect(),
+                is_first: number == 0,
+            };
             graph.op("piece", |graph| {
-                let (mut own, mut slope) = (piece.of(&weight.tensor), gradient.clone());
-                slope.tensor = piece.of(&gradient.tensor);
-                if task != Task::Absorb {
-                    own = piece.fetch(graph, weight, "weight", &own)?;
-                }
-                if task != Task::StepFromState {
-                    (slope.tensor, slope.is_scratch) =
-                        (piece.fetch(graph, weight, "gradient", &slope.tensor)?, true);
-                }
-                let state = weight.state.iter().map(|(letter, state)| (*letter, piece.of(state))).collect();
-                let part = Part { weight: own.clone(), gradient: slope, state, is_first: number == 0 };
-                let Some(descent) = self.update(graph, weight, part, task)? else {
-                    return graph.named("put_weight").copy(&piece.of(&weight.tensor), &own);
+                let Some(Descent { direction, rate }) = self.update(graph, weight, part, task)? else {
+                    return Ok(());
                 };
-                let squares = sums.each_ref().map(|sums| sums.narrow(0, number..number + 1).with_shape(&[]));
-                measure(graph, &squares, [&own, &descent.direction])?;
-                let label = weight.label("direction");
-                let direction =
-                    graph.temporary(&label, descent.direction.ty, own.shape(), Mapping::Remote)?;
-                graph.named("put_direction").copy(&direction, &descent.direction)?;
-                waiting.push(Descent { direction, ..descent });
+                let square = squares.narrow(0, number..number + 1).with_shape(&[]);
+                graph.named("direction_norm").reduce(&square, &direction, Reduction::SquareSum, None)?;
+                let kept =
+                    graph.temporary(&direction.name, direction.ty, direction.shape(), Mapping::Remote)?;
+                graph.named("put_direction").copy(&kept, &direction)?;
+                waiting.push(Descent { direction: kept, rate });
                 Ok(())
             })?;
         }
 
         let Some(first) = waiting.first() else { return Ok(()) };
-        let squares = norms(graph, weight, &[])?;
-        for (square, sums) in squares.iter().zip(&sums) {
-            graph.named("norm").reduce(square, sums, Reduction::Sum, None)?;
-        }
-        let rate = first.rate(graph, weight, self.settings(weight), squares)?;
-        pieces.iter().zip(&waiting).try_for_each(|(piece, descent)| {
+        let rate =
+            first.rate(graph, weight, self.settings(weight), &weight.tensor, (&squares, Reduction::Sum))?;
+        pieces.iter().zip(&waiting).try_for_each(|(piece, Descent { direction: kept, .. })| {
             graph.op("finish_piece", |graph| {
-                let own = piece.fetch(graph, weight, "weight", &piece.of(&weight.tensor))?;
-                let direction = piece.fetch(graph, weight, "direction", &descent.direction)?;
-                graph.named("descend").scaled_add(&own, &direction, &rate)?;
-                graph.named("put_weight").copy(&piece.of(&weight.tensor), &own)
+                let own = piece.of(&weight.tensor);
+                let direction = graph.temporary_like(&kept.name, kept.ty, &own)?;
+                graph.named("get_direction").copy(&direction, kept)?;
+                graph.named("descend").scaled_add(&own, &direction, &rate)
             })
         })
     }
@@ -134,9 +114,8 @@ impl<'a> Pass<'a> {
         let settings = self.settings(whole);
         let mut streams = Vec::new();
         if settings.location() == Location::Remote {
-            let like = if task == Task::Absorb { &part.gradient.tensor } else { &part.weight };
             for (letter, state) in &mut part.state {
-                let buffer = graph.temporary_like(&whole.label(letter), state.ty, like)?;
+                let buffer = graph.temporary_like(&whole.label(letter), state.ty, &part.weight)?;
                 streams.push((buffer.clone(), std::mem::replace(state, buffer)));
             }
         }
@@ -165,58 +144,62 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// Room for the squared norms of a weight and of its direction.
-fn norms(graph: &mut Graph, weight: &Weight, shape: &[usize]) -> Result<[Tensor; 2]> {
-    Ok([weight.scalars(graph, "norm", shape)?, weight.scalars(graph, "norm", shape)?])
-}
-
-fn measure(graph: &mut Graph, squares: &[Tensor; 2], tensors: [&Tensor; 2]) -> Result<()> {
-    let mut each = ["weight_norm", "direction_norm"].into_iter().zip(squares).zip(tensors);
-    each.try_for_each(|((step, square), x)| graph.named(step).reduce(square, x, Reduction::SquareSum, None))
-}
-
 impl Descent {
+    /// The negated rate. `direction` is a tensor with the reduction that makes it the squared norm.
     fn rate(
         &self,
         graph: &mut Graph,
         weight: &Weight,
         settings: &Settings,
-        squares: [Tensor; 2],
+        own: &Tensor,
+        direction: (&Tensor, Reduction),
     ) -> Result<Tensor> {
-        let [weight_norm, direction_norm] = squares.map(|square| Expr::from(square).unary(Unary::Sqrt));
+        let mut norm = |step: &str, (x, kind): (&Tensor, Reduction)| {
+            let square = weight.scalars(graph, "norm", &[])?;
+            graph.named(step).reduce(&square, x, kind, None)?;
+            if weight.shard.is_some() {
+                graph.all_reduce(&square, Collective::Sum)?;
+            }
+            Result::<_>::Ok(Expr::from(square).unary(Unary::Sqrt))
+        };
+        let norms = (norm("weight_norm", (own, Reduction::SquareSum))?, norm("direction_norm", direction)?);
         let rate = weight.scalars(graph, "rate", &[])?;
-        graph.named("rate").map(&rate, -(self.rate)(settings, weight_norm, direction_norm))?;
+        graph.named("rate").map(&rate, -(self.rate)(settings, norms.0, norms.1))?;
         Ok(rate)
     }
 }
 
-/// A run of a weight's elements, and how its buffers are spread.
+/// Some columns of a run of a weight's elements, seen as a matrix.
 struct Piece {
-    range: Range<u64>,
-    layout: Arc<Layout>,
+    elements: Range<u64>,
+    rows: u64,
+    columns: Range<u64>,
 }
 
 impl Piece {
-    fn cut(graph: &mut Graph, weight: &Weight) -> Vec<Self> {
+    /// With a row for each tile that holds the weight, some columns are a like part of every tile's share.
+    /// A weight that can be streamed whole has no pieces.
+    fn cut(graph: &mut Graph, weight: &Tensor) -> Result<Vec<Self>> {
         /// Each piece has its own code on every tile, which soon outweighs smaller buffers.
-        const MOST: u64 = 64;
-        let (len, tiles) = (weight.tensor.elements(), graph.target.tiles());
-        let count = len.div_ceil(piece_limit(graph).saturating_mul(tiles.into())).min(MOST);
-        let cuts: Vec<u64> = even_cuts(0..len, count).collect();
-        let piece = |cut: &[u64]| Self {
-            range: cut[0]..cut[1],
-            layout: graph.linear(cut[1] - cut[0], weight.tensor.ty, 0, tiles),
-        };
-        cuts.windows(2).map(piece).collect()
+        const MOST: u64 = 32;
+        let layout = graph.layout_of_view(weight)?;
+        let fullest = layout.shares().iter().map(|share| share.len).max().unwrap_or(0);
+        if fullest <= piece_limit(graph) {
+            return Ok(Vec::new());
+        }
+        let (len, rows) = (weight.elements(), layout.shares().len() as u64);
+        let (width, spare) = (len / rows, len % rows);
+        let cuts: Vec<u64> =
+            even_cuts(0..width, fullest.div_ceil(piece_limit(graph)).min(MOST).min(width)).collect();
+        let even =
+            cuts.windows(2).map(|cut| Self { elements: 0..len - spare, rows, columns: cut[0]..cut[1] });
+        let rest = (spare > 0).then_some(Self { elements: len - spare..len, rows: 1, columns: 0..spare });
+        Ok(even.chain(rest).collect())
     }
 
     fn of(&self, tensor: &Tensor) -> Tensor {
-        tensor.flatten().narrow(0, self.range.clone())
-    }
-
-    fn fetch(&self, graph: &mut Graph, weight: &Weight, what: &str, source: &Tensor) -> Result<Tensor> {
-        let buffer = weight.buffer(graph, what, source.ty, &self.layout);
-        graph.named(&format!("get_{what}")).copy(&buffer, source)?;
-        Ok(buffer)
+        let run = tensor.flatten().narrow(0, self.elements.clone());
+        run.with_shape(&[self.rows, run.elements() / self.rows].map(|extent| extent as usize))
+            .narrow(1, self.columns.clone())
     }
 }

@@ -96,7 +96,7 @@ impl<'a> Pass<'a> {
     /// The weights that are updated together. Their temporaries are all live at once, which limits a bucket.
     fn buckets(&self, graph: &mut Graph) -> Result<Vec<Vec<usize>>> {
         /// State on the chip needs no buffers, so a bucket can be this many pieces large.
-        const PIECES: u64 = 8;
+        const PIECES: u64 = 4;
         let Instance { settings, weights, .. } = self.optimizer;
         let mut buckets: Vec<Vec<usize>> = Vec::new();
         // The last bucket's elements on each tile, while more may join it.

@@ -15,7 +15,7 @@ use super::outputs::OutputFlags;
 use super::sweep::{Axis, sweep};
 use crate::file::{atomic, extension, tensors};
 use crate::syntax::Value;
-use crate::{Error, Program, Result, Run, Target};
+use crate::{Error, ErrorKind, Program, Result, Run, Target};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -100,9 +100,10 @@ pub(super) fn execute(arguments: &Arguments) -> Result<()> {
         json["outputs"] = model.names().chain(optimizer.state_names()).collect();
         program = arguments.program(&model, &json, false)?;
     }
-    let outcome = simulation
-        .run(&program)
-        .map_err(|error| misfit::with_suggestions(error, &recipe.economies(&model), program_with));
+    let outcome = simulation.run(&program).map_err(|error| match recipe.hopeless(&model) {
+        Some(reason) if error.kind() == ErrorKind::DoesNotFit => error.with_help(reason),
+        _ => misfit::with_suggestions(error, &recipe.economies(&model), program_with),
+    });
     outputs.deliver(outcome.and_then(|run| arguments.save_state(run, &model)))
 }
 

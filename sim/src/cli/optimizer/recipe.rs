@@ -1,6 +1,7 @@
 //! What has been chosen for an `optimizer` run, and the program file that says the same.
 
 use serde_json::{Map, Value as Json, json};
+use traces::text::bytes;
 
 use super::model::Model;
 use crate::optimizers::{HYPERPARAMETERS, Kind};
@@ -148,11 +149,34 @@ impl Recipe {
         Ok(optimizer)
     }
 
-    fn target_json(&self) -> Result<Json> {
+    fn target(&self) -> Result<Target> {
         let mut target = self.target.clone();
         self.target_fields.iter().try_for_each(|(field, value)| target.set(field, value.clone()))?;
+        Ok(target)
+    }
+
+    fn target_json(&self) -> Result<Json> {
+        let target = self.target()?;
         let is_builtin = Target::builtin(target.name()).is_ok_and(|builtin| builtin == target);
         Ok(if is_builtin { target.name().into() } else { target.to_json() })
+    }
+
+    /// Why no choice of state can make the model fit, if that is so.
+    pub fn hopeless(&self, model: &Model) -> Option<String> {
+        let target = self.target().ok()?;
+        let elements =
+            |shape: &[usize]| shape.iter().fold(1u64, |all, &extent| all.saturating_mul(extent as u64));
+        let weights = model.weights.iter().map(|weight| elements(&weight.shape)).fold(0, u64::saturating_add);
+        let least = weights.saturating_mul(2 * ElementType::F16.size() as u64);
+        let room = target.tile_bytes().saturating_mul(target.tiles().into());
+        (least > room).then(|| {
+            format!(
+                "nothing makes it fit: even in f16 the weights and gradients take {}, and the chip has {}; \
+                 leave some out with `--exclude`, or pass `--allow-oversize` to time it as if it did",
+                bytes(least),
+                bytes(room)
+            )
+        })
     }
 
     /// Changes that save memory, each before those that include it.

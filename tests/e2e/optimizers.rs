@@ -1,0 +1,370 @@
+//! Optimizers in program files: against plain arithmetic, and against themselves with their state elsewhere.
+
+use serde_json::{Value, json};
+
+use crate::support::{Folder, assert_close, attempt, summary, total_cycles, values};
+
+pub const KINDS: [&str; 12] = [
+    "sgd0",
+    "sgd1",
+    "sgd2",
+    "adam",
+    "adam_no_bias",
+    "adamax",
+    "lamb",
+    "lamb_no_bias",
+    "adagrad",
+    "rmsprop",
+    "centered_rmsprop",
+    "adadelta",
+];
+const STEPS: u32 = 3;
+const WEIGHTS: [&str; 2] = ["w", "b"];
+
+/// Gradients depend on the weights, the replica and the micro-batch. On these small tiles, remote state
+/// takes several pieces for `w` and one for `b`, and neither divides evenly among tiles or replicas.
+fn program(kind: &str, settings: &Value) -> Value {
+    let mut optimizer =
+        json!({"kind": kind, "weights": WEIGHTS, "grads": ["dw", "db"], "learning_rate": 0.05});
+    settings.as_object().unwrap().iter().for_each(|(key, value)| optimizer[key] = value.clone());
+    let replicas = optimizer.as_object_mut().unwrap().remove("replicas").unwrap_or(1.into());
+    let gradient = |name: &str| {
+        let expr = format!("{name} * 0.5 + x{name} * f32(k + 1 + replica_index())");
+        json!({"op": "map", "out": format!("d{name}"), "expr": expr})
+    };
+    let tensor =
+        |shape: &[u32], seed: u32| json!({"type": "f32", "shape": shape, "init": {"normal": {"seed": seed}}});
+    json!({
+        "params": {"steps": STEPS},
+        "target": {"base": "gc200", "tiles": 4, "tile_bytes": 65536},
+        "replicas": replicas,
+        "tensors": {
+            "w": tensor(&[43, 31], 1), "xw": tensor(&[43, 31], 2), "dw": tensor(&[43, 31], 0),
+            "b": tensor(&[7], 3), "xb": tensor(&[7], 4), "db": {"type": "f32", "shape": [7], "mapping": {"tile": 2}},
+        },
+        "program": [{"op": "repeat", "count": "$steps", "body": [
+            {"op": "counted_loop", "index": "k", "end": settings.get("accumulation_steps").unwrap_or(&1.into()), "body": [
+                gradient("w"), gradient("b"), {"op": "optimizer_accumulate", "optimizer": "opt"},
+            ]},
+            {"op": "optimizer_step", "optimizer": "opt"},
+        ]}],
+        "optimizers": {"opt": optimizer},
+        "outputs": ["w", "b", "xw", "xb", "dw"],
+    })
+}
+
+fn with(settings: &Value, more: &Value) -> Value {
+    let members = [settings, more].into_iter().flat_map(|object| object.as_object().unwrap().clone());
+    Value::Object(members.collect())
+}
+
+/// One weight's textbook update, in `f64`.
+struct Reference<'a> {
+    kind: &'a str,
+    settings: &'a Value,
+    w: Vec<f64>,
+    state: Vec<[f64; 3]>,
+}
+
+fn norm<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
+    values.into_iter().map(|value| value * value).sum::<f64>().sqrt()
+}
+
+impl Reference<'_> {
+    fn step(&mut self, gradient: &[f64], t: i32) {
+        let (kind, get) =
+            (self.kind, |key: &str, default: f64| self.settings[key].as_f64().unwrap_or(default));
+        let (wd, momentum, eps) = (get("weight_decay", 0.0), get("momentum", 0.0), get("eps", 1e-6));
+        let (b1, b2, alpha) = (get("beta1", 0.9), get("beta2", 0.999), get("alpha", 0.99));
+        let is_l2 = kind.starts_with("sgd") || self.settings["weight_decay_mode"] == "l2";
+        let bias = |beta: f64| if kind.ends_with("no_bias") { 1.0 } else { 1.0 - beta.powi(t) };
+        let direction = |((&w, &g), [a, b, p]): ((&f64, &f64), &mut [f64; 3])| {
+            let (g, decay) = if is_l2 { (g + wd * w, 0.0) } else { (g, wd * w) };
+            let u = match kind {
+                "sgd0" | "sgd1" | "sgd2" => (1.0 - get("dampening", 0.0)) * g,
+                "adamax" => {
+                    (*a, *b) = (b1 * *a + (1.0 - b1) * g, (b2 * *b).max(g.abs()));
+                    *a / bias(b1) / (*b + eps)
+                }
+                "adagrad" => {
+                    *a += g * g;
+                    g / (a.sqrt() + eps)
+                }
+                "rmsprop" | "centered_rmsprop" => {
+                    (*a, *b) = (alpha * *a + (1.0 - alpha) * g * g, alpha * *b + (1.0 - alpha) * g);
+                    g / ((*a - if kind == "rmsprop" { 0.0 } else { *b * *b }).sqrt() + eps)
+                }
+                "adadelta" => {
+                    *a = alpha * *a + (1.0 - alpha) * g * g;
+                    let u = ((*b + eps) / (*a + eps)).sqrt() * g;
+                    *b = alpha * *b + (1.0 - alpha) * u * u;
+                    u
+                }
+                _ => {
+                    (*a, *b) = (b1 * *a + (1.0 - b1) * g, b2 * *b + (1.0 - b2) * g * g);
+                    *a / bias(b1) / ((*b / bias(b2)).sqrt() + eps)
+                }
+            };
+            *p = momentum * *p + u;
+            decay + if self.settings["nesterov"] == true { g + momentum * *p } else { *p }
+        };
+        let u: Vec<f64> = self.w.iter().zip(gradient).zip(&mut self.state).map(direction).collect();
+        let trust = if kind.starts_with("lamb") {
+            norm(&self.w).min(get("max_weight_norm", 10.0)) / norm(&u)
+        } else {
+            1.0
+        };
+        let rate = get("learning_rate", 0.05) * trust;
+        self.w.iter_mut().zip(u).for_each(|(w, u)| *w -= rate * u);
+    }
+}
+
+/// The weights that `program` should end with, given the settings of each.
+fn expected(kind: &str, settings: [&Value; 2]) -> [Vec<f64>; 2] {
+    let start = summary(&program("sgd0", &json!({})), &["--set", "steps=0"]);
+    let get = |key: &str| settings[0][key].as_f64().unwrap_or(1.0);
+    let (batches, replicas) = (get("accumulation_steps"), get("replicas"));
+    let is_mean = settings[0]["accumulation"].as_str().is_some_and(|mode| mode != "sum");
+    let scale = if is_mean { 1.0 } else { batches * replicas } / get("loss_scaling");
+    let mut weights = [0, 1].map(|at| {
+        let w = values(&start, WEIGHTS[at]);
+        Reference { kind, settings: settings[at], state: vec![[0.0; 3]; w.len()], w }
+    });
+    for t in 1..=STEPS {
+        let mut gradients = [0, 1].map(|at| {
+            let pairs = weights[at].w.iter().zip(values(&start, &format!("x{}", WEIGHTS[at])));
+            pairs.map(|(w, x)| scale * (w * 0.5 + x * (batches + replicas) / 2.0)).collect::<Vec<_>>()
+        });
+        if let Some(limit) = settings[0]["clip_norm"].as_f64() {
+            let factor = limit / limit.max(norm(gradients.iter().flatten()));
+            gradients.iter_mut().flatten().for_each(|g| *g *= factor);
+        }
+        weights.iter_mut().zip(&gradients).for_each(|(weight, gradient)| weight.step(gradient, t as i32));
+    }
+    weights.map(|weight| weight.w)
+}
+
+#[track_caller]
+fn assert_weights(summary: &Value, expected: &[Vec<f64>; 2]) {
+    WEIGHTS
+        .iter()
+        .zip(expected)
+        .for_each(|(name, expected)| assert_close(&values(summary, name), expected, 1e-4));
+}
+
+/// Every real-valued hyperparameter of the kind, away from its default.
+fn tuned(kind: &str) -> Value {
+    let own = match kind {
+        "sgd0" => json!({"dampening": 0.25}),
+        "sgd1" | "sgd2" => json!({"dampening": 0.25, "momentum": 0.75, "velocity_scaling": 8}),
+        "lamb" | "lamb_no_bias" => json!({"beta1": 0.75, "beta2": 0.875, "eps": 0.01, "max_weight_norm": 5}),
+        "adam" | "adam_no_bias" | "adamax" => json!({"beta1": 0.75, "beta2": 0.875, "eps": 0.01}),
+        _ => json!({"alpha": 0.875, "momentum": 0.5, "eps": 0.01}),
+    };
+    with(&own, &json!({"learning_rate": 0.0625, "weight_decay": 0.125, "loss_scaling": 4}))
+}
+
+fn variant(kind: &str) -> Value {
+    match kind {
+        "sgd0" => json!({}),
+        "sgd1" | "sgd2" => json!({"nesterov": true}),
+        _ => json!({"weight_decay_mode": "l2"}),
+    }
+}
+
+#[test]
+fn every_kind_follows_its_formula_with_constants_and_with_tensors() {
+    for kind in KINDS {
+        let numbers = with(&tuned(kind), &json!({"clip_norm": 3}));
+        for settings in [tuned(kind), with(&numbers, &variant(kind))] {
+            println!("{kind} {settings}");
+            let expected = expected(kind, [&settings; 2]);
+            let mut program = program(kind, &settings);
+            let constant = summary(&program, &[]);
+            assert_weights(&constant, &expected);
+            for (key, value) in settings.as_object().unwrap().iter().filter(|(_, value)| value.is_number()) {
+                program["tensors"][key] = json!({"type": "f32", "init": value});
+                program["optimizers"]["opt"][key] = key.as_str().into();
+            }
+            let scheduled = summary(&program, &[]);
+            assert_weights(&scheduled, &expected);
+            assert!(total_cycles(&scheduled) > total_cycles(&constant));
+        }
+    }
+}
+
+#[test]
+fn where_the_state_lives_and_merging_change_no_result() {
+    for kind in ["sgd0", "sgd1", "adam", "lamb", "adadelta"] {
+        let (mean, clip) = if kind == "sgd1" { ("mean", json!("none")) } else { ("running_mean", json!(3)) };
+        let gradients = [
+            json!({"replicas": 3}),
+            with(&variant(kind), &json!({"replicas": 2, "clip_norm": 3, "accumulation": "mean"})),
+            json!({"replicas": 2, "accumulation_steps": 2}),
+            json!({"replicas": 3, "accumulation_steps": 3, "accumulation": mean, "clip_norm": clip}),
+            with(&variant(kind), &json!({"accumulation_steps": 2, "accumulation": "mean"})),
+        ];
+        for settings in gradients.map(|gradients| with(&tuned(kind), &gradients)) {
+            let expected = expected(kind, [&settings; 2]);
+            let mut last_gradients = Vec::new();
+            for location in ["sram", "remote", "sharded"] {
+                for merge in [false, true] {
+                    let settings =
+                        with(&settings, &json!({"state_location": location, "merge_updates": merge}));
+                    println!("{kind} {settings}");
+                    let summary = summary(&program(kind, &settings), &[]);
+                    assert_weights(&summary, &expected);
+                    assert_eq!(summary["cycles"]["host"] != 0, location == "remote" && kind != "sgd0");
+                    last_gradients.push(values(&summary, "dw"));
+                }
+            }
+            last_gradients.iter().for_each(|gradient| assert_close(gradient, &last_gradients[0], 1e-4));
+        }
+    }
+}
+
+#[test]
+fn a_step_leaves_the_gradients_alone() {
+    for kind in ["sgd2", "adam"] {
+        for more in [json!({}), json!({"replicas": 2}), json!({"clip_norm": 1, "state_location": "remote"})] {
+            let mut program = program(kind, &with(&with(&json!({"weight_decay": 1}), &variant(kind)), &more));
+            program["program"][0]["body"].as_array_mut().unwrap().remove(0);
+            assert_eq!(
+                values(&summary(&program, &[]), "dw"),
+                values(&summary(&program, &["--set", "steps=0"]), "dw")
+            );
+        }
+    }
+}
+
+#[test]
+fn groups_override_in_order_and_share_one_clip() {
+    let own = with(&tuned("adam"), &json!({"clip_norm": 3}));
+    let groups = json!({"groups": [
+        {"weights": ["b*"], "weight_decay": 0, "beta1": 0.25},
+        {"weights": ["?"], "beta1": 0.5, "state_location": "remote"},
+    ]});
+    let of_w = with(&own, &json!({"beta1": 0.5}));
+    let expected = expected("adam", [&of_w, &with(&of_w, &json!({"weight_decay": 0}))]);
+    assert_weights(&summary(&program("adam", &with(&own, &groups)), &[]), &expected);
+}
+
+#[test]
+fn half_precision_stays_near_single_precision() {
+    for kind in KINDS {
+        let settings = with(&tuned(kind), &json!({"clip_norm": 30, "replicas": 2}));
+        let expected = expected(kind, [&settings; 2]);
+        for (weights, state) in [("f16", "f32"), ("f16", "f16"), ("f32", "f16")] {
+            let mut program = program(kind, &with(&settings, &json!({"state_type": state})));
+            for name in ["w", "b", "xw", "xb", "dw", "db"] {
+                program["tensors"][name]["type"] = weights.into();
+            }
+            println!("{kind} {weights} {state}");
+            assert_close(&values(&summary(&program, &[]), "w"), &expected[0], 0.02);
+        }
+    }
+}
+
+#[test]
+fn replicas_round_an_update_alike() {
+    let mut program = program("adam", &json!({"replicas": 2, "weight_decay": 0.1}));
+    program["float"] = json!({"stochastic_rounding": true});
+    program["tensors"]["w"]["type"] = "f16".into();
+    program["program"][0]["body"][0]["body"][0]["expr"] = "xw * f32(replica_index())".into();
+    let compare = [
+        json!({"op": "map", "out": "xw", "expr": "w"}),
+        json!({"op": "all_reduce", "x": "xw", "kind": "mean"}),
+    ];
+    program["program"].as_array_mut().unwrap().extend(compare);
+    let summary = summary(&program, &[]);
+    assert_eq!(values(&summary, "w"), values(&summary, "xw"));
+}
+
+#[test]
+fn ten_steps_are_five_and_five_more_from_saved_state() {
+    let cases = [
+        ("adam", "sram", "m v t"),
+        ("lamb", "remote", "m v t"),
+        ("sgd1", "sharded", "v"),
+        ("sgd1", "remote", "v"),
+    ];
+    for (kind, location, letters) in cases {
+        let mut program =
+            program(kind, &with(&tuned(kind), &json!({"state_location": location, "replicas": 2})));
+        let state =
+            letters.split(' ').flat_map(|letter| WEIGHTS.map(|weight| format!("opt.{letter}.{weight}")));
+        program["outputs"] = state.chain(WEIGHTS.map(String::from)).collect();
+        let folder = Folder::new();
+        folder.write_program("p.json", &program);
+        let run = |flags: &[&str]| folder.ipusim(&[&["run", "p.json", "--set"], flags].concat()).succeeds();
+        run(&["steps=10", "--output", "ten.npz"]);
+        run(&["steps=5", "--output", "five.npz"]);
+        run(&["steps=5", "--input", "five.npz", "--output", "resumed.npz"]);
+        assert!(folder.read("ten.npz") == folder.read("resumed.npz"), "{kind} in {location}");
+        assert!(folder.read("ten.npz") != folder.read("five.npz"));
+    }
+}
+
+#[test]
+fn steps_are_named_by_weight_and_merging_saves_cycles() {
+    let plain = summary(&program("adam", &json!({})), &[]);
+    let steps = plain["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "compute");
+    let of_w: Vec<_> =
+        steps.filter_map(|step| step["name"].as_str()?.strip_prefix("repeat/optimizer_step/w/")).collect();
+    assert_eq!(of_w, ["accumulate_m", "accumulate_v", "count", "direction", "descend"]);
+    let merged = summary(&program("adam", &json!({})), &["--set", "opt.merge_updates=true"]);
+    assert!(total_cycles(&merged) < total_cycles(&plain));
+    assert_eq!(values(&merged, "w"), values(&plain, "w"));
+}
+
+#[test]
+fn views_and_empty_and_automatically_mapped_tensors_can_be_weights() {
+    for location in ["sram", "remote", "sharded"] {
+        let settings =
+            with(&tuned("adam"), &json!({"state_location": location, "merge_updates": true, "replicas": 2}));
+        let mut program = program("adam", &settings);
+        program["tensors"]["b"]["mapping"] = "auto".into();
+        program["optimizers"]["opt"]["weights"] = json!(["w[:3]", "w[3:].T", "w[:0]", "b"]);
+        program["optimizers"]["opt"]["grads"] = json!(["dw[:3]", "dw[3:].T", "dw[:0]", "db"]);
+        assert_weights(&summary(&program, &[]), &expected("adam", [&settings; 2]));
+    }
+}
+
+#[test]
+fn a_program_that_does_not_fit_is_told_what_to_do_with_its_state() {
+    let mut program = program("adam", &json!({}));
+    ["w", "xw", "dw"].iter().for_each(|name| program["tensors"][name]["shape"] = json!([400, 31]));
+    let failure = attempt(&program, &[]).fails(3, &["--set opt.state_location=remote"]).json();
+    for suggestion in failure["memory"]["suggestions"].as_array().unwrap() {
+        attempt(&program, &suggestion.as_str().unwrap().split(' ').collect::<Vec<_>>()).succeeds();
+    }
+}
+
+#[test]
+fn mistakes_are_explained_at_their_line() {
+    let cases = [
+        ("adamm", json!({}), "did you mean `adam`?"),
+        ("adam", json!({"learning_rat": 1}), "did you mean `learning_rate`?"),
+        ("adam", json!({"momentum": 0.9}), "`adam` has no hyperparameter `momentum`"),
+        ("adam", json!({"max_weight_norm": 1}), "`lamb`"),
+        ("sgd0", json!({"momentum": 0.9}), "use `sgd1` or `sgd2`"),
+        ("adam", json!({"beta1": 1}), "from 0 to below 1, not 1"),
+        ("adam", json!({"learning_rate": -1}), "0 or more, not -1"),
+        ("adam", json!({"loss_scaling": 0}), "above 0, not 0"),
+        ("adam", json!({"eps": 1e300}), "finite"),
+        ("adam", json!({"learning_rate": "b"}), "one element"),
+        ("adam", json!({"accumulation_steps": 1.5}), "whole number"),
+        ("adam", json!({"state_location": "remot"}), "did you mean `remote`?"),
+        ("adam", json!({"merge_updates": 1}), "`true` or `false`"),
+        ("sgd1", json!({"accumulation_steps": 2, "clip_norm": 1}), "use `sgd2`"),
+        ("sgd1", json!({"accumulation_steps": 2, "accumulation": "running_mean"}), "use `sgd2`"),
+        ("adam", json!({"grads": ["dw"]}), "2 `weights` but 1 `grads`"),
+        ("adam", json!({"grads": ["db", "dw"]}), "differ in shape"),
+        ("adam", json!({"weights": ["w", "w"], "grads": ["dw", "dw"]}), "listed twice"),
+        ("adam", json!({"groups": [{"weights": ["bias"]}]}), "matches no weight"),
+        ("adam", json!({"groups": [{"weights": ["b"], "clip_norm": 1}]}), "for all the weights"),
+    ];
+    for (kind, settings, mention) in cases {
+        attempt(&program(kind, &settings), &[]).fails(2, &[mention, "p.json:"]);
+    }
+}
