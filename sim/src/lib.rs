@@ -1,4 +1,10 @@
 //! A cycle-approximate simulator of Graphcore's IPU.
+//!
+//! Build a [`Graph`] with its methods, or load one from a file with [`Program`], and [`run`](Graph::run) it.
+//! The [`Run`] has the outputs, the cycles and the memory, and writes traces and reports.
+//! [`assert_cycles`] pins those in a test.
+
+#![warn(missing_docs)]
 
 mod advice;
 mod array;
