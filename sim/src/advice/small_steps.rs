@@ -22,13 +22,7 @@ pub(super) fn find<'r>(graph: &Graph, stages: &[Stage<'r>]) -> Vec<Finding<'r>> 
     let mut kinds: BTreeMap<String, Vec<Overhead>> = BTreeMap::new();
     for phases in stages.chunk_by(|a, b| std::ptr::eq(a.source, b.source)) {
         let first = &phases[0];
-        let can_merge = match first.source.action {
-            Action::Map(_) | Action::Copy(_) => true,
-            // `merge_updates` leaves each weight its own norms.
-            Action::Reduce(_) => !first.source.shared_rounding,
-            _ => false,
-        };
-        if can_merge {
+        if matches!(first.source.action, Action::Map(_) | Action::Copy(_) | Action::Reduce(_)) {
             let cycles: u64 = phases.iter().map(|stage| fixed_cycles(graph, stage)).sum();
             if cycles > 0
                 && cycles >= phases.iter().map(|stage| stage.timing.critical_cycles).sum::<u64>() / 3

@@ -66,10 +66,7 @@ impl<'a> Tasks<'a> {
         let parts = match action {
             Action::Map(maps) => maps.iter().map(|map| self.map(map)).collect(),
             Action::Copy(copies) => copies.iter().map(|copy| self.copy(copy)).collect(),
-            Action::Reduce(reduce) => {
-                let cast = self.kernel(&conversion(accumulator_type(reduce.src.ty), reduce.dst.ty, false));
-                vec![(Kind::Reduce(reduce, cast), everything())]
-            }
+            Action::Reduce(all) => all.iter().map(|reduce| self.reduce(reduce)).collect(),
             Action::Indexed(indexed) => match &indexed.update {
                 Some(update) => {
                     vec![(Kind::Scatter(indexed, update, self.kernel(&update.formula)), everything())]
@@ -124,6 +121,11 @@ impl<'a> Tasks<'a> {
         let map =
             Aligned { kernel, out: map.out.var, inputs, operations: 1 + map.formula.operations() as u64 };
         (Kind::Aligned { map, scalars }, settled)
+    }
+
+    fn reduce(&mut self, reduce: &'a Reduce) -> (Kind<'a>, Vec<VarId>) {
+        let cast = self.kernel(&conversion(accumulator_type(reduce.src.ty), reduce.dst.ty, false));
+        (Kind::Reduce(reduce, cast), vec![reduce.src.var, reduce.dst.var])
     }
 
     fn copy(&mut self, copy: &'a Copy) -> (Kind<'a>, Vec<VarId>) {

@@ -73,7 +73,8 @@ pub(crate) enum Action {
     Map(Vec<Map>),
     /// Independent copies, as one exchange. Only a lone one may have run-time indices.
     Copy(Vec<Copy>),
-    Reduce(Box<Reduce>),
+    /// One stage of independent reductions.
+    Reduce(Vec<Reduce>),
     Indexed(Box<Indexed>),
     Amp(Box<Amp>),
     User(Vec<UserWork>),
@@ -199,7 +200,9 @@ impl Action {
                 let mut reads = copies.iter().map(|copy| &copy.src).chain(indices.map(|shift| &shift.index));
                 operands(&mut reads, &mut copies.iter().map(|copy| &copy.dst));
             }
-            Self::Reduce(reduce) => operands(&mut [&reduce.src].into_iter(), &mut [&reduce.dst].into_iter()),
+            Self::Reduce(all) => {
+                operands(&mut all.iter().map(|reduce| &reduce.src), &mut all.iter().map(|reduce| &reduce.dst))
+            }
             Self::Indexed(indexed) => {
                 let Indexed { table, rows, indices, update } = &**indexed;
                 let mut reads = [table, indices].into_iter().chain(update.iter().flat_map(|map| &map.inputs));

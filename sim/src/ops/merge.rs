@@ -11,10 +11,15 @@ impl Graph {
         count: usize,
         mut build: impl FnMut(&mut Graph, usize) -> Result<()>,
     ) -> Result<()> {
-        let bodies =
-            (0..count).map(|part| self.scope_body(|graph| build(graph, part))).collect::<Result<_>>()?;
-        let nodes = self.interleave(bodies);
-        self.block.nodes.extend(nodes);
+        // Merging takes time in the square of this, and more would save next to nothing.
+        const MOST: usize = 512;
+        for first in (0..count).step_by(MOST) {
+            let parts = first..count.min(first + MOST);
+            let bodies =
+                parts.map(|part| self.scope_body(|graph| build(graph, part))).collect::<Result<_>>()?;
+            let nodes = self.interleave(bodies);
+            self.block.nodes.extend(nodes);
+        }
         Ok(())
     }
 
@@ -47,6 +52,10 @@ impl Graph {
             (&Node::Step(a), &Node::Step(b)) => {
                 match self.steps.get_disjoint_mut([a, b]).map(|pair| pair.map(|s| &mut s.action)) {
                     Ok([Action::Map(a), Action::Map(b)]) => {
+                        a.append(b);
+                        true
+                    }
+                    Ok([Action::Reduce(a), Action::Reduce(b)]) => {
                         a.append(b);
                         true
                     }

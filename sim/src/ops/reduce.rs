@@ -222,13 +222,13 @@ impl Graph {
         moves_only: bool,
     ) {
         let jobs = reduce_jobs(&partials.tensor, regions);
-        self.emit(Action::Reduce(Box::new(Reduce {
+        self.emit(Action::Reduce(vec![Reduce {
             kind: partials.kind,
             dst: dst.clone(),
             src: partials.tensor.clone(),
             jobs,
             moves_only,
-        })));
+        }]));
     }
 
     fn fill_identity(&mut self, out: &Tensor, kind: formula::Reduction, ty: ElementType) -> Result<()> {

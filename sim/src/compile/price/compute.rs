@@ -9,12 +9,19 @@ use crate::graph::{Amp, AmpTile, Reduce};
 use crate::plan::{Job, fetch};
 
 impl Pricer<'_> {
-    pub(super) fn reduce(&mut self, reduce: &Reduce) {
-        let Reduce { kind, dst, src, jobs, moves_only } = reduce;
-        jobs.iter().for_each(|job| self.tally.deliver(&job.messages, &[job.tile], Sharing::Exclusive));
-        if self.end_exchange() && *moves_only {
-            return;
+    pub(super) fn reductions(&mut self, reductions: &[Reduce]) {
+        for job in reductions.iter().flat_map(|reduce| &reduce.jobs) {
+            self.tally.deliver(&job.messages, &[job.tile], Sharing::Exclusive);
         }
+        let exchanged = self.end_exchange();
+        reductions
+            .iter()
+            .filter(|reduce| !(exchanged && reduce.moves_only))
+            .for_each(|reduce| self.reduce(reduce));
+        self.end_compute();
+    }
+
+    fn reduce(&mut self, Reduce { kind, dst, src, jobs, .. }: &Reduce) {
         self.buffers
             .extend(jobs.iter().filter(|job| job.inbox_bytes > 0).map(|job| (job.tile, job.inbox_bytes)));
         let layout = &self.layouts[dst.var];
@@ -37,7 +44,6 @@ impl Pricer<'_> {
             )
         };
         self.run_on(&Work::Reduce { kind: *kind, input: src.ty, output: dst.ty }, jobs.iter().map(regions));
-        self.end_compute();
     }
 
     pub(super) fn amp(&mut self, amp: &Amp) {

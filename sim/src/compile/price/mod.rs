@@ -139,7 +139,7 @@ impl<'a> Pricer<'a> {
         match action {
             Action::Map(maps) => self.maps(maps),
             Action::Copy(copies) => self.copies(copies),
-            Action::Reduce(reduce) => self.reduce(reduce),
+            Action::Reduce(reductions) => self.reductions(reductions),
             Action::Indexed(indexed) => self.indexed(indexed),
             Action::Amp(amp) => self.amp(amp),
             Action::User(vertices) => self.user(vertices),
