@@ -67,7 +67,7 @@ pub(crate) fn decode(ty: ElementType, bits: u32) -> f64 {
         ElementType::I32 => (bits as i32).into(),
         ElementType::I16 => (bits as i16).into(),
         ElementType::I8 => (bits as i8).into(),
-        ElementType::U32 | ElementType::U16 | ElementType::U8 | ElementType::Bool => bits.into(),
+        _ => bits.into(),
     }
 }
 

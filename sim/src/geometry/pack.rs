@@ -21,13 +21,13 @@ pub fn pack<K: Ord + Copy>(
     requests: &[Request<K>],
     mut reserve: impl FnMut(K, u64) -> i64,
 ) -> Vec<(K, Nest)> {
-    let mut wanted: Vec<(K, Footprint, usize)> = (requests.iter().enumerate())
+    let mut wanted: SmallVec<[(K, Footprint, usize); 4]> = (requests.iter().enumerate())
         .map(|(number, request)| (request.key, Footprint::of(&nests[request.nest], request.walk), number))
         .collect();
     wanted.sort_unstable();
-    let mut parts = Vec::new();
-    let mut merged: Vec<Footprint> = Vec::new();
-    let mut homes: Vec<usize> = Vec::new();
+    let mut parts = Vec::with_capacity(wanted.len());
+    let mut merged: SmallVec<[Footprint; 4]> = SmallVec::new();
+    let mut homes: SmallVec<[usize; 4]> = SmallVec::new();
     for same_key in wanted.chunk_by(|a, b| a.0 == b.0) {
         let key = same_key[0].0;
         merged.clear();

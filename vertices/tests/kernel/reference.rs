@@ -15,6 +15,7 @@ pub fn value(ty: ElementType, bits: u32) -> f64 {
         I16 => (bits as i16).into(),
         I8 => (bits as i8).into(),
         U32 | U16 | U8 | Bool => bits.into(),
+        _ => panic!("no reference for {ty}"),
     }
 }
 
@@ -36,6 +37,7 @@ pub fn bits(ty: ElementType, x: f64, mode: FloatMode) -> u32 {
         I8 => (x as i8 as u8).into(),
         U8 => (x as u8).into(),
         Bool => (x != 0.0).into(),
+        _ => panic!("no reference for {ty}"),
     }
 }
 

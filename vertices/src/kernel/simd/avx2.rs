@@ -81,7 +81,7 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     fn load(ty: ElementType, bytes: &[u8]) -> Self {
-        use ElementType::{Bool, F16, F32, I8, I16, I32, U8, U16, U32};
+        use ElementType::{F16, F32, I8, I16, I32, U16, U32};
         let bytes = &bytes[..LANES * ty.size()];
         match ty {
             F32 | I32 | U32 => Self(pod_read_unaligned(bytes)),
@@ -89,7 +89,7 @@ impl Vector for Avx2 {
             I16 => avx2!(_mm256_cvtepi16_epi32(pod_read_unaligned(bytes))),
             U16 => avx2!(_mm256_cvtepu16_epi32(pod_read_unaligned(bytes))),
             I8 => avx2!(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(pod_read_unaligned(bytes)))),
-            U8 | Bool => avx2!(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(pod_read_unaligned(bytes)))),
+            _ => avx2!(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(pod_read_unaligned(bytes)))),
         }
     }
 

@@ -86,7 +86,7 @@ impl Vector for Neon {
 
     #[inline(always)]
     fn load(ty: ElementType, bytes: &[u8]) -> Self {
-        use ElementType::{Bool, F16, F32, I8, I16, I32, U8, U16, U32};
+        use ElementType::{F16, F32, I8, I16, I32, U16, U32};
         let bytes = &bytes[..LANES * ty.size()];
         match ty {
             F32 | I32 | U32 => Self(pod_read_unaligned(bytes)),
@@ -94,7 +94,7 @@ impl Vector for Neon {
             I16 => Self::from_signed(pod_read_unaligned(bytes)),
             U16 => Self::from_unsigned(pod_read_unaligned(bytes)),
             I8 => Self::from_signed(neon!(vmovl_s8(pod_read_unaligned(bytes)))),
-            U8 | Bool => Self::from_unsigned(neon!(vmovl_u8(pod_read_unaligned(bytes)))),
+            _ => Self::from_unsigned(neon!(vmovl_u8(pod_read_unaligned(bytes)))),
         }
     }
 
