@@ -1,4 +1,4 @@
-"""Fixtures that the tests share: the binary and a browser."""
+"""Fixtures that the tests share: the binary, real checkpoints and a browser."""
 
 import json
 import os
@@ -12,12 +12,11 @@ BINARY = Path(os.environ.get("IPUSIM", Path(__file__).parents[2] / "target/relea
 
 
 @pytest.fixture
-def simulate(tmp_path):
-    """Runs a program in `tmp_path`, and returns its JSON summary and its stderr."""
+def ipusim(tmp_path):
+    """Runs a command in `tmp_path`, and returns its JSON summary and its stderr."""
 
-    def run(program, *flags, exit_code=0):
-        (tmp_path / "p.json").write_text(json.dumps({"format": 1, **program}))
-        command = [BINARY, "run", "p.json", "--json", *flags]
+    def run(*arguments, exit_code=0):
+        command = [BINARY, *arguments, "--json"]
         done = subprocess.run(
             command, check=False, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=300
         )
@@ -25,6 +24,25 @@ def simulate(tmp_path):
         return json.loads(done.stdout), done.stderr
 
     return run
+
+
+@pytest.fixture
+def simulate(ipusim, tmp_path):
+    """As `ipusim`, for a program."""
+
+    def run(program, *flags, exit_code=0):
+        (tmp_path / "p.json").write_text(json.dumps({"format": 1, **program}))
+        return ipusim("run", "p.json", *flags, exit_code=exit_code)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def checkpoint():
+    """The path of a Hugging Face model's weights, which are downloaded once."""
+    from huggingface_hub import hf_hub_download
+
+    return lambda model: hf_hub_download(model, "model.safetensors")
 
 
 @pytest.fixture(scope="session")
