@@ -75,7 +75,11 @@ pub(crate) fn decode(ty: ElementType, bits: u32) -> f64 {
 pub(crate) fn encode(ty: ElementType, value: f64) -> Option<u32> {
     let bits = match ty {
         ElementType::F32 => (value as f32).to_bits(),
-        ElementType::F16 => f16::from_f64_const(value).to_bits().into(),
+        ElementType::F16 => {
+            // `half` ignores the low 32 bits, so a value just above a tie would round as the tie does.
+            let sticky = u64::from(value.to_bits() as u32 != 0) << 32;
+            f16::from_f64_const(f64::from_bits(value.to_bits() | sticky)).to_bits().into()
+        }
         ElementType::Bool => u32::from(value != 0.0),
         _ => wrap(ty, value as i64),
     };
