@@ -48,13 +48,17 @@ fn stochastic_rounding_does_not_depend_on_the_mapping() {
     let run = |x: Value, y: Value| {
         let program = json!({
             "float": {"stochastic_rounding": true},
-            "tensors": {"x": noise("f16", [50, 70], 1, &x), "y": noise("f16", [50, 70], 2, &y)},
-            "program": [{"op": "repeat", "count": 3, "body": [{"op": "map", "out": "x", "expr": "x * 0.9 + y"}]}],
+            "tensors": {"x": noise("f16", [50, 70], 1, &x), "y": noise("f16", [50, 70], 2, &y), "top": {"type": "f16"}},
+            "program": [{"op": "repeat", "count": 3, "body": [
+                {"op": "reduce", "out": "top", "x": "y", "kind": "max"},
+                {"op": "map", "out": "x", "expr": "x * 0.9 + y"},
+            ]}],
             "outputs": ["x"],
         });
         outputs(&program, &[]).1
     };
     let (linear, grid) = (json!("linear"), json!({"grid": [3, 4]}));
-    let reference = run(linear.clone(), linear.clone());
+    let reference = run(linear.clone(), json!({"tile": 0}));
+    assert!(reference == run(linear.clone(), linear.clone()));
     assert!(reference == run(grid.clone(), grid.clone()) && reference == run(linear, grid));
 }

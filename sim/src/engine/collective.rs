@@ -12,7 +12,7 @@ use crate::graph::{Exchange, ExchangeKind};
 use crate::{Error, Result};
 
 /// `machines` are all the replicas, or one that stands for all.
-pub(super) fn meet(context: &Context, meeting: &Meeting, machines: &mut [Machine]) -> Result<()> {
+pub(super) fn meet<'a>(context: &Context, meeting: &'a Meeting, machines: &mut [Machine<'a>]) -> Result<()> {
     let Some(exchange @ Exchange { kind, dst, src, .. }) = meeting.exchange else { return Ok(()) };
     machines.iter_mut().try_for_each(|machine| machine.settle(&[dst.var, src.var]))?;
     let common = match kind {
@@ -36,11 +36,11 @@ pub(super) fn meet(context: &Context, meeting: &Meeting, machines: &mut [Machine
     Ok(())
 }
 
-fn combine(
+fn combine<'a>(
     context: &Context,
-    meeting: &Meeting,
+    meeting: &'a Meeting,
     exchange: &Exchange,
-    machines: &mut [Machine],
+    machines: &mut [Machine<'a>],
 ) -> Result<Buffer> {
     let (src, replicas) = (&exchange.src, context.graph.replicas);
     let mut sums = vec![reduce::identity(Reduction::Sum, src.ty); src.elements() as usize];
@@ -59,7 +59,7 @@ fn combine(
     let kernel = Kernel::compile(&formula, context.graph.float, context.simd);
     let (mut uniforms, mut out) = (Vec::new(), Buffer::zeroed(sums.len() * exchange.dst.ty.size()));
     let inputs = [Operand::Bytes(bytemuck::cast_slice(&sums))];
-    (kernel.bind(&[], machines[0].rounding_key(meeting.step, 0), &mut uniforms))
+    (kernel.bind(&[], machines[0].rounding_key(meeting.step, &meeting.name, 0), &mut uniforms))
         .and_then(|()| {
             context
                 .pool

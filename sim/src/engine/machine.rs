@@ -21,8 +21,8 @@ pub(super) struct Machine<'a> {
     loops: Vec<LoopState>,
     /// How many trips of the enclosing steady loops this one stands for.
     weight: u64,
-    /// How often each step, or part of one, has run.
-    executions: rustc_hash::FxHashMap<(StepId, usize), u64>,
+    /// For each part of a named step, a hash of those two and how often it has run.
+    executions: rustc_hash::FxHashMap<(&'a str, usize), (u64, u64)>,
     pub memory: Memory<'a>,
     pub queue: Queue<'a>,
     pub path: Path,
@@ -212,16 +212,20 @@ impl<'a> Machine<'a> {
         Ok(trips)
     }
 
-    /// The key of stochastic rounding for this execution of a step's part.
-    pub fn rounding_key(&mut self, step: StepId, part: usize) -> u64 {
+    /// The key of stochastic rounding for this execution of a step's part. It follows the step's name,
+    /// which no mapping and no other op changes.
+    pub fn rounding_key(&mut self, step: StepId, name: &'a str, part: usize) -> u64 {
         let graph = self.context.graph;
         if !graph.float.stochastic {
             return 0;
         }
-        let count = self.executions.entry((step, part)).or_default();
+        let (identity, count) = self
+            .executions
+            .entry((name, part))
+            .or_insert_with(|| (name.bytes().map(u64::from).fold(part as u64, mix), 0));
         *count += 1;
         let replica = if graph.steps[step].shared_rounding { 0 } else { self.replica };
-        [step as u64, part as u64, *count, replica].into_iter().fold(self.context.options.seed, mix)
+        [*identity, *count, replica].into_iter().fold(self.context.options.seed, mix)
     }
 }
 

@@ -160,7 +160,7 @@ impl<'a> Machine<'a> {
     pub(super) fn perform(&mut self, task: &'a Task<'a>) -> Result<()> {
         self.settle(&task.settled)?;
         let (context, name) = (self.context, &*task.name);
-        let key = self.rounding_key(task.step, task.part);
+        let key = self.rounding_key(task.step, name, task.part);
         let memory = &mut self.memory;
         let faulted = |fault| Error::fault(name, fault);
         match &task.kind {
