@@ -66,6 +66,19 @@ fn a_loop_that_never_ends_is_stopped() {
     attempt(&forever(json!([])), &[]).fails(3, &["spin", "never ends"]);
     let busy = forever(json!([{"op": "map", "out": "x", "expr": "x + 1"}]));
     assert_eq!(attempt(&busy, &["--max-cycles", "1000000"]).json()["error"]["kind"], "max_cycles");
+    attempt(&busy, &[]).fails(3, &["spin", "never ends"]);
+
+    let counting = |counted: &str| {
+        let mut program = forever(json!([{"op": "map", "out": counted, "expr": format!("{counted} + 1")}]));
+        program["tensors"]["k"] = json!({"type": "i32"});
+        program["program"][0]["cond"] = json!([{"op": "map", "out": "p", "expr": "k < 10"}]);
+        program["outputs"] = json!(["k"]);
+        program
+    };
+    for flags in [&[][..], &["--timing-only"]] {
+        attempt(&counting("x"), flags).fails(3, &["spin", "never ends"]);
+    }
+    assert_eq!(values(&summary(&counting("k"), &[]), "k"), [10.0]);
 }
 
 #[test]

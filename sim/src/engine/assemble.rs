@@ -8,6 +8,7 @@ use vertices::kernel::scalar;
 
 use super::Context;
 use super::code::{Body, Code, Instruction, Loop, Meeting, Switch, Trips};
+use super::endless::always_tests_alike;
 use super::floor::most_trips;
 use super::needed::Needed;
 use super::task::Tasks;
@@ -118,7 +119,8 @@ impl<'a> Compiler<'a, '_> {
                     );
                     return self.step(counter.finish);
                 }
-                let number = self.enter(Trips::Tested { site }, budget);
+                let endless = always_tests_alike(self.executable.graph, looping.predicate.var, test, body);
+                let number = self.enter(Trips::Tested { site }, if endless { 0 } else { budget });
                 let top = self.here();
                 self.block(test);
                 let slot = self.predicate;

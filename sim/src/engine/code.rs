@@ -51,7 +51,7 @@ pub(super) struct Loop<'a> {
     /// The first instruction after it.
     pub exit: usize,
     pub body: Body,
-    /// The most trips that it can make, over the whole run, within `--max-cycles`.
+    /// The most trips that it can make, over the whole run, within `--max-cycles`. 0 if it could not stop.
     pub budget: u64,
 }
 

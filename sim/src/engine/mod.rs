@@ -4,6 +4,7 @@
 mod assemble;
 mod code;
 mod collective;
+mod endless;
 mod floor;
 mod load;
 mod machine;
