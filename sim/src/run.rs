@@ -172,6 +172,11 @@ fn misfit(profile: Profile) -> Error {
     if !largest.is_empty() {
         message += &format!("; the largest tensors on it are {}", largest.join(", "));
     }
+    if let Some((kind, bytes)) = memory.by_kind.first().filter(|(kind, _)| kind != "data") {
+        let (bytes, kind) = (grouped(*bytes), kind.replace('_', " "));
+        message += &format!("; its largest part is {kind} ({bytes} bytes)");
+        message.extend((!memory.peak_step.is_empty()).then(|| format!(" at `{}`", memory.peak_step)));
+    }
     let mut error = Error::new(ErrorKind::DoesNotFit, message)
         .with_help("spread its tensors over more tiles, use a narrower type or remote memory, or pass `--allow-oversize`");
     error.0.misfit = Some(Arc::new(profile));
