@@ -140,7 +140,8 @@ fn a_new_timing_model_is_named_and_a_broken_baseline_can_be_blessed_again() {
     let good = text(&folder, "p.cycles.json");
     let mut older: Value = serde_json::from_str(&good).unwrap();
     older["timing_model"] = 0.into();
-    folder.write("p.cycles.json", older.to_string()).ipusim(&["check", "."]).succeeds();
+    let unmoved = folder.write("p.cycles.json", older.to_string()).ipusim(&["check", "."]);
+    assert_says(&unmoved, 0, &["timing_model 0 -> "]);
     older["cases"]["default"]["total_cycles"] = 1.into();
     assert_says(
         &folder.write("p.cycles.json", older.to_string()).ipusim(&["check", "."]),

@@ -52,7 +52,9 @@ impl Outcome {
     ) -> Self {
         let comparison = Comparison::new(before, after);
         if comparison.totals_hold() {
-            return Self::new(file, case, Status::Passed, after.to_string());
+            let [old, new] = timing_models;
+            let stale = (old != new).then(|| format!(", unmoved by timing_model {old} -> {new}"));
+            return Self::new(file, case, Status::Passed, after.to_string() + &stale.unwrap_or_default());
         }
         let (status, excuse) = match comparison.passes(policy) {
             false => (Status::Failed, String::new()),
