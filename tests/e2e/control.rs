@@ -127,3 +127,23 @@ fn values_that_no_op_computes_may_not_reach_an_output_or_a_predicate() {
         json!([{"op": "fill", "dst": "y", "value": 3}, {"op": "copy", "dst": "z", "src": "y[0]"}]);
     assert_eq!(values(&summary(&program(json!({"op": "sequence", "body": overwritten})), &[]), "z"), [3.0]);
 }
+
+#[test]
+fn unknown_values_cause_no_fault_and_spoil_no_other_call() {
+    let call = json!({"op": "call", "function": "divide"});
+    let vector = |init: i32| json!({"type": "i32", "shape": [4], "init": init});
+    let mut program = json!({
+        "tensors": {"k": vector(3), "ratio": vector(0), "kept": vector(0)},
+        "functions": {"divide": [{"op": "map", "out": "ratio", "expr": "12 / k"}]},
+        "program": [
+            call,
+            {"op": "copy", "dst": "kept", "src": "ratio"},
+            {"op": "execute", "vertices": [{"tile": 0, "cycles": 1, "writes": ["k"]}]},
+            call,
+        ],
+        "outputs": ["kept"],
+    });
+    assert_eq!(values(&summary(&program, &[]), "kept"), [4.0; 4]);
+    program["outputs"] = json!(["ratio"]);
+    attempt(&program, &[]).fails(2, &["no known value", "`ratio`"]);
+}

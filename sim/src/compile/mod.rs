@@ -7,6 +7,7 @@ mod memory;
 mod price;
 mod unknown;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use expand::{Item, Kind, visit};
@@ -26,6 +27,8 @@ pub(crate) struct Executable<'g> {
     /// How many loops and branches decide something at run time.
     pub sites: usize,
     pub liveness: Liveness,
+    /// The positions of the steps whose values cannot be known, and so are not computed.
+    pub unknown_readers: BTreeSet<usize>,
     /// By step. Those that never run, or run at no cost, have none.
     pub priced: Vec<Option<Priced>>,
     /// It has no paths yet.
@@ -45,7 +48,7 @@ pub(crate) fn compile(graph: &Graph) -> Result<Executable<'_>> {
     let _span = tracing::info_span!("compile", steps = graph.steps.len()).entered();
     let layouts = layouts_of(graph);
     let (items, sites) = expand::expand(graph);
-    unknown::check(graph, &items)?;
+    let unknown_readers = unknown::readers(graph, &items)?;
     let liveness = Liveness::of(graph, &items);
 
     let mut pricer = Pricer::new(graph, &layouts);
@@ -82,7 +85,7 @@ pub(crate) fn compile(graph: &Graph) -> Result<Executable<'_>> {
         memory,
         warnings: graph.warnings.clone(),
     };
-    Ok(Executable { graph, layouts, items, sites, liveness, priced, profile, facts })
+    Ok(Executable { graph, layouts, items, sites, liveness, unknown_readers, priced, profile, facts })
 }
 
 /// A variable that is still `auto` was used by no op that had a preference, so it is mapped linearly.

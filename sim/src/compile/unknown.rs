@@ -1,6 +1,6 @@
 //! Users' vertices without `values` write unknown values. None may reach an output or a predicate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Item, Kind};
@@ -10,66 +10,75 @@ use crate::{Error, Graph, Result};
 /// The variables with unknown values, each with the step that those came from.
 type Unknown = BTreeMap<VarId, Arc<str>>;
 
-pub(super) fn check(graph: &Graph, items: &[Item]) -> Result<()> {
+/// The positions of the steps that may read unknown values. Their own results are unknown too.
+pub(super) fn readers(graph: &Graph, items: &[Item]) -> Result<BTreeSet<usize>> {
     let writes = |action: &Action| matches!(action, Action::User(all) if all.iter().any(|vertex| !vertex.writes.is_empty()));
     if !graph.steps.iter().any(|step| writes(&step.action)) {
-        return Ok(());
+        return Ok(BTreeSet::new());
     }
-    let mut unknown = Unknown::new();
-    follow(graph, items, &mut unknown)?;
+    let (mut unknown, mut flow) = (Unknown::new(), Flow { graph, readers: BTreeSet::new() });
+    flow.follow(items, &mut unknown)?;
     match unknown.iter().find(|(var, _)| graph.output_vars.contains(var)) {
         Some((&var, origin)) => Err(error(origin, &format!("the output `{}`", graph.variables[var].name))),
-        None => Ok(()),
+        None => Ok(flow.readers),
     }
 }
 
-fn follow(graph: &Graph, items: &[Item], unknown: &mut Unknown) -> Result<()> {
-    for item in items {
-        match &item.kind {
-            Kind::Step { step, name, valued, .. } => {
-                let action = &graph.steps[*step].action;
-                let mut origin = None;
-                action.for_each_operand(|tensor, written| match (written, action, &origin) {
-                    (false, ..) => origin = origin.take().or_else(|| unknown.get(&tensor.var).cloned()),
-                    (true, Action::User(_), _) if valued.contains(&tensor.var) => {}
-                    (true, Action::User(_), _) => drop(unknown.insert(tensor.var, name.clone())),
-                    (true, _, Some(origin)) => drop(unknown.insert(tensor.var, origin.clone())),
-                    (true, _, None) if tensor.covers_variable() => drop(unknown.remove(&tensor.var)),
-                    (true, _, None) => {}
-                });
-                if let (Action::Decide(_), Some(origin)) = (action, origin) {
-                    return Err(error(&origin, &format!("the predicate of `{name}`")));
+struct Flow<'g> {
+    graph: &'g Graph,
+    readers: BTreeSet<usize>,
+}
+
+impl Flow<'_> {
+    fn follow(&mut self, items: &[Item], unknown: &mut Unknown) -> Result<()> {
+        for item in items {
+            match &item.kind {
+                Kind::Step { step, name, valued, .. } => {
+                    let action = &self.graph.steps[*step].action;
+                    let mut origin = None;
+                    action.for_each_operand(|tensor, written| match (written, action, &origin) {
+                        (false, ..) => origin = origin.take().or_else(|| unknown.get(&tensor.var).cloned()),
+                        (true, Action::User(_), _) if valued.contains(&tensor.var) => {}
+                        (true, Action::User(_), _) => drop(unknown.insert(tensor.var, name.clone())),
+                        (true, _, Some(origin)) => drop(unknown.insert(tensor.var, origin.clone())),
+                        (true, _, None) if tensor.covers_variable() => drop(unknown.remove(&tensor.var)),
+                        (true, _, None) => {}
+                    });
+                    self.readers.extend(origin.is_some().then_some(item.start));
+                    if let (Action::Decide(_), Some(origin)) = (action, origin) {
+                        return Err(error(&origin, &format!("the predicate of `{name}`")));
+                    }
                 }
-            }
-            Kind::Define(var) => drop(unknown.remove(var)),
-            Kind::Scope { body, .. } | Kind::Free(body) => follow(graph, body, unknown)?,
-            Kind::Repeat { count: 0, .. } => {}
-            Kind::Repeat { body, .. } => follow_loop(graph, body, &[], unknown)?,
-            Kind::While { test, body, .. } => follow_loop(graph, test, body, unknown)?,
-            Kind::Switch { arms, .. } => {
-                let before = std::mem::take(unknown);
-                for arm in arms {
-                    let mut after = before.clone();
-                    follow(graph, arm, &mut after)?;
-                    unknown.append(&mut after);
+                Kind::Define(var) => drop(unknown.remove(var)),
+                Kind::Scope { body, .. } | Kind::Free(body) => self.follow(body, unknown)?,
+                Kind::Repeat { count: 0, .. } => {}
+                Kind::Repeat { body, .. } => self.follow_loop(body, &[], unknown)?,
+                Kind::While { test, body, .. } => self.follow_loop(test, body, unknown)?,
+                Kind::Switch { arms, .. } => {
+                    let before = std::mem::take(unknown);
+                    for arm in arms {
+                        let mut after = before.clone();
+                        self.follow(arm, &mut after)?;
+                        unknown.append(&mut after);
+                    }
                 }
             }
         }
+        Ok(())
     }
-    Ok(())
-}
 
-/// Goes round until a trip adds nothing. The loop is left after `always`.
-fn follow_loop(graph: &Graph, always: &[Item], maybe: &[Item], unknown: &mut Unknown) -> Result<()> {
-    let mut entering = unknown.clone();
-    loop {
-        unknown.clone_from(&entering);
-        follow(graph, always, unknown)?;
-        let (mut returning, before) = (unknown.clone(), entering.len());
-        follow(graph, maybe, &mut returning)?;
-        entering.append(&mut returning);
-        if entering.len() == before {
-            return Ok(());
+    /// Goes round until a trip adds nothing. The loop is left after `always`.
+    fn follow_loop(&mut self, always: &[Item], maybe: &[Item], unknown: &mut Unknown) -> Result<()> {
+        let mut entering = unknown.clone();
+        loop {
+            unknown.clone_from(&entering);
+            self.follow(always, unknown)?;
+            let (mut returning, before) = (unknown.clone(), entering.len());
+            self.follow(maybe, &mut returning)?;
+            entering.append(&mut returning);
+            if entering.len() == before {
+                return Ok(());
+            }
         }
     }
 }

@@ -99,7 +99,8 @@ impl<'a> Compiler<'a, '_> {
         match &item.kind {
             Kind::Step { step, name, .. } => {
                 self.name = name.clone();
-                self.step(*step);
+                let known = !self.executable.unknown_readers.contains(&item.start);
+                self.step_if(*step, known && self.needed.steps[*step]);
             }
             Kind::Define(_) => {}
             Kind::Scope { body, .. } | Kind::Free(body) => self.block(body),
@@ -221,7 +222,12 @@ impl<'a> Compiler<'a, '_> {
     }
 
     fn step(&mut self, step: StepId) {
-        let (action, needed) = (&self.executable.graph.steps[step].action, self.needed.steps[step]);
+        self.step_if(step, self.needed.steps[step]);
+    }
+
+    /// A step whose values are not needed may still be a meeting or a decision.
+    fn step_if(&mut self, step: StepId, needed: bool) {
+        let action = &self.executable.graph.steps[step].action;
         match action {
             Action::Collective(exchange) if needed || self.apart => {
                 self.code.meetings.push(Meeting {
