@@ -315,6 +315,12 @@ fn steps_are_named_by_weight_and_merging_saves_cycles() {
     let merged = summary(&program("adam", &json!({})), &["--set", "opt.merge_updates=true"]);
     assert!(total_cycles(&merged) < total_cycles(&plain));
     assert_eq!(values(&merged, "w"), values(&plain, "w"));
+
+    let rings = |merge: bool| {
+        let summary = summary(&program("adam", &json!({"replicas": 2, "merge_updates": merge})), &[]);
+        summary["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == "link").count()
+    };
+    assert_eq!([rings(false), rings(true)], [2, 1]);
 }
 
 #[test]

@@ -7,12 +7,13 @@ use super::Instance;
 use super::factor::Factor;
 use super::settings::{Location, Settings};
 use super::weight::Weight;
+use crate::geometry::Layout;
 use crate::{Collective, Expr, Graph, Mapping, Reduction, Result, Scalar, Tensor};
 
 #[derive(Clone, Debug)]
 pub(super) struct Gradient {
     pub tensor: Tensor,
-    /// The user's own tensor is never changed; any other may be.
+    /// Whether it may be changed in place, as the user's own tensor never may.
     pub is_scratch: bool,
     /// Whether it needs nothing more from other replicas.
     pub is_combined: bool,
@@ -52,6 +53,50 @@ impl Gradient {
         }
         Ok(())
     }
+}
+
+/// Combines the gradients of merged weights as one tensor, so that they go round the ring once.
+pub(super) fn combine_together(
+    graph: &mut Graph,
+    optimizer: &Instance,
+    bucket: &[usize],
+    gradients: &mut [Gradient],
+) -> Result<()> {
+    let settings = |number: usize| &optimizer.settings[optimizer.weights[number].group];
+    let needs_all_reduce = |&number: &usize| {
+        !gradients[number].is_combined
+            && optimizer.weights[number].shard.is_none()
+            && !optimizer.kind.rule.accumulates_in_state(settings(number))
+    };
+    let mut members: Vec<usize> = bucket.iter().copied().filter(needs_all_reduce).collect();
+    let way = |number: usize| (gradients[number].tensor.ty, settings(number).across_replicas());
+    let Some((ty, collective)) = members.first().map(|&first| way(first)) else { return Ok(()) };
+    members.retain(|&number| way(number) == (ty, collective));
+    if members.len() < 2 {
+        return Ok(());
+    }
+
+    // Each part lies on its weight's tiles.
+    let mut runs = Vec::new();
+    for &number in &members {
+        let mut shares = graph.layout_of_view(&optimizer.weights[number].tensor)?.shares().to_vec();
+        shares.sort_by_key(|share| share.start);
+        runs.extend(shares.into_iter().map(|share| (share.tile, share.len)));
+    }
+    let len = runs.iter().map(|&(_, len)| len as usize).sum();
+    let layout = graph.layouts.intern(Layout::runs(runs));
+    let joined = graph.temporary_in("merged gradients", ty, &[len], &[0], layout);
+    let mut end = 0;
+    graph.merged(members.len(), |graph, at| {
+        let gradient = &mut gradients[members[at]];
+        let start = end;
+        end += gradient.tensor.elements();
+        let part = joined.narrow(0, start..end).with_shape(gradient.tensor.shape());
+        graph.named("join").copy(&part, &gradient.tensor)?;
+        *gradient = Gradient { tensor: part, is_scratch: false, is_combined: true };
+        Ok(())
+    })?;
+    graph.all_reduce(&joined, collective)
 }
 
 /// Combines all the gradients, and returns what brings their joint norm within `limit`.

@@ -28,7 +28,7 @@ pub(super) fn piece_limit(graph: &Graph) -> u64 {
     (graph.target.tile_bytes() / 16 / BYTES_PER_ELEMENT).max(1)
 }
 
-impl<'a> Pass<'a> {
+impl Pass<'_> {
     pub fn run(
         &mut self,
         graph: &mut Graph,
@@ -137,10 +137,6 @@ impl<'a> Pass<'a> {
             graph.named("put_state").copy(&streams[at].1, &streams[at].0)
         })?;
         Ok(descent)
-    }
-
-    fn settings(&self, weight: &Weight) -> &'a Settings {
-        &self.optimizer.settings[weight.group]
     }
 }
 

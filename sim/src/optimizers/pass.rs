@@ -2,9 +2,9 @@
 
 use super::Instance;
 use super::factor::Scalars;
-use super::gradient::{Gradient, clip_factor};
+use super::gradient::{Gradient, clip_factor, combine_together};
 use super::location::{Task, piece_limit};
-use super::settings::Location;
+use super::settings::{Location, Settings};
 use super::weight::Weight;
 use crate::{Accumulation, Error, Graph, Result, Scalar};
 
@@ -42,55 +42,65 @@ impl<'a> Pass<'a> {
         if !settings[0].accumulates() {
             return Ok(());
         }
-        self.for_each_weight(graph, |pass, graph, number| {
-            let (weight, gradient) = (&weights[number], &weights[number].gradient);
-            let counter = counter.as_ref().filter(|_| settings[weight.group].keeps_running_mean());
-            match (&weight.accumulator, counter) {
-                (Some(mean), Some(count)) => graph.accumulate(Accumulation::Mean, mean, gradient, count),
-                (Some(sum), None) => graph.accumulate(Accumulation::Add, sum, gradient, 1.0),
-                (None, _) => {
-                    pass.run(graph, weight, Gradient::of(weight, &settings[weight.group]), Task::Absorb)
-                }
-            }
-        })?;
+        for bucket in self.buckets(graph)? {
+            graph.op(self.label(&bucket), |graph| {
+                graph.merged(bucket.len(), |graph, at| self.accumulate_one(graph, &weights[bucket[at]]))
+            })?;
+        }
         counter
             .iter()
             .try_for_each(|count| graph.increment_mod(count, None, 1.0, settings[0].accumulation_steps()))
     }
 
+    fn accumulate_one(&mut self, graph: &mut Graph, weight: &Weight) -> Result<()> {
+        let (settings, gradient) = (self.settings(weight), &weight.gradient);
+        let counter = self.optimizer.counter.as_ref().filter(|_| settings.keeps_running_mean());
+        match (&weight.accumulator, counter) {
+            (Some(mean), Some(count)) => graph.accumulate(Accumulation::Mean, mean, gradient, count),
+            (Some(sum), None) => graph.accumulate(Accumulation::Add, sum, gradient, 1.0),
+            (None, _) => self.run(graph, weight, Gradient::of(weight, settings), Task::Absorb),
+        }
+    }
+
     pub fn step(&mut self, graph: &mut Graph) -> Result<()> {
-        let Instance { kind, settings, weights, .. } = self.optimizer;
+        let (optimizer, buckets) = (self.optimizer, self.buckets(graph)?);
         let mut gradients: Vec<Gradient> =
-            weights.iter().map(|weight| Gradient::of(weight, &settings[weight.group])).collect();
-        if let Some(limit) = settings[0].optional("clip_norm") {
+            optimizer.weights.iter().map(|weight| Gradient::of(weight, self.settings(weight))).collect();
+        if let Some(limit) = optimizer.settings[0].optional("clip_norm") {
             graph.op("clip_norm", |graph| {
-                self.clip = Some(clip_factor(graph, self.optimizer, &mut gradients, limit)?);
+                buckets
+                    .iter()
+                    .try_for_each(|bucket| combine_together(graph, optimizer, bucket, &mut gradients))?;
+                self.clip = Some(clip_factor(graph, optimizer, &mut gradients, limit)?);
                 Ok(())
             })?;
         }
-        self.for_each_weight(graph, |pass, graph, number| {
-            let (weight, settings) = (&weights[number], &settings[weights[number].group]);
-            let task =
-                if kind.rule.accumulates_in_state(settings) { Task::StepFromState } else { Task::Step };
-            pass.run(graph, weight, gradients[number].clone(), task)?;
-            match &weight.accumulator {
-                Some(sum) if !settings.keeps_running_mean() => graph.named("zero").fill(sum, 0.0),
-                _ => Ok(()),
-            }
+        buckets.iter().try_for_each(|bucket| {
+            graph.op(self.label(bucket), |graph| {
+                combine_together(graph, optimizer, bucket, &mut gradients)?;
+                graph.merged(bucket.len(), |graph, at| {
+                    self.step_one(graph, &optimizer.weights[bucket[at]], gradients[bucket[at]].clone())
+                })
+            })
         })
     }
 
-    fn for_each_weight(
-        &mut self,
-        graph: &mut Graph,
-        mut build: impl FnMut(&mut Self, &mut Graph, usize) -> Result<()>,
-    ) -> Result<()> {
-        let weights = &self.optimizer.weights;
-        self.buckets(graph)?.iter().try_for_each(|bucket| match bucket[..] {
-            [only] => graph.op(&weights[only].name, |graph| build(self, graph, only)),
-            _ => graph
-                .op("merged", |graph| graph.merged(bucket.len(), |graph, at| build(self, graph, bucket[at]))),
-        })
+    fn step_one(&mut self, graph: &mut Graph, weight: &Weight, gradient: Gradient) -> Result<()> {
+        let settings = self.settings(weight);
+        let absorbed = self.optimizer.kind.rule.accumulates_in_state(settings);
+        self.run(graph, weight, gradient, if absorbed { Task::StepFromState } else { Task::Step })?;
+        match &weight.accumulator {
+            Some(sum) if !settings.keeps_running_mean() => graph.named("zero").fill(sum, 0.0),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn settings(&self, weight: &Weight) -> &'a Settings {
+        &self.optimizer.settings[weight.group]
+    }
+
+    fn label(&self, bucket: &[usize]) -> &'a str {
+        if let [only] = *bucket { &self.optimizer.weights[only].name } else { "merged" }
     }
 
     /// The weights that are updated together. Their temporaries are all live at once, which limits a bucket.
