@@ -9,7 +9,6 @@ mod exchange;
 mod explain;
 mod memory;
 mod ops;
-mod optimizer_command;
 mod optimizers;
 mod program_file;
 mod random;

@@ -31,6 +31,7 @@ pub struct OptimizerHandle(Arc<Instance>);
 #[derive(Debug)]
 struct Instance {
     graph: u64,
+    name: String,
     kind: Kind,
     /// The optimizer's own, then those of each set of groups that some weight is in.
     settings: Vec<Settings>,
@@ -79,7 +80,17 @@ impl Graph {
         let counter = (weights.iter().any(|weight| settings[weight.group].keeps_running_mean()))
             .then(|| self.add_tensor(&format!("{name}.n"), U32, &[], Mapping::Tile(0)))
             .transpose()?;
-        let handle = OptimizerHandle(Arc::new(Instance { graph: self.id, kind, settings, weights, counter }));
+        if settings[0].accumulates() {
+            self.warn("never_accumulates", never_accumulates(name));
+        }
+        let handle = OptimizerHandle(Arc::new(Instance {
+            graph: self.id,
+            name: name.to_owned(),
+            kind,
+            settings,
+            weights,
+            counter,
+        }));
         self.optimizers.insert(name.to_owned(), handle.clone());
         Ok(handle)
     }
@@ -93,6 +104,8 @@ impl Graph {
     /// Takes in the current gradients. Run it `accumulation_steps` times before each step; if that is 1,
     /// it does nothing, and the step reads the gradients itself.
     pub fn optimizer_accumulate(&mut self, optimizer: &OptimizerHandle) -> Result<()> {
+        let outdated = never_accumulates(&optimizer.0.name);
+        self.warnings.retain(|warning| warning.message != outdated);
         self.op("optimizer_accumulate", |graph| Pass::lower(graph, &optimizer.0, Pass::accumulate))
     }
 
@@ -104,4 +117,11 @@ impl Graph {
             |graph| graph.op("optimizer_step", |graph| Pass::lower(graph, &optimizer.0, Pass::step)),
         )
     }
+}
+
+/// A warning that stands until the program accumulates.
+fn never_accumulates(optimizer: &str) -> String {
+    format!(
+        "`{optimizer}` has `accumulation_steps` above 1 but no `optimizer_accumulate`, so its steps see no gradient"
+    )
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::optimizers::KINDS;
+use super::KINDS;
 use crate::support::{Folder, Outcome, assert_close, repository, total_cycles, values};
 
 /// Holds `model.safetensors`, and `grads.npz` with a gradient of 2 for each weight.
