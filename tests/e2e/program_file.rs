@@ -242,3 +242,15 @@ fn the_builder_reads_views_and_expressions() -> ipusim::Result<()> {
     assert_eq!(graph.view("w[").unwrap_err().message(), "expected an index, found the end");
     Ok(())
 }
+
+#[test]
+fn an_output_may_be_named_like_a_parameter_or_by_one() {
+    let program = json!({
+        "params": {"x": "y", "chosen": "z"},
+        "tensors": {"$x": {"type": "i32", "init": 1}, "y": {"type": "i32"}, "z": {"type": "i32", "init": 3}},
+        "program": [],
+        "outputs": ["$x", "$chosen"],
+    });
+    let run = summary(&program, &[]);
+    assert_eq!([values(&run, "$x"), values(&run, "z")], [[1.0], [3.0]]);
+}

@@ -87,7 +87,10 @@ impl<'a> Loader<'a> {
         ops::build_block(&mut graph, root.get("program"))?;
         self.functions.check_unused(&mut graph, root)?;
         for output in root.optional("outputs", Node::items)?.into_iter().flatten() {
-            output.blame(graph.output(&output.text()?))?;
+            // As in an operand, a tensor's exact name is never a parameter.
+            let exact = output.json.as_text().filter(|name| graph.has_tensor(name));
+            let name = exact.map_or_else(|| output.text(), |name| Ok(name.to_owned()))?;
+            output.blame(graph.output(&name))?;
         }
         Ok(graph)
     }
