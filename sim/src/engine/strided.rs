@@ -4,14 +4,11 @@ use crate::geometry::Nest;
 
 /// Copies the elements that a nest's first walk gives in `from` to where its second puts them in `to`.
 pub(super) fn transfer(nest: &Nest, size: usize, from: &[u8], to: &mut [u8]) {
-    let axis = nest.row_axis();
-    let (count, steps) = (nest.extents()[axis] as usize, [0, 1].map(|walk| nest.strides(walk)[axis]));
-    nest.for_each_row(axis, |starts| {
-        copy_row(size, count, from, (starts[0], steps[0]), to, (starts[1], steps[1]))
-    });
+    nest.for_each_pair(|count, source, target| copy_row(size, count, from, source, to, target));
 }
 
 /// Each place is a first element and a step.
+#[inline]
 pub(super) fn copy_row(
     size: usize,
     count: usize,

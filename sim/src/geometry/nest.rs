@@ -208,6 +208,24 @@ impl Nest {
         }
     }
 
+    /// Calls `row` with the length of each row of a tidy nest of two walks, and each walk's offset and step.
+    #[inline]
+    pub fn for_each_pair(&self, mut row: impl FnMut(usize, (i64, i64), (i64, i64))) {
+        // Nearly all messages have one or two loops, and many are too short to pay for the general case.
+        match (self.rank, &self.data[..]) {
+            (1, &[len, a, a_step, b, b_step]) => row(len as usize, (a, a_step), (b, b_step)),
+            (2, &[rows, len, a, a_down, a_step, b, b_down, b_step]) if self.row_axis() == 1 => {
+                (0..rows).for_each(|i| row(len as usize, (a + i * a_down, a_step), (b + i * b_down, b_step)));
+            }
+            _ => {
+                let axis = self.row_axis();
+                let (len, a_step, b_step) =
+                    (self.data[axis] as usize, self.strides(0)[axis], self.strides(1)[axis]);
+                self.for_each_row(axis, |starts| row(len, (starts[0], a_step), (starts[1], b_step)));
+            }
+        }
+    }
+
     /// The loop to run innermost in a tidy nest: the last, unless it is too short to pay for a call.
     pub fn row_axis(&self) -> usize {
         const SHORT: i64 = 8;

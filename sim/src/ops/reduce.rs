@@ -36,6 +36,8 @@ struct Partials {
     tensor: Tensor,
     pieces: Vec<(u32, Nest)>,
     kind: formula::Reduction,
+    /// The tile of the first input.
+    home: u32,
 }
 
 impl Graph {
@@ -87,7 +89,7 @@ impl Graph {
         for (tile, nest) in x.pieces(&self.settle(x.var)) {
             outputs.apply(nest, 0, &mut |part| pieces.push((tile, part.tidy(1))));
         }
-        Partials { tensor: x.clone(), pieces, kind }
+        Partials { tensor: x.clone(), home: pieces[0].0, pieces, kind }
     }
 
     fn reduce_in_stages(&mut self, out: &Tensor, mut partials: Partials) -> Result<()> {
@@ -143,7 +145,7 @@ impl Graph {
             graph.emit_stage(&tensor, &partials, regions, false);
             Ok(())
         })?;
-        Ok((Partials { tensor, pieces, kind: later(kind) }, complete))
+        Ok((Partials { tensor, pieces, kind: later(kind), home: partials.home }, complete))
     }
 
     /// Spreads the outputs in whole vectors, over as many tiles as can each get [`FAN_IN`] partials.
@@ -175,7 +177,9 @@ impl Graph {
     fn reduce_in_groups(&mut self, partials: Partials, outputs: u64, groups: u64) -> Result<Partials> {
         let chunks = self.by_outputs(&partials, outputs);
         let lens = (0..groups).flat_map(|_| chunks.shares().iter().map(|share| share.len));
-        let layout = self.layouts.intern(Layout::runs((0..).zip(lens)));
+        // Starting where the data starts keeps many reductions' exchange code off the same few tiles.
+        let (first, tiles) = (partials.home, self.target.tiles());
+        let layout = self.layouts.intern(Layout::runs((first..).map(|tile| tile % tiles).zip(lens)));
         let (ty, shape) = (accumulator_type(partials.tensor.ty), [groups as usize, outputs as usize]);
         let tensor = self.temporary_in("reduction partials", ty, &shape, &[0, 1], layout);
         let dealt = by_tile(partials.pieces).into_iter().zip((0..groups).cycle()).flat_map(
