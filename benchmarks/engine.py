@@ -27,7 +27,9 @@ def scalar_loop(bench: Bench) -> Row:
 
     few, many = bench.usages(loop(1), loop(50_000_001))
     ours = (many.seconds - few.seconds) / 50_000_000
-    return Row("A trip of a scalar `counted_for_loop`", "CPython", ours, bench.peer(python_loop) / 2_000_000, 0.5)
+    return Row(
+        "A trip of a scalar `counted_for_loop`", "CPython", ours, bench.peer(python_loop) / 2_000_000, 0.5
+    )
 
 
 def threads(bench: Bench) -> Row:
@@ -42,7 +44,9 @@ def matmuls(bench: Bench) -> Iterator[Row]:
     left, right = torch.randn(size, size), torch.randn(size, size)
     peer = bench.peer(lambda: torch.matmul(left, right))
     product = {"op": "matmul", "out": "c", "a": "a", "b": "b"}
-    tensors = {name: tensor(size, size, init={"normal": {"std": 1, "seed": seed}}) for seed, name in enumerate("abc")}
+    tensors = {
+        name: tensor(size, size, init={"normal": {"std": 1, "seed": seed}}) for seed, name in enumerate("abc")
+    }
     program = bench.program("matmul", [product], tensors, outputs=["c"])
     values, timing = bench.usages(program, [*program, "--timing-only"])
     yield Row("`f32` 2048³ matmul with values, whole process", "`torch.matmul`", values.seconds, peer, 4)
@@ -50,6 +54,11 @@ def matmuls(bench: Bench) -> Iterator[Row]:
 
     optimizers = {"opt": {"kind": "lamb", "weights": ["b"], "grads": ["c"]}}
     step = repeat(1000, product, {"op": "optimizer_step", "optimizer": "opt"})
-    programs = [bench.program(f"on{count}", [step], tensors, optimizers=optimizers, replicas=count) for count in (64, 1)]
+    programs = [
+        bench.program(f"on{count}", [step], tensors, optimizers=optimizers, replicas=count)
+        for count in (64, 1)
+    ]
     many, one = bench.usages(*([*program, "--timing-only"] for program in programs))
-    yield Row("That matmul and LAMB on 64 replicas, `--timing-only`", "one replica", many.seconds, one.seconds, 2)
+    yield Row(
+        "That matmul and LAMB on 64 replicas, `--timing-only`", "one replica", many.seconds, one.seconds, 2
+    )

@@ -52,7 +52,9 @@ class Row:
 
     def markdown(self) -> str:
         bound = "at least" if self.at_least else "at most"
-        target = "" if self.target is None else f"{bound} {self.target:g}{'' if self.holds else ' **missed**'}"
+        target = (
+            "" if self.target is None else f"{bound} {self.target:g}{'' if self.holds else ' **missed**'}"
+        )
         ours, peer = (amount(value, self.unit) for value in (self.ours, self.peer))
         return f"| {self.work} | {ours} | {self.peer_name} | {peer} | {self.ratio:.2f} | {target} |"
 
@@ -60,7 +62,9 @@ class Row:
 def amount(value: float, unit: str) -> str:
     if unit == "B":
         return f"{value / 1e6:,.0f} MB"
-    scale, name = next((pair for pair in [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")] if value >= pair[0]), (1e-9, "ns"))
+    scale, name = next(
+        (pair for pair in [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")] if value >= pair[0]), (1e-9, "ns")
+    )
     return f"{value / scale:.3g} {name}"
 
 

@@ -32,7 +32,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("The same with weight decay", "`AdamW(fused=True)`", decayed, fused, 1)
 
     peer = bench.peer(torch.optim.SGD(weights, lr=0.1, momentum=0.9, fused=True).step)
-    yield Row("`sgd1` step with momentum", "`SGD(fused=True)`", step(command("sgd1", "momentum=0.9")), peer, 1)
+    yield Row(
+        "`sgd1` step with momentum", "`SGD(fused=True)`", step(command("sgd1", "momentum=0.9")), peer, 1
+    )
 
     half = step(command("adam", "state_type=f32", "float.stochastic_rounding=true", dtype="f16"))
     yield Row("Adam step, `f16` weights, stochastic rounding", "our `f32` step", half, adam, 2)
@@ -50,7 +52,14 @@ def rows(bench: Bench) -> Iterator[Row]:
     )
     yield Row("A million steps, `--timing-only`, whole process", "one fused step", million.seconds, fused, 5)
     simulated = sum(bench.summary(*command("adam"))["memory"]["per_tile_bytes"])
-    yield Row("Peak memory of ten Adam steps", "simulated memory", whole.peak_bytes, simulated, 1.5 + 50e6 / simulated, "B")
+    yield Row(
+        "Peak memory of ten Adam steps",
+        "simulated memory",
+        whole.peak_bytes,
+        simulated,
+        1.5 + 50e6 / simulated,
+        "B",
+    )
     yield Row("The same", "1 GB", whole.peak_bytes, 1e9, 1, "B")
 
 
@@ -65,7 +74,9 @@ def interrupted(bench: Bench, command: list[object]) -> Json:
     look = {"op": "copy", "dst": "probe", "src": f"`{optimizer['weights'][0]}`.reshape(-1)[0]"}
     program["tensors"]["probe"] = tensor()
     program["params"] = {**program.get("params", {}), "trips": 1}
-    program["program"] = [{"op": "repeat", "count": "$trips", "body": [{"op": "optimizer_step", "optimizer": name}, look]}]
+    program["program"] = [
+        {"op": "repeat", "count": "$trips", "body": [{"op": "optimizer_step", "optimizer": name}, look]}
+    ]
     return program
 
 

@@ -17,10 +17,14 @@ GROUPS = {"optimizers": optimizers.rows, "engine": engine.rows, "scaling": scali
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)")
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)} (default: all)"
+    )
     parser.add_argument("--binary", type=Path, default=Path(__file__).parent.parent / "target/release/ipusim")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--repeats", type=int, default=5, help="runs of each command, of which the best counts")
+    parser.add_argument(
+        "--repeats", type=int, default=5, help="runs of each command, of which the best counts"
+    )
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")

@@ -22,7 +22,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield from compiling(bench)
 
 
-def tenfold(bench: Bench, name: str, program: Callable[[Bench, int, int], list[object]], size: int) -> Iterator[Row]:
+def tenfold(
+    bench: Bench, name: str, program: Callable[[Bench, int, int], list[object]], size: int
+) -> Iterator[Row]:
     while bench.usages(program(bench, size, 1))[0].seconds < LEAST_SECONDS * 1.1:
         size += size // 2
     small, large = bench.usages(program(bench, size, 1), program(bench, size, 10))
@@ -31,14 +33,22 @@ def tenfold(bench: Bench, name: str, program: Callable[[Bench, int, int], list[o
 
 
 def elements(bench: Bench, size: int, factor: int) -> list[object]:
-    body = [{"op": "map", "out": "x", "expr": "tanh(x) + y"}, {"op": "reduce", "out": "total", "x": "x", "kind": "sum"}]
+    body = [
+        {"op": "map", "out": "x", "expr": "tanh(x) + y"},
+        {"op": "reduce", "out": "total", "x": "x", "kind": "sum"},
+    ]
     declared = {"x": tensor(size * factor), "y": tensor(size * factor), "total": tensor()}
     return [*bench.program(f"elements{factor}", [repeat(20, *body)], declared), "--allow-oversize"]
 
 
 def ops(bench: Bench, size: int, factor: int) -> list[object]:
-    body: list[Json] = [{"op": "scaled_add", "dst": "x", "src": "y", "scale": 1 / (1 + op)} for op in range(size * factor)]
-    return [*bench.program(f"ops{factor}", body, {"x": tensor(50_000), "y": tensor(50_000)}), "--allow-oversize"]
+    body: list[Json] = [
+        {"op": "scaled_add", "dst": "x", "src": "y", "scale": 1 / (1 + op)} for op in range(size * factor)
+    ]
+    return [
+        *bench.program(f"ops{factor}", body, {"x": tensor(50_000), "y": tensor(50_000)}),
+        "--allow-oversize",
+    ]
 
 
 def tensors(bench: Bench, size: int, factor: int) -> list[object]:
@@ -48,20 +58,38 @@ def tensors(bench: Bench, size: int, factor: int) -> list[object]:
 
 def tiles(bench: Bench, size: int, factor: int) -> list[object]:
     count = 1472 * factor
-    body = [{"op": "map", "out": "y[1:]", "expr": "x[:-1] + y[1:]"}, {"op": "reduce", "out": "x[0]", "x": "y", "kind": "max"}]
+    body = [
+        {"op": "map", "out": "y[1:]", "expr": "x[:-1] + y[1:]"},
+        {"op": "reduce", "out": "x[0]", "x": "y", "kind": "max"},
+    ]
     declared = {"x": tensor(100 * count), "y": tensor(100 * count)}
     return bench.program(f"tiles{factor}", body * size, declared, target={"base": "gc200", "tiles": count})
 
 
 def compiling(bench: Bench) -> Iterator[Row]:
     def stencil(rows: int, columns: int) -> list[object]:
-        return ["run", EXAMPLES / "stencil.json", "--timing-only", "--set", f"rows={rows}", "--set", f"columns={columns}"]
+        return [
+            "run",
+            EXAMPLES / "stencil.json",
+            "--timing-only",
+            "--set",
+            f"rows={rows}",
+            "--set",
+            f"columns={columns}",
+        ]
 
     full, part = bench.usages(stencil(4096, 5888), stencil(1024, 1472))
-    yield Row("Compiling the 4096 × 5888 stencil", "a sixteenth of the elements", full.seconds, part.seconds, 1.5)
+    yield Row(
+        "Compiling the 4096 × 5888 stencil", "a sixteenth of the elements", full.seconds, part.seconds, 1.5
+    )
 
-    shapes: dict[str, list[int]] = json.loads(next((EXAMPLES / "models").glob("*.json")).read_text())
-    smaller = {name: [shape[0] // 16, *shape[1:]] if len(shape) > 1 else shape for name, shape in shapes.items()}
+    lines = (EXAMPLES / "models/decoder-1.2b.json").read_text().splitlines()
+    shapes: dict[str, list[int]] = json.loads("".join(line for line in lines if not line.startswith("//")))
+    smaller = {
+        name: [shape[0] // 16, *shape[1:]] if len(shape) > 1 else shape for name, shape in shapes.items()
+    }
     files = [bench.file("full", shapes), bench.file("part", smaller)]
     full, part = bench.usages(*(["optimizer", file, "--kind", "adam", "--allow-oversize"] for file in files))
-    yield Row("Compiling Adam on 1.2B weights", "a sixteenth of the elements", full.seconds, part.seconds, 1.5)
+    yield Row(
+        "Compiling Adam on 1.2B weights", "a sixteenth of the elements", full.seconds, part.seconds, 1.5
+    )
