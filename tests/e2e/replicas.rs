@@ -56,3 +56,13 @@ fn an_all_reduce_follows_the_ring() {
     assert_eq!(link(1), 0.0);
     assert!((link(4) / link(2) - 1.5).abs() < 0.01, "each replica sends (R - 1) / R of the tensor, twice");
 }
+
+#[test]
+fn a_fault_names_its_replica() {
+    let program = json!({
+        "replicas": 3,
+        "tensors": {"k": {"type": "u32", "shape": [4]}},
+        "program": [{"op": "map", "out": "k", "expr": "6 / (k + replica_index() - 1)"}],
+    });
+    attempt(&program, &[]).fails(3, &["division by zero, on replica 1"]);
+}

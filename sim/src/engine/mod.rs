@@ -25,7 +25,7 @@ use vertices::kernel::Simd;
 
 use crate::compile::Executable;
 use crate::plan::Layouts;
-use crate::{Array, Error, Graph, Result, RunOptions};
+use crate::{Array, Error, ErrorKind, Graph, Result, RunOptions};
 
 pub(crate) struct Outcome {
     /// One if all replicas went the same way.
@@ -66,7 +66,10 @@ pub(crate) fn run(executable: &Executable, options: &RunOptions) -> Result<Outco
         .map(|(replica, memory)| Machine::new(&context, &code, replica, memory, executable.sites))
         .collect();
     loop {
-        let stops = machines.iter_mut().map(Machine::resume).collect::<Result<Vec<_>>>()?;
+        let resume = |(replica, machine): (usize, &mut Machine)| {
+            machine.resume().map_err(|error| if distinct > 1 { on_replica(error, replica) } else { error })
+        };
+        let stops = machines.iter_mut().enumerate().map(resume).collect::<Result<Vec<_>>>()?;
         if let Some(other) = stops.iter().position(|stop| *stop != stops[0]) {
             return Err(disagreement(&code, [(0, stops[0]), (other, stops[other])]));
         }
@@ -82,6 +85,13 @@ pub(crate) fn run(executable: &Executable, options: &RunOptions) -> Result<Outco
     }
     let outputs = if options.timing_only { Vec::new() } else { load::outputs(&context, memories)? };
     Ok(Outcome { paths, warnings, outputs })
+}
+
+fn on_replica(mut error: Error, replica: usize) -> Error {
+    if error.kind() == ErrorKind::Fault {
+        error.0.message += &format!(", on replica {replica}");
+    }
+    error
 }
 
 /// On the real machine, these two replicas would wait for each other for ever.
