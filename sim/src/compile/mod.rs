@@ -55,7 +55,7 @@ pub(crate) fn compile(graph: &Graph) -> Result<Executable<'_>> {
     let mut priced: Vec<Option<Priced>> = graph.steps.iter().map(|_| None).collect();
     expand::visit(&items, &mut |item| {
         if let Kind::Step { step, free: false, .. } = item.kind {
-            priced[step].get_or_insert_with(|| pricer.price(&graph.steps[step].action));
+            priced[step].get_or_insert_with(|| pricer.price(&graph.steps[step]));
         }
     });
     let (memory, live_bytes) =

@@ -6,6 +6,7 @@ mod code;
 mod collective;
 mod endless;
 mod floor;
+mod indexed;
 mod load;
 mod machine;
 mod memory;

@@ -8,13 +8,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use vertices::cost::Work;
 use vertices::formula::{Formula, Op};
-use vertices::kernel::{Kernel, mix, reduce::accumulator_type};
+use vertices::kernel::{Kernel, reduce::accumulator_type};
 
 use super::Context;
 use super::machine::Machine;
 use super::queue::Aligned;
 use super::tiles::{CopyPlan, MapPlan};
-use crate::array::{bits_of, decode};
 use crate::graph::{Action, Amp, Copy, Indexed, Map, Reduce, StepId, VarId};
 use crate::plan::{Message, fetch, is_aligned, lines_up};
 use crate::{Error, Result, Tensor};
@@ -181,24 +180,7 @@ impl<'a> Machine<'a> {
             Kind::Amp(amp, blocks) => super::tiles::multiply(context, memory, amp, blocks, key),
             Kind::LoadSlot(view, slot) => memory.slots[*slot] = memory.element(view),
             Kind::Gather(indexed) => self.gather(indexed)?,
-            Kind::Scatter(indexed, update, kernel) => {
-                for (number, hit) in (0..).zip(self.hits(indexed)?) {
-                    let Some(hit) = hit else { continue };
-                    let (row, given) =
-                        (indexed.table.narrow(0, hit..hit + 1), indexed.rows.narrow(0, number..number + 1));
-                    let moved = |input: &Tensor| {
-                        [&row, &given].into_iter().find(|new| new.var == input.var).unwrap_or(input).clone()
-                    };
-                    let map = Map {
-                        out: row.clone(),
-                        inputs: update.inputs.iter().map(moved).collect(),
-                        ..(*update).clone()
-                    };
-                    MapPlan::new(map, kernel.clone(), context.layouts)
-                        .run(context, &mut self.memory, mix(key, number))
-                        .map_err(faulted)?;
-                }
-            }
+            Kind::Scatter(indexed, update, kernel) => self.scatter(indexed, update, kernel, key, name)?,
         }
         Ok(())
     }
@@ -208,59 +190,5 @@ impl<'a> Machine<'a> {
             self.queue.flush(&mut self.memory)?;
         }
         variables.iter().try_for_each(|&var| self.memory.allocate(var))
-    }
-
-    /// The view with its run-time indices read.
-    fn resolve(&self, view: &Tensor, step: &str) -> Result<Tensor> {
-        let mut positions = Vec::new();
-        for shift in &view.shifts {
-            let index = decode(shift.index.ty, self.memory.element(&shift.index)) as i64;
-            let position = u64::try_from(index.saturating_add(shift.bias))
-                .ok()
-                .filter(|&position| position < shift.choices);
-            positions.push(position.ok_or_else(|| {
-                let (low, high) =
-                    (-i128::from(shift.bias), i128::from(shift.choices - 1) - i128::from(shift.bias));
-                Error::fault(
-                    step,
-                    format!(
-                        "the index `{}` is {index}, which is out of range for `{}`",
-                        shift.index.name, view.name
-                    ),
-                )
-                .with_help(format!("here it must be from {low} to {high}"))
-            })?);
-        }
-        Ok(view.shifted(&positions))
-    }
-
-    /// The table's row for each index, unless it is out of range.
-    fn hits(&self, indexed: &Indexed) -> Result<Vec<Option<u64>>> {
-        let indices = self.memory.read(&indexed.indices)?;
-        let row = |bytes: &[u8]| u64::try_from(decode(indexed.indices.ty, bits_of(bytes)) as i64).ok();
-        Ok(indices
-            .chunks_exact(4)
-            .map(|bytes| row(bytes).filter(|&row| row < indexed.table.shape()[0] as u64))
-            .collect())
-    }
-
-    fn gather(&mut self, indexed: &Indexed) -> Result<()> {
-        const PLANNED_AT_ONCE: usize = 4096;
-        let (Indexed { table, rows, .. }, hits) = (indexed, self.hits(indexed)?);
-        if hits.contains(&None) {
-            self.memory.write(rows, &crate::buffer::Buffer::try_zeroed(rows.bytes() as usize, &rows.name)?);
-        }
-        let copy = |(number, hit): (u64, Option<u64>)| {
-            hit.map(|hit| Copy {
-                dst: rows.narrow(0, number..number + 1),
-                src: table.narrow(0, hit..hit + 1),
-            })
-        };
-        let mut copies = (0..).zip(hits).filter_map(copy).peekable();
-        while copies.peek().is_some() {
-            CopyPlan::new(copies.by_ref().take(PLANNED_AT_ONCE), rows.var, self.context.layouts)
-                .run(self.context, &mut self.memory);
-        }
-        Ok(())
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct Context {
     pub loading: bool,
     pub bookkeeping: bool,
     pub shared_rounding: bool,
+    pub unrolled: bool,
 }
 
 impl Graph {
@@ -107,8 +108,8 @@ impl Graph {
     }
 
     pub(crate) fn add_step(&mut self, action: Action) -> StepId {
-        let Context { bookkeeping, shared_rounding, .. } = self.context;
-        self.steps.push(Step { action, bookkeeping, shared_rounding });
+        let Context { bookkeeping, shared_rounding, unrolled, .. } = self.context;
+        self.steps.push(Step { action, bookkeeping, shared_rounding, unrolled });
         self.steps.len() - 1
     }
 

@@ -65,6 +65,8 @@ pub(crate) struct Step {
     pub bookkeeping: bool,
     /// Every replica rounds it with the same random bits.
     pub shared_rounding: bool,
+    /// On the chip it is a later trip of a loop, so it has no code or vertex state of its own.
+    pub unrolled: bool,
 }
 
 #[derive(Debug)]

@@ -16,7 +16,7 @@ use traces::profile::{Barrier, Evidence, Phase, Span, Step};
 use vertices::cost::{Price, Regions, Work};
 
 use crate::Graph;
-use crate::graph::{Action, Tensor, VarId};
+use crate::graph::{self, Action, Tensor, VarId};
 use crate::plan::{Layouts, Message};
 
 pub(crate) struct Priced {
@@ -51,6 +51,7 @@ pub(crate) enum Detail {
 }
 
 /// What stays on each tile for the whole run, besides data.
+#[derive(Clone)]
 pub(super) struct Overheads {
     vertex_state: Vec<u64>,
     code: Vec<u64>,
@@ -135,8 +136,9 @@ impl<'a> Pricer<'a> {
         self.overheads
     }
 
-    pub fn price(&mut self, action: &Action) -> Priced {
-        match action {
+    pub fn price(&mut self, step: &graph::Step) -> Priced {
+        let before = step.unrolled.then(|| self.overheads.clone());
+        match &step.action {
             Action::Map(maps) => self.maps(maps),
             Action::Copy(copies) => self.copies(copies),
             Action::Reduce(reductions) => self.reductions(reductions),
@@ -148,6 +150,9 @@ impl<'a> Pricer<'a> {
             Action::Decide(predicate) => self.decide(predicate),
             Action::LoopTrip => self.whole_chip(Phase::Control, Barrier::None, self.target.loop_trip(), 0),
             Action::Call => self.whole_chip(Phase::Control, Barrier::None, self.target.call(), 0),
+        }
+        if let Some(before) = before {
+            self.overheads = before;
         }
         let buffers = summed_by_tile(std::mem::take(&mut self.buffers), u64::saturating_add);
         Priced { stages: std::mem::take(&mut self.stages), buffers: intern(&mut self.buffer_lists, &buffers) }

@@ -41,19 +41,14 @@ impl Graph {
             self.block.nodes.push(crate::graph::Node::Define(out.var));
         }
         let description: Arc<str> = plan.describe(problem).into();
-        let parts = |axis: usize| ranges(0..problem.extents[axis], plan.slice[axis]);
-        for (batch, m, n) in parts(BATCH).flat_map(|batch| {
-            parts(M).flat_map(move |m| {
-                let batch = batch.clone();
-                parts(N).map(move |n| (batch.clone(), m.clone(), n))
-            })
-        }) {
-            let window = [batch, m, 0..problem.extents[K], n];
+        for (number, window) in slices(problem, plan).enumerate() {
             let operands = [(out, RESULT), (&a, LEFT), (&b, RIGHT)]
                 .map(|(matrix, role)| narrowed(matrix, role, &window));
-            // Each slice is the same loop body on the chip, so all of them share their names.
+            // Each slice is the same loop body on the chip, so all of them share their names and their code.
+            let lower =
+                |graph: &mut Self| graph.lower_slice(&operands, in_place, problem, plan, &description);
             let steps =
-                self.scope_body(|graph| graph.lower_slice(&operands, in_place, problem, plan, &description))?;
+                self.with_context(|context| context.unrolled = number > 0, |graph| graph.scope_body(lower))?;
             self.block.nodes.extend(steps);
         }
         Ok(())
@@ -127,14 +122,11 @@ impl Graph {
         for pass in 0..plan.passes() {
             let (blocks, tiles) = pass_blocks(a, b, extents, plan, pass);
             let (partials, plan, swapped) = (partials.clone(), description.clone(), plan.swapped);
-            self.emit(Action::Amp(Box::new(Amp {
-                blocks,
-                tiles,
-                partials,
-                accumulate: pass > 0,
-                swapped,
-                plan,
-            })));
+            let amp = Amp { blocks, tiles, partials, accumulate: pass > 0, swapped, plan };
+            self.with_context(
+                |context| context.unrolled |= pass > 1,
+                |graph| graph.emit(Action::Amp(Box::new(amp))),
+            );
         }
         if partials.var == out.var {
             return Ok(());
@@ -159,6 +151,17 @@ impl Graph {
         }
         if direct { Ok(()) } else { self.op("copy", |graph| graph.emit_copy(out, &result)) }
     }
+}
+
+/// The parts of the problem that are on the chip one after another.
+fn slices(problem: &Problem, plan: &Plan) -> impl Iterator<Item = Window> {
+    let counts: [u64; 4] = std::array::from_fn(|axis| problem.extents[axis].div_ceil(plan.slice[axis]));
+    (0..plan.slices(problem)).map(move |number| {
+        std::array::from_fn(|axis| {
+            let start = number / counts[axis + 1..].iter().product::<u64>() % counts[axis] * plan.slice[axis];
+            start..problem.extents[axis].min(start + plan.slice[axis])
+        })
+    })
 }
 
 /// The operands' blocks for one pass over k, and the two that each tile multiplies.
