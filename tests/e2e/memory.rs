@@ -108,3 +108,17 @@ fn a_misfit_names_what_fills_the_tile_when_that_is_not_its_tensors() {
     });
     attempt(&fetch, &[]).fails(3, &["its largest part is exchange buffers (", "bytes) at `fetch`"]);
 }
+
+#[test]
+fn a_matmul_with_a_smaller_budget_takes_less_memory_and_more_time() {
+    let matrix = json!({"type": "f16", "shape": [2048, 2048], "mapping": "auto"});
+    let costs = [0.6, 0.1, 0.02].map(|share| {
+        let product = json!({"op": "matmul", "out": "c", "a": "a", "b": "b", "available_memory": share});
+        let run = summary(
+            &json!({"tensors": {"a": matrix, "b": matrix, "c": matrix}, "program": [product]}),
+            &["--timing-only"],
+        );
+        [&run["memory"]["max_tile_bytes"], &run["cycles"]["total"]].map(|figure| figure.as_u64().unwrap())
+    });
+    assert!(costs.windows(2).all(|pair| pair[1][0] < pair[0][0] && pair[1][1] > pair[0][1]), "{costs:?}");
+}

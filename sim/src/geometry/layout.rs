@@ -107,7 +107,7 @@ impl Layout {
         let distinct = descents == 0 || (descents == 1 && tiles[tiles.len() - 1] < tiles[0]);
         let mut share_of: FxHashMap<u32, usize> = FxHashMap::default();
         for (cell, &tile) in tiles.iter().enumerate() {
-            let len: u64 = layout.cell_ranges(cell).iter().map(|range| range.end - range.start).product();
+            let len: u64 = layout.cell_ranges(cell).map(|range| range.end - range.start).product();
             let fresh = layout.shares.len();
             let share = if distinct { fresh } else { *share_of.entry(tile).or_insert(fresh) };
             if share == fresh {
@@ -125,15 +125,14 @@ impl Layout {
         layout
     }
 
-    fn cell_ranges(&self, mut cell: usize) -> SmallVec<[Range<u64>; 4]> {
-        let mut ranges: SmallVec<[Range<u64>; 4]> = SmallVec::new();
-        for axis in self.cuts.iter().rev() {
-            let number = cell % (axis.len() - 1);
-            cell /= axis.len() - 1;
-            ranges.push(axis[number]..axis[number + 1]);
-        }
-        ranges.reverse();
-        ranges
+    /// A cell's range along each axis, from the last.
+    fn cell_ranges(&self, mut cell: usize) -> impl Iterator<Item = Range<u64>> {
+        self.cuts.iter().rev().map(move |axis| {
+            let count = axis.len() - 1;
+            let number = cell % count;
+            cell /= count;
+            axis[number]..axis[number + 1]
+        })
     }
 
     /// In order of tile.
@@ -187,8 +186,8 @@ impl Layout {
         }
         let mut strides: SmallVec<[i64; 4]> = SmallVec::from_elem(0, self.cuts.len());
         let (mut stride, mut offset) = (1, self.cells[cell].offset as i64);
-        for (axis, range) in self.cell_ranges(cell).iter().enumerate().rev() {
-            strides[axis] = stride;
+        for (own, range) in strides.iter_mut().rev().zip(self.cell_ranges(cell)) {
+            *own = stride;
             offset -= range.start as i64 * stride;
             stride *= (range.end - range.start) as i64;
         }

@@ -7,13 +7,14 @@ use smallvec::SmallVec;
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Nest {
     rank: usize,
+    walks: usize,
     /// The extents, and then each walk's offset and strides.
     data: SmallVec<[i64; 12]>,
 }
 
 impl Clone for Nest {
     fn clone(&self) -> Self {
-        Self { rank: self.rank, data: SmallVec::from_slice(&self.data) }
+        Self { data: SmallVec::from_slice(&self.data), ..*self }
     }
 }
 
@@ -29,7 +30,7 @@ impl Nest {
 
     /// Loops with no walks yet.
     pub fn new(extents: &[i64]) -> Self {
-        Self { rank: extents.len(), data: SmallVec::from_slice(extents) }
+        Self { rank: extents.len(), walks: 0, data: SmallVec::from_slice(extents) }
     }
 
     pub fn rank(&self) -> usize {
@@ -37,7 +38,7 @@ impl Nest {
     }
 
     pub fn walks(&self) -> usize {
-        (self.data.len() - self.rank) / (self.rank + 1)
+        self.walks
     }
 
     pub fn extents(&self) -> &[i64] {
@@ -74,25 +75,31 @@ impl Nest {
     pub fn push(&mut self, offset: i64, strides: &[i64]) -> usize {
         self.data.push(offset);
         self.data.extend_from_slice(strides);
-        self.walks() - 1
+        self.walks += 1;
+        self.walks - 1
     }
 
     /// Adds a copy of a walk and returns its number.
     pub fn duplicate(&mut self, walk: usize) -> usize {
-        for at in self.start(walk)..self.start(walk + 1) {
-            self.data.push(self.data[at]);
-        }
-        self.walks() - 1
+        let (from, end) = (self.start(walk)..self.start(walk + 1), self.data.len());
+        self.data.resize(end + from.len(), 0);
+        self.data.copy_within(from, end);
+        self.walks += 1;
+        self.walks - 1
     }
 
     /// Replaces a walk by `offset` plus a weighted sum of the last walks, which are dropped.
     pub fn fold(&mut self, walk: usize, offset: i64, weights: &[i64]) {
-        let first = self.walks() - weights.len();
-        for at in 0..=self.rank {
-            let terms = weights.iter().enumerate().map(|(i, weight)| weight * self.walk(first + i)[at]);
-            self.walk_mut(walk)[at] = terms.sum::<i64>() + if at == 0 { offset } else { 0 };
+        self.walks -= weights.len();
+        let (width, target, first) = (self.rank + 1, self.start(walk), self.start(self.walks));
+        let (kept, dropped) = self.data.split_at_mut(first);
+        let sum = &mut kept[target..][..width];
+        sum.fill(0);
+        sum[0] = offset;
+        for (number, weight) in weights.iter().enumerate() {
+            sum.iter_mut().zip(&dropped[number * width..]).for_each(|(sum, term)| *sum += weight * term);
         }
-        self.data.truncate(self.start(first));
+        self.data.truncate(first);
     }
 
     /// The same loops with only these walks.
@@ -100,6 +107,7 @@ impl Nest {
         let mut nest = Self::new(self.extents());
         for walk in walks {
             nest.data.extend_from_slice(self.walk(walk));
+            nest.walks += 1;
         }
         nest
     }
@@ -115,11 +123,16 @@ impl Nest {
     /// `len` turns of one loop, from `first`.
     pub fn slice(&self, axis: usize, first: i64, len: i64) -> Self {
         let mut nest = self.clone();
-        nest.data[axis] = len;
-        for walk in 0..self.walks() {
-            nest.walk_mut(walk)[0] += first * self.strides(walk)[axis];
-        }
+        nest.narrow(axis, first, len);
         nest
+    }
+
+    pub fn narrow(&mut self, axis: usize, first: i64, len: i64) {
+        let (extents, walks) = self.data.split_at_mut(self.rank);
+        extents[axis] = len;
+        for start in (0..self.walks).map(|walk| walk * (self.rank + 1)) {
+            walks[start] += first * walks[start + 1 + axis];
+        }
     }
 
     /// Turns one loop into two, the inner of `inner` turns. Leftover turns are dropped.
@@ -155,7 +168,11 @@ impl Nest {
         if kept.is_empty() {
             kept.push((0, 1));
         }
-        let mut nest = Self { rank: kept.len(), data: kept.iter().map(|&(_, extent)| extent).collect() };
+        let mut nest = Self {
+            rank: kept.len(),
+            walks: self.walks,
+            data: kept.iter().map(|&(_, extent)| extent).collect(),
+        };
         for walk in 0..self.walks() {
             nest.data.push(self.offset(walk));
             nest.data.extend(kept.iter().map(|&(axis, _)| self.strides(walk)[axis]));
@@ -166,23 +183,16 @@ impl Nest {
     /// How many elements in a row lie side by side in the first of these walks, while each of the others
     /// does the same or stands still.
     pub fn run(&self, walks: &[usize]) -> u64 {
-        let mut run = 1;
-        let mut still: SmallVec<[bool; 8]> = SmallVec::new();
-        let next = |run: i64| {
-            (0..self.rank).find(|&axis| self.data[axis] > 1 && self.strides(walks[0])[axis] == run)
-        };
+        let (extents, leading) = (self.extents(), self.strides(walks[0]));
+        let next =
+            |run: i64| leading.iter().zip(extents).position(|(&stride, &extent)| stride == run && extent > 1);
+        let (mut run, innermost) = (1, next(1).unwrap_or(0));
         while let Some(axis) = next(run) {
-            if run == 1 {
-                still = walks.iter().map(|&walk| self.strides(walk)[axis] == 0).collect();
-            }
-            if walks
-                .iter()
-                .zip(&still)
-                .any(|(&w, &still)| self.strides(w)[axis] != if still { 0 } else { run })
-            {
+            let follows = |strides: &[i64]| strides[axis] == if strides[innermost] == 0 { 0 } else { run };
+            if !walks[1..].iter().all(|&walk| follows(self.strides(walk))) {
                 break;
             }
-            run *= self.data[axis];
+            run *= extents[axis];
         }
         run as u64
     }

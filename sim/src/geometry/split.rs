@@ -50,7 +50,7 @@ impl Nest {
             if taken == extent {
                 return;
             }
-            self = self.slice(axis, taken, extent - taken);
+            self.narrow(axis, taken, extent - taken);
         }
     }
 
@@ -72,23 +72,27 @@ impl Nest {
                 _ => emit(cell, self.slice(axis, 0, fitting)),
             }
             let taken = fitting.max(1);
-            self = self.slice(axis, taken, self.extents()[axis] - taken);
+            self.narrow(axis, taken, self.extents()[axis] - taken);
         }
     }
 
     /// If a walk leaves `low..end`: its loop with the longest step, and how many first turns of that stay inside.
     fn first_escape(&self, start: i64, steps: &[i64], low: i64, end: i64) -> Option<(usize, i64)> {
-        let moving = || (0..self.rank()).filter(|&axis| self.extents()[axis] > 1 && steps[axis] != 0);
-        let axis = moving().max_by_key(|&axis| steps[axis].abs())?;
-        let reaches = moving().filter(|&other| other != axis).map(|a| steps[a] * (self.extents()[a] - 1));
-        let (least, most) =
-            reaches.fold((start, start), |(l, m), reach| (l + reach.min(0), m + reach.max(0)));
+        let (mut longest, mut least, mut most) = (None::<(usize, i64)>, start, start);
+        for (axis, (&extent, &step)) in self.extents().iter().zip(steps).enumerate() {
+            let reach = step * (extent - 1);
+            (least, most) = (least + reach.min(0), most + reach.max(0));
+            if reach != 0 && longest.is_none_or(|(other, _)| step.abs() >= steps[other].abs()) {
+                longest = Some((axis, reach));
+            }
+        }
+        let (axis, reach) = longest.filter(|_| least < low || most >= end)?;
+        let (least, most) = (least - reach.min(0), most - reach.max(0));
         if least < low || most >= end {
             return Some((axis, 0));
         }
         let room = if steps[axis] > 0 { end - 1 - most } else { least - low };
-        let fitting = room / steps[axis].abs() + 1;
-        (fitting < self.extents()[axis]).then_some((axis, fitting))
+        Some((axis, room / steps[axis].abs() + 1))
     }
 }
 

@@ -4,16 +4,18 @@ mod compute;
 mod copy;
 mod indexed;
 mod map;
+mod place;
 mod tally;
 mod user;
 
 use std::sync::Arc;
 
 use isa::{Cost, Target};
+use place::{Known, Placed};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tally::Tally;
 use traces::profile::{Barrier, Evidence, Phase, Span, Step};
-use vertices::cost::{Price, Regions, Work};
+use vertices::cost::{Regions, Work};
 
 use crate::Graph;
 use crate::graph::{self, Action, Tensor, VarId};
@@ -59,7 +61,7 @@ pub(super) struct Overheads {
     /// Control code that every tile has.
     common_code: u64,
     /// For each codelet, which tiles have it.
-    codelets: FxHashMap<String, Vec<bool>>,
+    codelets: FxHashMap<Arc<str>, Vec<bool>>,
 }
 
 impl Overheads {
@@ -81,10 +83,8 @@ pub(super) struct Pricer<'a> {
     overheads: Overheads,
     stages: Vec<(Step, Arc<Detail>)>,
     buffers: Vec<(u32, u64)>,
-    /// The vertices of the compute set being priced: each tile's time, in any order.
-    busy: Vec<(u32, Cost)>,
-    flops: u64,
-    slowest: Option<(u64, Detail)>,
+    placed: Placed,
+    known: FxHashMap<Work, Known>,
     /// Equal lists are kept once.
     span_lists: FxHashSet<Arc<[Span]>>,
     buffer_lists: FxHashSet<Arc<[(u32, u64)]>>,
@@ -123,9 +123,8 @@ impl<'a> Pricer<'a> {
             overheads,
             stages: Vec::new(),
             buffers: Vec::new(),
-            busy: Vec::new(),
-            flops: 0,
-            slowest: None,
+            placed: Placed::default(),
+            known: FxHashMap::default(),
             span_lists: FxHashSet::default(),
             buffer_lists: FxHashSet::default(),
             blank: (blank, Arc::new(Detail::Plain)),
@@ -211,60 +210,6 @@ impl<'a> Pricer<'a> {
         };
         self.stages.push((step, Arc::new(exchange.detail)));
         true
-    }
-
-    /// Puts one kind of vertex on these tiles, which have the given regions.
-    fn run_on<R: AsRef<[Regions]>>(&mut self, work: &Work, tiles: impl IntoIterator<Item = (u32, R)>) {
-        const REMEMBERED: usize = 8;
-        let Overheads { vertex_state, code, codelets, .. } = &mut self.overheads;
-        let has_code = codelets.entry(work.name()).or_insert_with(|| vec![false; code.len()]);
-        let mut recent: Vec<(R, Price)> = Vec::new();
-        for (tile, regions) in tiles {
-            let known = recent
-                .iter()
-                .position(|(other, _)| other.as_ref() == regions.as_ref())
-                .unwrap_or_else(|| {
-                    let price = vertices::cost::price(self.target, work, regions.as_ref());
-                    if recent.len() == REMEMBERED {
-                        recent.remove(0);
-                    }
-                    recent.push((regions, price));
-                    recent.len() - 1
-                });
-            let (regions, price) = &recent[known];
-            let index = tile as usize;
-            vertex_state[index] = vertex_state[index].saturating_add(price.state_bytes);
-            code[index] += self.target.control_code_bytes();
-            code[index] += if std::mem::replace(&mut has_code[index], true) { 0 } else { price.code_bytes };
-            self.flops = self.flops.saturating_add(price.flops);
-            self.busy.push((tile, price.cycles));
-            let own = || (work.clone(), regions.as_ref().to_vec());
-            match &mut self.slowest {
-                Some((cycles, Detail::Vertices { tile: slowest, work })) if *slowest == tile => {
-                    *cycles = cycles.saturating_add(price.cycles.total());
-                    work.push(own());
-                }
-                Some((cycles, _)) if *cycles >= price.cycles.total() => {}
-                slowest => {
-                    *slowest = Some((price.cycles.total(), Detail::Vertices { tile, work: vec![own()] }))
-                }
-            }
-        }
-    }
-
-    /// Closes the compute set of all the vertices placed so far.
-    fn end_compute(&mut self) {
-        let Some((_, detail)) = self.slowest.take() else { return };
-        let busy = summed_by_tile(std::mem::take(&mut self.busy), |a, b| a + b);
-        let vertex = match &detail {
-            Detail::Vertices { work, .. } => work[0].0.name().into(),
-            _ => self.blank.0.vertex.clone(),
-        };
-        let (spans, flops) = (self.spans(busy), std::mem::take(&mut self.flops));
-        self.stages.push((
-            Step { phase: Phase::Compute, spans, flops, vertex, ..self.blank.0.clone() },
-            Arc::new(detail),
-        ));
     }
 
     fn spans(&mut self, tiles: impl IntoIterator<Item = (u32, Cost)>) -> Arc<[Span]> {
