@@ -1,6 +1,7 @@
 """Scalar loops, threads and matmuls."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from measure import Bench, Row, repeat, tensor
@@ -8,7 +9,7 @@ from measure import Bench, Row, repeat, tensor
 
 def rows(bench: Bench) -> Iterator[Row]:
     yield scalar_loop(bench)
-    yield threads(bench)
+    yield from threads(bench)
     yield from matmuls(bench)
 
 
@@ -32,11 +33,24 @@ def scalar_loop(bench: Bench) -> Row:
     )
 
 
-def threads(bench: Bench) -> Row:
-    op = {"op": "map", "out": "x", "expr": "tanh(x) + exp(-x * x)"}
-    program = bench.program("threads", [repeat(100, op)], {"x": tensor(4_000_000)}, outputs=["x"])
-    one, two = bench.usages([*program, "--threads", 1], [*program, "--threads", 2])
-    return Row("One thread, bound by compute", "two threads", one.seconds, two.seconds, 1.7, at_least=True)
+def threads(bench: Bench) -> Iterator[Row]:
+    def seconds(elements: int, threads: int) -> float:
+        return bench.once(*programs[elements], "--threads", threads).seconds
+
+    loop = repeat(400, {"op": "map", "out": "x", "expr": "tanh(x) + exp(-x * x)"})
+    whole, half = 500_000, 250_000
+    programs = {
+        n: bench.program(f"threads{n}", [loop], {"x": tensor(n)}, outputs=["x"]) for n in (whole, half)
+    }
+    # On a shared host, two cores are seldom undisturbed at once, so their best time takes more tries to find.
+    with ThreadPoolExecutor(2) as pool:
+        rounds = [
+            (seconds(whole, 1), seconds(whole, 2), max(pool.map(seconds, [half, half], [1, 1])))
+            for _ in range(5 * bench.repeats)
+        ]
+    one, two, apart = (min(times) for times in zip(*rounds, strict=True))
+    yield Row("One thread, bound by compute", "two threads", one, two, 1.7, at_least=True)
+    yield Row("The same", "two processes with half each: the host's limit", one, apart, None)
 
 
 def matmuls(bench: Bench) -> Iterator[Row]:

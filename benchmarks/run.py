@@ -23,7 +23,7 @@ def main() -> int:
     parser.add_argument("--binary", type=Path, default=Path(__file__).parent.parent / "target/release/ipusim")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument(
-        "--repeats", type=int, default=5, help="runs of each command, of which the best counts"
+        "--repeats", type=int, default=7, help="runs of each command, of which the best counts"
     )
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):

@@ -25,7 +25,7 @@ def rows(bench: Bench) -> Iterator[Row]:
 def tenfold(
     bench: Bench, name: str, program: Callable[[Bench, int, int], list[object]], size: int
 ) -> Iterator[Row]:
-    while bench.usages(program(bench, size, 1))[0].seconds < LEAST_SECONDS * 1.1:
+    while bench.usages(program(bench, size, 1))[0].seconds < LEAST_SECONDS * 1.5:
         size += size // 2
     small, large = bench.usages(program(bench, size, 1), program(bench, size, 10))
     yield Row(f"Ten times the {name}: time", "the smaller run", large.seconds, small.seconds, 12)
