@@ -165,6 +165,11 @@ impl Formula {
         self.nodes[self.nodes.len() - 1].ty
     }
 
+    /// Whether any input, constant or operation has this type.
+    pub fn uses(&self, ty: ElementType) -> bool {
+        self.nodes.iter().any(|node| node.ty == ty)
+    }
+
     /// How many operations it has, casts included.
     pub fn operations(&self) -> usize {
         self.nodes.iter().filter(|node| !node.op.is_leaf()).count()

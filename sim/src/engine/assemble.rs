@@ -259,8 +259,7 @@ impl<'a> Compiler<'a, '_> {
 
     /// Scalar code has no key for stochastic rounding, so a map that may need one is left to a task.
     fn is_scalar(&self, map: &Map) -> bool {
-        let rounds = self.executable.graph.float.stochastic
-            && map.formula.nodes.iter().any(|node| node.ty == ElementType::F16);
+        let rounds = self.executable.graph.float.stochastic && map.formula.uses(ElementType::F16);
         !rounds && map.inputs.iter().chain([&map.out]).all(|tensor| tensor.var_len == 1)
     }
 

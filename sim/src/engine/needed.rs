@@ -4,7 +4,7 @@ use isa::ElementType;
 
 use crate::Graph;
 use crate::compile::{Executable, Item, Kind, visit};
-use crate::graph::{Action, ExchangeKind, StepId, VarId};
+use crate::graph::{Action, ExchangeKind, Step, StepId, VarId};
 
 pub(super) struct Needed {
     pub steps: Vec<bool>,
@@ -53,20 +53,10 @@ impl Needed {
     }
 
     pub fn tells_replicas_apart(&self, graph: &Graph) -> bool {
-        let differs = |step: &crate::graph::Step| {
-            let mut rounds = false;
-            step.action.for_each_operand(|tensor, _| rounds |= tensor.ty == ElementType::F16);
-            match &step.action {
-                Action::Collective(exchange) => exchange.kind != ExchangeKind::AllReduce,
-                Action::Copy(_) => false,
-                Action::Map(maps) if !rounds => {
-                    let halves = |map: &crate::graph::Map| {
-                        map.formula.nodes.iter().any(|node| node.ty == ElementType::F16)
-                    };
-                    graph.float.stochastic && !step.shared_rounding && maps.iter().any(halves)
-                }
-                _ => rounds && graph.float.stochastic && !step.shared_rounding,
-            }
+        let differs = |step: &Step| match &step.action {
+            Action::Collective(exchange) => exchange.kind != ExchangeKind::AllReduce,
+            Action::Copy(_) => false,
+            action => graph.float.stochastic && !step.shared_rounding && touches_halves(action),
         };
         graph.replica_index.as_ref().is_some_and(|index| self.variables[index.var])
             || graph
@@ -75,4 +65,11 @@ impl Needed {
                 .any(|named| named.whole_shape.is_some() && self.variables[named.tensor.var])
             || graph.steps.iter().zip(&self.steps).any(|(step, &needed)| needed && differs(step))
     }
+}
+
+fn touches_halves(action: &Action) -> bool {
+    let mut halves =
+        matches!(action, Action::Map(maps) if maps.iter().any(|map| map.formula.uses(ElementType::F16)));
+    action.for_each_operand(|tensor, _| halves |= tensor.ty == ElementType::F16);
+    halves
 }

@@ -9,4 +9,4 @@ mod split;
 pub use layer::Layer;
 pub use layout::{HOST, Layout, REMOTE, even_cuts};
 pub use nest::Nest;
-pub use pack::{Request, pack};
+pub use pack::{Request, pack, pack_walk};

@@ -52,6 +52,17 @@ pub fn pack<K: Ord + Copy>(
     parts
 }
 
+/// [`pack`] for one walk of every nest, all into the same memory. Also returns the buffer's length.
+pub fn pack_walk(nests: &mut [Nest], walk: usize) -> (Vec<Nest>, u64) {
+    let requests: Vec<_> = (0..nests.len()).map(|nest| Request { key: (), nest, walk }).collect();
+    let mut used = 0;
+    let parts = pack(nests, &requests, |(), len| {
+        used += len;
+        (used - len) as i64
+    });
+    (parts.into_iter().map(|((), part)| part).collect(), used)
+}
+
 /// For each footprint, one that contains it and is itself kept.
 fn outermost(footprints: &[Footprint]) -> SmallVec<[usize; 4]> {
     // The search is quadratic, and halos and broadcasts need only a few.
@@ -188,14 +199,9 @@ mod tests {
 
     /// Packs the second walks, and returns the source address of each element of the buffer.
     fn packed(nests: &mut [Nest]) -> Vec<i64> {
-        let requests: Vec<_> = (0..nests.len()).map(|nest| Request { key: (), nest, walk: 1 }).collect();
-        let mut used = 0;
-        let parts = pack(nests, &requests, |(), len| {
-            used += len as i64;
-            used - len as i64
-        });
+        let (parts, used) = pack_walk(nests, 1);
         let mut buffer = vec![-1; used as usize];
-        parts.iter().flat_map(|(_, part)| part.points()).for_each(|p| buffer[p[1] as usize] = p[0]);
+        parts.iter().flat_map(Nest::points).for_each(|p| buffer[p[1] as usize] = p[0]);
         buffer
     }
 

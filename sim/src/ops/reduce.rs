@@ -7,7 +7,7 @@ use vertices::cost::Work;
 use vertices::formula::{self, Formula, Op};
 use vertices::kernel::reduce::{accumulator_type, identity};
 
-use crate::geometry::{Layer, Layout, Nest, Request, pack};
+use crate::geometry::{Layer, Layout, Nest, pack_walk};
 use crate::graph::{Action, Map, Reduce};
 use crate::plan::{by_tile, reduce_jobs};
 use crate::{Error, Graph, Result, Tensor};
@@ -37,7 +37,7 @@ struct Partials {
     pieces: Vec<(u32, Nest)>,
     kind: formula::Reduction,
     /// The tile of the first input.
-    home: u32,
+    first_tile: u32,
 }
 
 impl Graph {
@@ -89,7 +89,7 @@ impl Graph {
         for (tile, nest) in x.pieces(&self.settle(x.var)) {
             outputs.apply(nest, 0, &mut |part| pieces.push((tile, part.tidy(1))));
         }
-        Partials { tensor: x.clone(), home: pieces[0].0, pieces, kind }
+        Partials { tensor: x.clone(), first_tile: pieces[0].0, pieces, kind }
     }
 
     fn reduce_in_stages(&mut self, out: &Tensor, mut partials: Partials) -> Result<()> {
@@ -121,14 +121,9 @@ impl Graph {
     fn reduce_on_tiles(&mut self, partials: Partials, out: &Tensor) -> Result<(Partials, bool)> {
         let (mut regions, mut pieces, mut runs) = (Vec::new(), Vec::new(), Vec::new());
         for (tile, mut nests) in by_tile(partials.pieces.clone()) {
-            let requests: Vec<_> = (0..nests.len()).map(|nest| Request { key: (), nest, walk: 0 }).collect();
-            let mut used = 0;
-            let parts = pack(&mut nests, &requests, |(), len| {
-                used += len;
-                (used - len) as i64
-            });
+            let (parts, used) = pack_walk(&mut nests, 0);
             runs.push((tile, used));
-            pieces.extend(parts.into_iter().map(|((), part)| (tile, part)));
+            pieces.extend(parts.into_iter().map(|part| (tile, part)));
             regions.extend(nests.into_iter().map(|nest| (tile, (tile, nest))));
         }
         let count: u64 = runs.iter().map(|run| run.1).sum();
@@ -145,7 +140,7 @@ impl Graph {
             graph.emit_stage(&tensor, &partials, regions, false);
             Ok(())
         })?;
-        Ok((Partials { tensor, pieces, kind: later(kind), home: partials.home }, complete))
+        Ok((Partials { tensor, pieces, kind: later(kind), first_tile: partials.first_tile }, complete))
     }
 
     /// Spreads the outputs in whole vectors, over as many tiles as can each get [`FAN_IN`] partials.
@@ -178,7 +173,7 @@ impl Graph {
         let chunks = self.by_outputs(&partials, outputs);
         let lens = (0..groups).flat_map(|_| chunks.shares().iter().map(|share| share.len));
         // Starting where the data starts keeps many reductions' exchange code off the same few tiles.
-        let (first, tiles) = (partials.home, self.target.tiles());
+        let (first, tiles) = (partials.first_tile, self.target.tiles());
         let layout = self.layouts.intern(Layout::runs((first..).map(|tile| tile % tiles).zip(lens)));
         let (ty, shape) = (accumulator_type(partials.tensor.ty), [groups as usize, outputs as usize]);
         let tensor = self.temporary_in("reduction partials", ty, &shape, &[0, 1], layout);

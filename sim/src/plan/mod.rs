@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::geometry::{Layout, Nest, Request, pack};
 use crate::graph::{Copy, Map, Tensor, VarId};
@@ -49,11 +49,11 @@ pub(crate) struct Region {
 }
 
 /// A nest whose last walks are operands', with the tile that holds each of those.
-pub(crate) type Located = (Nest, SmallVec<[u32; 4]>);
+type Located = (Nest, SmallVec<[u32; 4]>);
 
 impl Job {
     /// Plans the messages that bring each element that is off the tile, once.
-    pub fn new(tile: u32, operands: &[&Tensor], located: Vec<Located>) -> Self {
+    fn new(tile: u32, operands: &[&Tensor], located: Vec<Located>) -> Self {
         let (mut nests, holders): (Vec<Nest>, Vec<_>) = located.into_iter().unzip();
         let first_of_var =
             |operand: usize| operands.iter().position(|other| other.var == operands[operand].var);
@@ -81,6 +81,12 @@ impl Job {
             received: holders.iter().map(|&holder| holder != tile).collect(),
         };
         Self { tile, messages, inbox_bytes, regions: nests.into_iter().zip(holders).map(region).collect() }
+    }
+
+    /// A job with one operand, from nests that are each given with the tile that holds their part of it.
+    pub fn reading(tile: u32, operand: &Tensor, parts: impl IntoIterator<Item = (u32, Nest)>) -> Self {
+        let located = parts.into_iter().map(|(holder, nest)| (nest, smallvec![holder]));
+        Self::new(tile, &[operand], located.collect())
     }
 }
 
@@ -146,12 +152,5 @@ pub(crate) fn fetch(view: &Tensor, layouts: &Layouts) -> Vec<Message> {
 
 /// A reduction's jobs, from regions that are each given with their tile and then their source's.
 pub(crate) fn reduce_jobs(source: &Tensor, regions: Vec<(u32, (u32, Nest))>) -> Vec<Job> {
-    let job = |(tile, regions): (u32, Vec<(u32, Nest)>)| {
-        Job::new(
-            tile,
-            &[source],
-            regions.into_iter().map(|(from, nest)| (nest, [from].into_iter().collect())).collect(),
-        )
-    };
-    by_tile(regions).into_iter().map(job).collect()
+    by_tile(regions).into_iter().map(|(tile, regions)| Job::reading(tile, source, regions)).collect()
 }

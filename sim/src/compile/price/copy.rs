@@ -46,10 +46,8 @@ impl Pricer<'_> {
                     self.tally.deliver(&messages, &[tile], Sharing::Riding);
                     continue;
                 }
-                let located = messages
-                    .iter()
-                    .map(|message| (message.nest.select([0]), [message.from].into_iter().collect()));
-                let job = Job::new(tile, &[&copy.src], located.collect());
+                let parts = messages.iter().map(|message| (message.from, message.nest.select([0])));
+                let job = Job::reading(tile, &copy.src, parts);
                 self.tally.deliver(&job.messages, &[tile], Sharing::Overlapping);
                 let wanted = pieces.iter().map(Nest::elements).sum::<u64>() * copy.dst.ty.size() as u64;
                 if job.inbox_bytes < wanted {

@@ -3,7 +3,7 @@
 use vertices::cost::{Regions, Work};
 
 use super::Pricer;
-use crate::geometry::{Nest, Request, pack};
+use crate::geometry::{Nest, pack_walk};
 use crate::graph::{Copy, Indexed, Tensor};
 use crate::plan::{by_tile, copy_messages, fetch, shares_of};
 
@@ -69,13 +69,11 @@ impl Pricer<'_> {
         let given = self.columns_by_tile(rows);
         let holding = |(tile, mut nests): (u32, Vec<Nest>)| {
             let elements = nests.iter().map(Nest::elements).sum();
-            let requests: Vec<_> = (0..nests.len()).map(|nest| Request { key: (), nest, walk: 0 }).collect();
-            let parts = pack(&mut nests, &requests, |(), _| 0);
-            let columns =
-                parts.iter().map(|part| part.1.elements()).sum::<u64>().min(table.shape()[1] as u64);
+            let (parts, packed) = pack_walk(&mut nests, 0);
+            let columns = packed.min(table.shape()[1] as u64);
             let mut beside = 0;
             let own = given.binary_search_by_key(&tile, |own| own.0).map_or(&[][..], |found| &given[found].1);
-            for (_, part) in &parts {
+            for part in &parts {
                 let (low, high) = part.bounds(0);
                 for nest in own {
                     let cuts = [0, low as u64, high as u64 + 1, i64::MAX as u64];

@@ -59,9 +59,8 @@ impl Pricer<'_> {
             for same in views.chunk_by(|a, b| a.var == b.var) {
                 let part = *known.entry(same.to_vec()).or_insert_with(|| {
                     let pieces = same.iter().flat_map(|view| view.pieces(&self.layouts[view.var]));
-                    let located = pieces.map(|(holder, nest)| (nest, [holder].into_iter().collect()));
                     // Planned for a receiver that holds none of it.
-                    parts.push((Job::new(HOST, &same[..1], located.collect()).messages, Vec::new()));
+                    parts.push((Job::reading(HOST, same[0], pieces).messages, Vec::new()));
                     parts.len() - 1
                 });
                 parts[part].1.push(own[0].tile);
