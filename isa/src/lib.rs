@@ -8,6 +8,7 @@ mod listing;
 mod offchip;
 mod pipeline;
 mod target;
+mod text;
 
 pub use element::ElementType;
 pub use evidence::{Cost, Evidence};
@@ -16,13 +17,7 @@ pub use instruction::{Class, Pipe};
 pub use listing::{Listing, ListingError};
 pub use pipeline::{Bundle, Pipeline, Section};
 pub use target::{Parameter, Setting, Target, TargetError};
+pub use text::{closest, whole_number};
 
 /// The version of the timing model. It goes up with any release that moves cycles.
 pub const TIMING_MODEL: u32 = 1;
-
-/// The candidate that `word` is most likely a misspelling of.
-pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, name), name));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
-}

@@ -1,6 +1,6 @@
 //! A user's own codelet, written as instruction bundles in loops.
 
-use crate::{Bundle, Class, Evidence, Pipe, Pipeline, closest};
+use crate::{Bundle, Class, Evidence, Pipe, Pipeline, closest, whole_number};
 
 /// A parsed kernel listing. `docs/timing.md` has the grammar.
 ///
@@ -221,9 +221,10 @@ impl Parser {
         })
     }
 
-    fn count<T: std::str::FromStr>(&self, text: &str) -> Result<T, ListingError> {
+    fn count<T: TryFrom<u64>>(&self, text: &str) -> Result<T, ListingError> {
         let help = format!("write a whole number below 2^{}", 8 * size_of::<T>());
-        text.trim().parse().map_err(|_| self.error(format!("`{}` is not a count", text.trim()), help))
+        let count = whole_number(text.trim()).and_then(|count| count.try_into().ok());
+        count.ok_or_else(|| self.error(format!("`{}` is not a count", text.trim()), help))
     }
 
     fn innermost(&mut self) -> &mut Vec<Item> {

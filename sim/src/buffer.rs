@@ -29,7 +29,7 @@ impl Buffer {
         if len < HUGE_PAGE {
             return Ok(Self::zeroed(len));
         }
-        let pages = MmapMut::map_anon(len + HUGE_PAGE).map_err(|_| {
+        let pages = MmapMut::map_anon(len.saturating_add(HUGE_PAGE)).map_err(|_| {
             Error::limit(format!("this computer has no room for the {len} bytes of `{name}`"))
                 .with_help("`--timing-only` gives the cycles without holding the values")
         })?;

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use serde_json::json;
+use traces::summary::{MemorySummary, misfit};
+
 /// The result of anything that can go wrong in `ipusim`.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -100,17 +103,10 @@ impl Error {
     pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
         const LISTED: usize = 30;
         let known: Vec<S> = known.into_iter().collect();
-        let (lower, length) = (name.to_lowercase(), name.chars().count());
-        let nearest = known
-            .iter()
-            .map(|other| {
-                (strsim::damerau_levenshtein(&lower, &other.as_ref().to_lowercase()), other.as_ref())
-            })
-            .filter(|&(distance, _)| distance <= length.div_ceil(3) && distance < length)
-            .min();
+        let nearest = isa::closest(name, known.iter().map(S::as_ref));
         let error = Self::invalid(format!("unknown {what} `{name}`"));
         match nearest {
-            Some((_, other)) => error.with_help(format!("did you mean `{other}`?")),
+            Some(other) => error.with_help(format!("did you mean `{other}`?")),
             None if known.is_empty() => error,
             None => {
                 let names: Vec<_> = known.iter().take(LISTED).map(|n| format!("`{}`", n.as_ref())).collect();
@@ -154,6 +150,33 @@ impl Error {
     /// How to mend it, where that is known.
     pub fn help(&self) -> Option<&str> {
         self.0.help.as_deref()
+    }
+
+    /// The place, the message and the help, for a table's cell or for JSON.
+    pub(crate) fn one_line(&self) -> String {
+        let place = self.0.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        let help = self.help().map(|help| format!("; {help}")).unwrap_or_default();
+        format!("{place}{}{help}", self.message()).lines().map(str::trim).collect::<Vec<_>>().join(" ")
+    }
+
+    /// All that it displays, and the breakdown of memory if that is what ran out.
+    pub(crate) fn with_breakdown(&self) -> String {
+        match &self.0.misfit {
+            Some(profile) => format!("{self}\n\n{}", misfit(profile)),
+            None => self.to_string(),
+        }
+    }
+
+    /// What `--json` prints.
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        let mut json = json!({"error": {"kind": self.kind().name(), "message": self.one_line()}});
+        if let Some(step) = &self.0.step {
+            json["error"]["step"] = step.as_str().into();
+        }
+        if let Some(profile) = &self.0.misfit {
+            json["memory"] = json!(MemorySummary::new(profile));
+        }
+        json
     }
 }
 

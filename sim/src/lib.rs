@@ -8,6 +8,8 @@
 
 mod advice;
 mod array;
+#[doc(hidden)]
+pub mod bridge;
 mod buffer;
 mod check;
 #[doc(hidden)]
@@ -19,6 +21,9 @@ mod explain;
 mod file;
 mod geometry;
 mod graph;
+mod interrupt;
+mod jobs;
+mod limits;
 mod ops;
 mod optimizers;
 mod plan;

@@ -98,7 +98,7 @@ impl Target {
 }
 
 fn convert(cause: isa::TargetError) -> Error {
-    let mut error = Error::invalid(cause.message);
+    let mut error = if cause.is_limit { Error::limit(cause.message) } else { Error::invalid(cause.message) };
     error.0.help = cause.help;
     error.0.field = cause.key;
     error

@@ -16,6 +16,8 @@ pub struct TargetError {
     pub key: Option<String>,
     pub message: String,
     pub help: Option<String>,
+    /// The value makes sense, but is more than can be simulated.
+    pub is_limit: bool,
 }
 
 const NAMES: [&str; 4] = ["gc200", "bow", "c600", "gc2"];
@@ -37,7 +39,12 @@ impl Target {
         static PARSED: [OnceLock<Target>; NAMES.len()] = [const { OnceLock::new() }; NAMES.len()];
         let Some(index) = NAMES.iter().position(|known| *known == name) else {
             let help = suggest(name, &NAMES, || format!("the built-in targets are {}", NAMES.join(", ")));
-            return Err(TargetError { key: None, message: format!("unknown target `{name}`"), help });
+            return Err(TargetError {
+                key: None,
+                message: format!("unknown target `{name}`"),
+                help,
+                is_limit: false,
+            });
         };
         let parse = || {
             let fields: Map<String, Value> =
@@ -57,7 +64,12 @@ impl Target {
             _ => {
                 let help =
                     Some(r#"write a name, or an object such as {"base": "gc200", "tiles": 64}"#.to_owned());
-                return Err(TargetError { key: None, message: format!("{json} is not a target"), help });
+                return Err(TargetError {
+                    key: None,
+                    message: format!("{json} is not a target"),
+                    help,
+                    is_limit: false,
+                });
             }
         };
         let base = fields.get("base").map_or(Ok(NAMES[0]), |name| text("base", name))?;
@@ -139,7 +151,12 @@ fn locate(key: &str) -> Result<(usize, RangeInclusive<u64>), TargetError> {
         Parameter::ALL.iter().map(|parameter| parameter.key()).chain(slots.iter().map(String::as_str)),
     );
     let help = suggest(key, &keys, || "`ipusim targets gc200` prints every field".to_owned());
-    Err(TargetError { key: Some(key.to_owned()), message: format!("unknown target field `{key}`"), help })
+    Err(TargetError {
+        key: Some(key.to_owned()),
+        message: format!("unknown target field `{key}`"),
+        help,
+        is_limit: false,
+    })
 }
 
 fn read_setting(key: &str, json: &Value, range: RangeInclusive<u64>) -> Result<Setting, TargetError> {
@@ -175,7 +192,8 @@ fn whole_number(key: &str, json: &Value, range: RangeInclusive<u64>) -> Result<u
     let whole = number.filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|number| number as u64);
     whole.filter(|whole| range.contains(whole)).ok_or_else(|| {
         let help = format!("write a whole number from {} to {}", range.start(), range.end());
-        error(key, format!("the target's `{key}` cannot be {json}"), help)
+        let is_limit = key == Parameter::Tiles.key() && whole.is_some_and(|whole| whole > *range.end());
+        TargetError { is_limit, ..error(key, format!("the target's `{key}` cannot be {json}"), help) }
     })
 }
 
@@ -191,5 +209,10 @@ fn suggest(word: &str, known: &[&str], otherwise: impl FnOnce() -> String) -> Op
 }
 
 fn error(key: &str, message: impl Into<String>, help: impl Into<String>) -> TargetError {
-    TargetError { key: Some(key.to_owned()), message: message.into(), help: Some(help.into()) }
+    TargetError {
+        key: Some(key.to_owned()),
+        message: message.into(),
+        help: Some(help.into()),
+        is_limit: false,
+    }
 }

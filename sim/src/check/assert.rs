@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use traces::check::{DEFAULT_CASE, Tolerance};
+use traces::check::Tolerance;
 use traces::summary::Summary;
 
-use super::{Attempt, Checked, Checker, name};
+use super::{Checked, Checker, failures};
 use crate::{Graph, Result, Run};
 
 /// Set this to 1 to write baselines instead of comparing with them.
@@ -108,15 +108,13 @@ impl CycleCheck {
 
     #[track_caller]
     fn assert_summary(&self, summary: Result<Summary>, baseline: &Path) {
-        let attempt = Attempt { case: DEFAULT_CASE.into(), tolerance: None, summary };
-        require(self.0.judge(&name(baseline), baseline, vec![attempt], true));
+        require(self.0.summary(summary, baseline));
     }
 }
 
 #[track_caller]
 fn require(checked: impl IntoIterator<Item = Checked>) {
-    let failures = checked.into_iter().map(|checked| checked.outcome).filter(|outcome| !outcome.is_fine());
-    let report: String = failures.map(|outcome| outcome.to_string()).collect();
+    let report = failures(checked);
     assert!(
         report.is_empty(),
         "the cycle check failed:\n{report}\nTo accept a change, run the test with {BLESS_VARIABLE}=1."

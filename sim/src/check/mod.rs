@@ -55,6 +55,12 @@ impl Checker {
         }))
     }
 
+    /// Checks a run that was built in code.
+    pub fn summary(&self, summary: Result<Summary>, baseline: &Path) -> Vec<Checked> {
+        let attempt = Attempt { case: DEFAULT_CASE.into(), tolerance: None, summary };
+        self.judge(&name(baseline), baseline, vec![attempt], true)
+    }
+
     fn program(&self, path: &Path) -> Vec<Checked> {
         match self.attempts(path) {
             Ok(attempts) => self.judge(&name(path), &baseline_of(path), attempts, false),
@@ -122,6 +128,12 @@ impl Checker {
         }));
         Ok(checked)
     }
+}
+
+/// What is wrong, as `ipusim check` prints it. It is empty if all is well.
+pub(crate) fn failures(checked: impl IntoIterator<Item = Checked>) -> String {
+    let failures = checked.into_iter().map(|checked| checked.outcome).filter(|outcome| !outcome.is_fine());
+    failures.map(|outcome| outcome.to_string()).collect()
 }
 
 /// Leaves the baseline as it was unless every case ran.

@@ -1,7 +1,6 @@
 //! `ipusim check`: compares programs' cycle counts with their baselines.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use traces::check::{Outcome, Policy, Status, Tolerance, junit, markdown, tally};
@@ -56,7 +55,7 @@ enum FailOn {
 
 type Format = fn(&[Outcome]) -> String;
 
-pub(super) fn execute(arguments: &Arguments) -> Result<ExitCode> {
+pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     let formats = [
         (&arguments.junit, "--junit", "xml", junit as Format),
         (&arguments.markdown, "--markdown", "md", markdown),
@@ -90,5 +89,5 @@ pub(super) fn execute(arguments: &Arguments) -> Result<ExitCode> {
     console::print(format!("\n{}{hint}\n", tally(&outcomes)))?;
     reports.into_iter().try_for_each(|(path, format)| atomic::write(path, format(&outcomes)))?;
     // An invalid program outranks a fault, and either outranks a change.
-    Ok(error_codes.into_iter().min().unwrap_or(if changed { CHANGED } else { 0 }).into())
+    Ok(error_codes.into_iter().min().unwrap_or(if changed { CHANGED } else { 0 }))
 }

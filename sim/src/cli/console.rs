@@ -59,9 +59,9 @@ fn layout(json: &Value, depth: usize) -> String {
 pub(super) struct Progress(ProgressBar);
 
 impl Progress {
-    /// `None` unless stderr is a terminal.
-    pub fn on_terminal() -> Option<Self> {
-        io::stderr().is_terminal().then(|| Self(ProgressBar::hidden()))
+    /// `None` unless stderr is a terminal. `units` are what it counts.
+    pub fn on_terminal(units: &'static str) -> Option<Self> {
+        io::stderr().is_terminal().then(|| Self(ProgressBar::hidden().with_message(units)))
     }
 
     pub fn update(&self, done: u64, total: Option<u64>) {
@@ -72,7 +72,7 @@ impl Progress {
         }
         if bar.is_hidden() || bar.length() != total {
             let template = match total {
-                Some(_) => "simulating {wide_bar} {percent:>3}%, {eta} left",
+                Some(_) => "simulating {wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
                 None => "simulating {spinner} {elapsed}",
             };
             bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));

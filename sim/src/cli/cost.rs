@@ -7,6 +7,7 @@ use vertices::cost::table::{Errors, Table};
 
 use super::console;
 use super::flags::setting;
+use crate::file::csv;
 use crate::file::document::read_text;
 use crate::syntax::Value;
 use crate::{Error, Result, Target};
@@ -35,7 +36,7 @@ pub(super) fn execute(Arguments { path, target, set }: &Arguments) -> Result<()>
     let table = Table::price(&target.0, &read_text(path)?).map_err(|cause| {
         Error::invalid(format!("{}:{}: {}", path.display(), cause.line, cause.message)).with_help(cause.help)
     })?;
-    console::print(table.to_csv())?;
+    console::print_while_read(&table.records().into_iter().flat_map(csv::line).collect::<Vec<_>>())?;
     if let Some(all) = table.errors() {
         console::note(format!(
             "{:<22} {:>6} {:>13} {:>8} {:>11}",

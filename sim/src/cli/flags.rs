@@ -6,6 +6,8 @@ use std::path::Path;
 use clap::Args;
 
 use super::console::Progress;
+use crate::file::program::Inputs;
+use crate::file::tensors;
 use crate::syntax::Value;
 use crate::{Program, Result, Run, RunOptions, Target};
 
@@ -33,22 +35,23 @@ pub(super) struct ProgramFlags {
 impl ProgramFlags {
     pub fn load(&self, path: &Path) -> Result<Program> {
         let mut program = Program::load(path)?;
-        self.apply(&mut program)?;
-        Ok(program)
-    }
-
-    pub fn apply(&self, program: &mut Program) -> Result<()> {
         if let Some(target) = &self.target {
             program.set_target(Target::load(target)?);
         }
         for (key, value) in &self.set {
             program.set_value(key, value.clone())?;
         }
-        program.set_partial_input(self.partial_input);
-        self.input.iter().try_for_each(|input| match split_input(input) {
-            Some((tensor, path)) => program.input_file(tensor, path),
-            None => program.inputs_from(input),
-        })
+        program.add_inputs(&self.inputs()?);
+        Ok(program)
+    }
+
+    pub fn inputs(&self) -> Result<Inputs> {
+        let mut inputs = Inputs::new(self.partial_input);
+        for input in &self.input {
+            let (tensor, path) = split_input(input).unzip();
+            inputs.add(tensor, tensors::open(Path::new(path.unwrap_or(input)))?)?;
+        }
+        Ok(inputs)
     }
 }
 
@@ -118,7 +121,7 @@ impl RunFlags {
 
     /// Runs a program, with its progress on a terminal.
     pub fn run(&self, program: &Program) -> Result<Run> {
-        let Some(progress) = Progress::on_terminal() else { return program.run(&self.options()) };
+        let Some(progress) = Progress::on_terminal("trips") else { return program.run(&self.options()) };
         let bar = progress.clone();
         let run = program.run(&self.options().on_progress(move |done, total| bar.update(done, total)));
         progress.clear();

@@ -1,20 +1,24 @@
 //! The `ipusim` command: one file for each subcommand.
 
+mod allocator;
 mod check;
+mod completions;
 mod console;
 mod cost;
 mod diff;
 mod explain;
 mod failure;
 mod flags;
-mod misfit;
 mod optimizer;
 mod outputs;
 mod run;
 mod schema;
+#[cfg(unix)]
+mod signals;
 mod sweep;
 mod targets;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 use std::thread::{self, Scope, ScopedJoinHandle};
 
@@ -23,11 +27,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
+pub use self::allocator::Allocator;
+use crate::limits::roomy_thread;
 use crate::{Error, Result};
 
 /// A cycle-approximate simulator of Graphcore's IPU
 #[derive(Parser)]
-#[command(name = "ipusim", version, args_override_self = true)]
+#[command(name = "ipusim", bin_name = "ipusim", version, args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -53,10 +59,12 @@ enum Command {
     Targets(targets::Arguments),
     /// Print the JSON Schema of the program file
     Schema,
+    /// Print the script with which a shell completes this command
+    Completions(completions::Arguments),
 }
 
 impl Command {
-    fn execute(self) -> Result<ExitCode> {
+    fn execute(self) -> Result<u8> {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
             Self::Optimizer(arguments) => optimizer::execute(&arguments)?,
@@ -67,33 +75,49 @@ impl Command {
             Self::Cost(arguments) => cost::execute(&arguments)?,
             Self::Targets(arguments) => targets::execute(&arguments)?,
             Self::Schema => schema::execute()?,
+            Self::Completions(arguments) => completions::execute(&arguments)?,
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }
 
 /// Runs the command that this process's arguments give.
 pub fn main() -> ExitCode {
+    execute(std::env::args_os().collect()).into()
+}
+
+/// Runs a command, as the last thing that its process does, and returns the exit code.
+pub fn execute(arguments: Vec<OsString>) -> u8 {
     start_logging();
     // Read here, since arguments that do not parse must still fail in JSON.
-    let json =
-        std::env::args_os().take_while(|argument| argument != "--").any(|argument| argument == "--json");
-    match Cli::try_parse() {
-        Ok(cli) => thread::scope(|scope| {
-            let worker = spawn(scope, || cli.command.execute())?;
-            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
-        .unwrap_or_else(|error| failure::report(&error, json)),
+    let json = arguments.iter().take_while(|argument| *argument != "--").any(|argument| argument == "--json");
+    allocator::report_exhaustion(json);
+    match Cli::try_parse_from(arguments) {
+        Ok(cli) => supervise(cli.command).unwrap_or_else(|error| failure::report(&error, json)),
         Err(usage) => failure::report_usage(&usage, json),
     }
 }
 
-/// Starts a thread whose stack has room for the most deeply nested program.
+fn supervise(command: Command) -> Result<u8> {
+    #[cfg(unix)]
+    let (watch, relief) = signals::Watch::start();
+    thread::scope(|scope| {
+        let worker = spawn(scope, move || {
+            #[cfg(unix)]
+            let _relief = relief;
+            command.execute()
+        })?;
+        #[cfg(unix)]
+        watch.keep();
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 fn spawn<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     work: impl FnOnce() -> T + Send + 'scope,
 ) -> Result<ScopedJoinHandle<'scope, T>> {
-    let spawned = thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, work);
+    let spawned = roomy_thread().spawn_scoped(scope, work);
     spawned.map_err(|cause| Error::limit(format!("cannot start a thread: {cause}")))
 }
 
@@ -102,6 +126,6 @@ fn start_logging() {
     if let Some(filter) = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse::<Targets>().ok()) {
         let lines =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_span_events(FmtSpan::CLOSE);
-        tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
+        drop(tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).try_init());
     }
 }

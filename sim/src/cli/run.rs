@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::flags::{ProgramFlags, RunFlags};
-use super::misfit;
 use super::outputs::OutputFlags;
 use crate::Result;
+use crate::jobs::misfit;
 
 #[derive(Args)]
 pub(super) struct Arguments {

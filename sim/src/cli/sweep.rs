@@ -6,15 +6,19 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use clap::Args;
-use traces::profile::Phase;
+use crossbeam::channel::{Receiver, RecvTimeoutError};
 
 use super::console::{self, Progress};
-use super::failure::one_line;
 use super::flags::{ProgramFlags, RunFlags};
+use crate::file::csv;
+use crate::interrupt::Interrupt;
+use crate::jobs::Change;
+use crate::jobs::sweep::{columns, time_point};
 use crate::syntax::Value;
-use crate::{Error, Program, Result, Run};
+use crate::{Error, Program, Result};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -33,17 +37,17 @@ pub(super) struct Arguments {
 pub(super) fn execute(Arguments { path, vary, program, simulation }: &Arguments) -> Result<()> {
     let program = program.load(path)?;
     vary.iter().try_for_each(|axis| program.check_key(&axis.key))?;
-    sweep(vary, simulation, |point| {
-        let mut program = program.clone();
-        point.iter().try_for_each(|(key, value)| program.set_value(key, value.clone()))?;
-        Ok(program)
-    })
+    sweep(vary, simulation, |point| program.with(point))
+}
+
+pub(super) fn keys(axes: &[Axis]) -> Vec<&str> {
+    axes.iter().map(|axis| axis.key.as_str()).collect()
 }
 
 /// One `--vary`.
 #[derive(Clone, Debug)]
 pub(super) struct Axis {
-    pub key: String,
+    key: String,
     /// As they were typed.
     values: Vec<String>,
 }
@@ -73,38 +77,41 @@ impl FromStr for Axis {
 pub(super) fn sweep(
     axes: &[Axis],
     flags: &RunFlags,
-    program_at: impl Fn(&[(&str, Value)]) -> Result<Program> + Sync,
+    program_at: impl Fn(&Change) -> Result<Program> + Sync,
 ) -> Result<()> {
     let points = count_points(axes)?;
-    let options = flags.options().timing_only(true).threads(1);
+    let options = flags.options();
     let row_at = |number: usize| {
         let typed = point(axes, number);
-        let settings =
-            axes.iter().zip(&typed).map(|(axis, text)| (axis.key.as_str(), Value::from_argument(text)));
-        let outcome = program_at(&settings.collect::<Vec<_>>()).and_then(|program| program.run(&options));
-        csv_line(typed.into_iter().map(str::to_owned).chain(figures(&outcome)))
+        let settings: Vec<_> =
+            keys(axes).into_iter().zip(typed.iter().copied().map(Value::from_argument)).collect();
+        csv::line(typed.into_iter().map(Into::into).chain(time_point(program_at(&settings), &options)))
     };
-
-    let columns = ["total_cycles", "seconds", "max_tile_bytes", "status", "message"];
-    let header = axes.iter().map(|axis| axis.key.as_str()).chain(columns).chain(Phase::ALL.map(Phase::name));
-    console::print_while_read(&csv_line(header.map(str::to_owned)))?;
+    console::print_while_read(&csv::line(keys(axes).into_iter().chain(columns().map(|name| name as &str))))?;
 
     let threads = flags.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let next = AtomicUsize::new(0);
+    let (next, interrupt) = (AtomicUsize::new(0), Interrupt::default());
     let (sender, rows) = crossbeam::channel::unbounded();
     thread::scope(|scope| {
-        for _ in 0..threads.min(points) {
-            let (sender, next, row_at) = (sender.clone(), &next, &row_at);
+        for started in 0..threads.min(points) {
+            let (sender, next, row_at, interrupt) = (sender.clone(), &next, &row_at, &interrupt);
             let work = move || {
                 let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
                 numbers
                     .take_while(|&number| number < points)
                     .all(|number| sender.send((number, row_at(number))).is_ok())
             };
-            super::spawn(scope, work)?;
+            match super::spawn(scope, move || interrupt.guard(work)) {
+                Ok(_) => {}
+                // If the host refuses a thread, the others do its share.
+                Err(_) if started > 0 => break,
+                Err(error) => return Err(error),
+            }
         }
         drop(sender);
-        print_in_order(rows.into_iter(), points)
+        let printed = print_in_order(rows, points);
+        interrupt.raise();
+        printed
     })
 }
 
@@ -129,11 +136,16 @@ fn point(axes: &[Axis], mut number: usize) -> Vec<&str> {
 }
 
 /// Stops early if nothing reads the rows.
-fn print_in_order(rows: impl Iterator<Item = (usize, Vec<u8>)>, points: usize) -> Result<()> {
-    let progress = Progress::on_terminal();
+fn print_in_order(rows: Receiver<(usize, Vec<u8>)>, points: usize) -> Result<()> {
+    const REDRAW: Duration = Duration::from_millis(200);
+    let progress = Progress::on_terminal("points");
     let (mut early, mut printed) = (BTreeMap::new(), 0);
-    for (number, row) in rows {
-        early.insert(number, row);
+    loop {
+        match rows.recv_timeout(REDRAW) {
+            Ok((number, row)) => drop(early.insert(number, row)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
         while let Some(row) = early.remove(&printed) {
             let print = || console::print_while_read(&row);
             if !progress.as_ref().map_or_else(print, |progress| progress.suspend(print))? {
@@ -141,43 +153,9 @@ fn print_in_order(rows: impl Iterator<Item = (usize, Vec<u8>)>, points: usize) -
             }
             printed += 1;
         }
-        progress.iter().for_each(|progress| progress.update(printed as u64, Some(points as u64)));
+        let done = printed + early.len();
+        progress.iter().for_each(|progress| progress.update(done as u64, Some(points as u64)));
     }
     progress.iter().for_each(Progress::clear);
     Ok(())
-}
-
-/// The cells after the varied keys.
-fn figures(outcome: &Result<Run>) -> Vec<String> {
-    match outcome {
-        Ok(run) => {
-            let (profile, timing) = (&run.profile, &run.timing);
-            let seconds = timing.total as f64 / profile.chip.clock_hz as f64;
-            let message = if profile.fits() { "" } else { "does not fit; timed as if it did" };
-            let bytes = profile.memory.max_tile_bytes();
-            let cells = [
-                timing.total.to_string(),
-                format!("{seconds:?}"),
-                bytes.to_string(),
-                "ok".into(),
-                message.into(),
-            ];
-            cells.into_iter().chain(Phase::ALL.map(|phase| timing.phases[phase].to_string())).collect()
-        }
-        Err(error) => {
-            let bytes = error.0.misfit.as_ref().map(|profile| profile.memory.max_tile_bytes().to_string());
-            let status = error.kind().name().to_owned();
-            let cells = [String::new(), String::new(), bytes.unwrap_or_default(), status, one_line(error)];
-            cells.into_iter().chain(Phase::ALL.map(|_| String::new())).collect()
-        }
-    }
-}
-
-fn csv_line(cells: impl Iterator<Item = String>) -> Vec<u8> {
-    // A spreadsheet would run such text as a formula.
-    let is_formula = |cell: &str| cell.starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
-    let mut line = csv::Writer::from_writer(Vec::new());
-    line.write_record(cells.map(|cell| if is_formula(&cell) { format!("'{cell}") } else { cell }))
-        .expect("writing to memory cannot fail");
-    line.into_inner().expect("writing to memory cannot fail")
 }

@@ -77,8 +77,8 @@ impl<'g> Expansion<'g> {
     fn block(&mut self, nodes: &'g [Node], name: &Arc<str>, free: bool) -> Vec<Item<'g>> {
         let mut items = Vec::with_capacity(nodes.len());
         for (number, node) in nodes.iter().enumerate() {
-            if let Node::Call(body) = node {
-                items.extend(self.block(body, name, free));
+            if let Node::Call(callee) = node {
+                items.extend(self.block(&callee.body, name, free));
             } else {
                 items.push(self.item(|expansion| expansion.kind(node, &nodes[..number], name, free)));
             }

@@ -17,8 +17,9 @@ use price::{Priced, Pricer};
 use traces::profile::{self, Chip, Profile};
 
 use crate::geometry::Layout;
-use crate::graph::{StepId, linear};
-use crate::{Graph, Result};
+use crate::graph::{Size, StepId, linear};
+use crate::limits::NAME_BYTES;
+use crate::{Error, Graph, Result};
 
 pub(crate) struct Executable<'g> {
     pub graph: &'g Graph,
@@ -46,6 +47,13 @@ pub(crate) struct StepFacts {
 
 pub(crate) fn compile(graph: &Graph) -> Result<Executable<'_>> {
     let _span = tracing::info_span!("compile", steps = graph.steps.len()).entered();
+    if Size::of(&graph.block.nodes).name_bytes > NAME_BYTES {
+        return Err(Error::limit(format!(
+            "the steps' names take more than {}",
+            traces::text::bytes(NAME_BYTES)
+        ))
+        .with_help("shorten the names of the outer ops, which each step repeats"));
+    }
     let layouts = layouts_of(graph);
     let (items, sites) = expand::expand(graph);
     let unknown_readers = unknown::readers(graph, &items)?;

@@ -51,6 +51,9 @@ pub(super) fn initial<'a>(
         Ok::<(), Error>(())
     })?;
 
+    if replicas > 1 {
+        check_room(context, needed, replicas)?;
+    }
     let mut memories = vec![memory.into_inner(); replicas as usize];
     for (named, initial) in sharded {
         let whole = dense(context, named, initial)?;
@@ -63,6 +66,20 @@ pub(super) fn initial<'a>(
         (0..).zip(&mut memories).for_each(|(replica, memory)| memory.slots[index.var] = replica);
     }
     Ok(memories)
+}
+
+/// Each replica's part is small enough to be granted, so the host is first asked for all of them at once.
+/// What is live together is not known here, and the largest variable stands for it.
+fn check_room(context: &Context, needed: &Needed, replicas: u32) -> Result<()> {
+    let variables = context.graph.variables.iter().zip(&needed.variables).filter(|(_, needed)| **needed);
+    let largest =
+        variables.map(|(variable, _)| variable.len as usize * variable.ty.size()).max().unwrap_or(0);
+    let bytes =
+        (largest + context.graph.variables.len() * size_of::<Buffer>()).saturating_mul(replicas as usize);
+    Buffer::try_zeroed(bytes, "").map(drop).map_err(|mut error| {
+        error.0.message = format!("this computer has no room for {replicas} replicas that differ");
+        error
+    })
 }
 
 fn is_stored_in_order(context: &Context, tensor: &Tensor) -> bool {

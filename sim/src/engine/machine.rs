@@ -11,7 +11,7 @@ use super::memory::Memory;
 use super::queue::Queue;
 use crate::array::decode;
 use crate::graph::{Counter, StepId};
-use crate::{Error, Result};
+use crate::{Error, Result, interrupt};
 
 pub(super) struct Machine<'a> {
     pub context: &'a Context<'a>,
@@ -110,7 +110,7 @@ impl<'a> Machine<'a> {
     /// Runs scalar code and control flow, up to an instruction that needs more, or that cannot go on.
     fn spin(&mut self) -> Result<(), Fault> {
         let (code, slots, loops) = (self.code, &mut self.memory.slots[..], &mut self.loops[..]);
-        let instructions = &code.instructions[..];
+        let (instructions, interrupt) = (&code.instructions[..], &self.context.pool.interrupt);
         let mut next = self.next;
         let result = loop {
             next = match instructions[next] {
@@ -120,6 +120,7 @@ impl<'a> Machine<'a> {
                 },
                 Instruction::Next { looping, top } => {
                     let state = &mut loops[looping as usize];
+                    interrupt.check();
                     state.done += 1;
                     if state.done < state.trips { top as usize } else { next + 1 }
                 }
@@ -134,6 +135,7 @@ impl<'a> Machine<'a> {
                     } else if matches!(looping.body, Body::Steady) || state.budget == 0 {
                         break Ok(());
                     } else {
+                        interrupt.check();
                         (state.done, state.budget) = (state.done + 1, state.budget - 1);
                         next + 1
                     }
@@ -232,9 +234,13 @@ impl<'a> Machine<'a> {
 /// A fault comes with its instruction's place in the body.
 #[inline(never)]
 fn repeat(body: &[scalar::Instruction], slots: &mut [u32], trips: u64) -> Result<(), (usize, Fault)> {
-    for _ in 0..trips {
-        for (at, instruction) in body.iter().enumerate() {
-            instruction.execute(slots, 0).map_err(|fault| (at, fault))?;
+    const UNCHECKED_TRIPS: u64 = 1 << 12;
+    for first in (0..trips).step_by(UNCHECKED_TRIPS as usize) {
+        interrupt::check();
+        for _ in 0..UNCHECKED_TRIPS.min(trips - first) {
+            for (at, instruction) in body.iter().enumerate() {
+                instruction.execute(slots, 0).map_err(|fault| (at, fault))?;
+            }
         }
     }
     Ok(())

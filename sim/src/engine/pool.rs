@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use vertices::kernel::Scratch;
 
 use crate::buffer::Buffer;
+use crate::interrupt::Interrupt;
 
 /// Starting a thread costs about as much as this many element operations.
 const WORK_PER_THREAD: u64 = 1 << 18;
@@ -15,6 +16,7 @@ pub(super) struct Pool {
     threads: usize,
     /// Working memory outlives the threads, so that a step allocates none.
     idle: Mutex<Vec<Worker>>,
+    pub interrupt: Interrupt,
 }
 
 /// One thread's working memory.
@@ -31,7 +33,7 @@ impl Pool {
         const MOST: usize = 1024;
         let threads =
             threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-        Self { threads: threads.min(MOST), idle: Mutex::default() }
+        Self { threads: threads.min(MOST), idle: Mutex::default(), interrupt: Interrupt::current() }
     }
 
     pub fn threads(&self) -> usize {
@@ -47,13 +49,14 @@ impl Pool {
     ) -> Result<(), E> {
         let threads = self.threads.min(tasks.len()).min((work / WORK_PER_THREAD) as usize);
         if threads <= 1 {
-            return self.with_worker(|worker| tasks.into_iter().try_for_each(|task| run(worker, task)));
+            let mut tasks = tasks.into_iter().inspect(|_| self.interrupt.check());
+            return self.with_worker(|worker| tasks.try_for_each(|task| run(worker, task)));
         }
         let queue = SegQueue::new();
         tasks.into_iter().enumerate().for_each(|task| queue.push(task));
         let failure: Mutex<Option<(usize, E)>> = Mutex::new(None);
         let drain = |worker: &mut Worker| {
-            while let Some((number, task)) = queue.pop() {
+            while let Some((number, task)) = queue.pop().filter(|_| !self.interrupt.is_raised()) {
                 if let Err(error) = run(worker, task) {
                     let mut failure = failure.lock();
                     if failure.as_ref().is_none_or(|earlier| number < earlier.0) {
@@ -63,13 +66,15 @@ impl Pool {
             }
         };
         let joined = crossbeam::scope(|scope| {
+            let share = || self.interrupt.guard(|| self.with_worker(drain));
             for _ in 1..threads {
                 // If the host refuses a thread, the others do its share.
-                drop(scope.builder().spawn(|_| self.with_worker(drain)));
+                drop(scope.builder().spawn(move |_| share()));
             }
-            self.with_worker(drain);
+            share();
         });
         joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.interrupt.check();
         failure.into_inner().map_or(Ok(()), |(_, error)| Err(error))
     }
 

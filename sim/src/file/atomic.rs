@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
 use super::io_error;
-use crate::Result;
+use crate::{Result, interrupt};
 
 /// Replaces the file at `path` with what `content` writes.
 pub(crate) fn write_with<T>(
@@ -22,10 +24,9 @@ pub(crate) fn write_with<T>(
     let written = if is_stream(path) {
         File::create(path).and_then(|file| fill(&file))
     } else {
-        beside(path).and_then(|(draft, target)| {
-            let result = fill(draft.as_file())?;
-            draft.persist(target)?;
-            Ok(result)
+        Draft::beside(path).and_then(|draft| {
+            let result = fill(draft.file.as_file())?;
+            draft.publish().map(|()| result)
         })
     };
     written.map_err(|cause| io_error("write", path, &cause))
@@ -41,7 +42,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     if is_stream(path) {
         Ok(())
     } else {
-        beside(path).map(drop).map_err(|cause| io_error("write", path, &cause))
+        Draft::beside(path).map(drop).map_err(|cause| io_error("write", path, &cause))
     }
 }
 
@@ -50,22 +51,65 @@ fn is_stream(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
 }
 
-/// An empty draft, and the path that it is to take. A symbolic link is written through.
-fn beside(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let folder = match target.parent() {
-        Some(folder) if !target.is_dir() && !path.to_string_lossy().ends_with('/') => folder,
-        _ => return Err(io::Error::other("it is a folder")),
-    };
-    if !folder.is_dir() {
-        return Err(io::Error::other("its folder does not exist"));
+/// The drafts that exist.
+static DRAFTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Removes every draft, and lets no other be started. It is for a process that is about to end.
+pub(crate) fn abandon_drafts() {
+    // The lock may be this thread's own, if memory ran out while it was held.
+    if let Some(drafts) = DRAFTS.try_lock_for(Duration::from_secs(1)) {
+        drafts.iter().for_each(|draft| drop(fs::remove_file(draft)));
+        std::mem::forget(drafts);
     }
-    // Opened as any other file is, so that it gets ordinary permissions.
-    let draft = tempfile::Builder::new().prefix(".ipusim-").make_in(folder, |path| File::create_new(path))?;
-    if let Ok(old) = fs::metadata(&target) {
-        draft.as_file().set_permissions(old.permissions())?;
+}
+
+/// It is removed unless it is published.
+struct Draft {
+    file: NamedTempFile,
+    target: PathBuf,
+    // Last, so that it is listed for as long as it exists.
+    _listing: Listing,
+}
+
+struct Listing(PathBuf);
+
+impl Draft {
+    /// A symbolic link is written through.
+    fn beside(path: &Path) -> io::Result<Self> {
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = match target.parent() {
+            Some(folder) if !target.is_dir() && !path.to_string_lossy().ends_with('/') => folder,
+            _ => return Err(io::Error::other("it is a folder")),
+        };
+        if !folder.is_dir() {
+            return Err(io::Error::other("its folder does not exist"));
+        }
+        let mut drafts = DRAFTS.lock();
+        // Opened as any other file is, so that it gets ordinary permissions.
+        let file =
+            tempfile::Builder::new().prefix(".ipusim-").make_in(folder, |path| File::create_new(path))?;
+        drafts.push(file.path().to_owned());
+        drop(drafts);
+        let draft = Self { _listing: Listing(file.path().to_owned()), file, target };
+        if let Ok(old) = fs::metadata(&draft.target) {
+            draft.file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(draft)
     }
-    Ok((draft, target))
+
+    fn publish(self) -> io::Result<()> {
+        // A network file system may report a full disk only now.
+        self.file.as_file().sync_data()?;
+        interrupt::check();
+        self.file.persist(self.target)?;
+        Ok(())
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        DRAFTS.lock().retain(|draft| *draft != self.0);
+    }
 }
 
 #[cfg(test)]

@@ -1,12 +1,14 @@
 //! A JSON file and its text, from which an error is shown at its line.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::io_error;
 use super::json::Json;
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 #[derive(Debug)]
 pub(crate) struct Document {
@@ -45,7 +47,7 @@ impl Document {
 
 /// Reads UTF-8, or the UTF-16 that some Windows tools write.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| io_error("read", path, &cause))?;
+    let bytes = read_bounded(path)?;
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)
@@ -53,6 +55,10 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     match bytes[..] {
         [0xff, 0xfe, ..] => Ok(utf16(u16::from_le_bytes)),
         [0xfe, 0xff, ..] => Ok(utf16(u16::from_be_bytes)),
+        [0, _, 0, _, ..] | [_, 0, _, 0, ..] => {
+            Err(Error::invalid(format!("`{}` is binary, or UTF-16 with no byte-order mark", path.display()))
+                .with_help("if it is the right file, save it as UTF-8"))
+        }
         _ => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.split(|&byte| byte == b'\n').count();
@@ -60,6 +66,27 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
                 .with_help("if it is the right file, save it as UTF-8")
         }),
     }
+}
+
+/// A pipe or a device does not say how long it is.
+fn read_bounded(path: &Path) -> Result<Vec<u8>> {
+    let unreadable = |cause| io_error("read", path, &cause);
+    let file = File::open(path).map_err(unreadable)?;
+    check_length(path.display(), file.metadata().map_err(unreadable)?.len())?;
+    let mut bytes = Vec::new();
+    file.take(limits::TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    check_length(path.display(), bytes.len() as u64).map(|()| bytes)
+}
+
+fn check_length(name: impl std::fmt::Display, bytes: u64) -> Result<()> {
+    if bytes > limits::TEXT_BYTES {
+        return Err(Error::limit(format!(
+            "`{name}` has over {} of text",
+            traces::text::bytes(limits::TEXT_BYTES)
+        ))
+        .with_help("if it is the right file, move its values to a tensor file, which `--input` reads"));
+    }
+    Ok(())
 }
 
 fn render(name: &str, text: &str, mut error: Error) -> Error {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use rustc_hash::FxHashSet;
 
@@ -50,8 +51,13 @@ impl Json {
             jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
                 let mut what = error.kind().to_string();
                 what[..1].make_ascii_lowercase();
-                Error::invalid(format!("invalid JSON: {what}"))
-                    .spanning(error.range().start..error.range().end)
+                let cause = match error.kind() {
+                    ParseErrorKind::NestingDepthExceeded => {
+                        Error::limit("lists and objects are nested more than 512 deep")
+                    }
+                    _ => Error::invalid(format!("invalid JSON: {what}")),
+                };
+                cause.spanning(error.range().start..error.range().end)
             })?;
         Self::from_tree(parsed.value.ok_or_else(|| Error::invalid("the file is empty").spanning(0..0))?)
     }

@@ -1,6 +1,7 @@
-//! Program files and tensor files.
+//! The files that are read and written: programs, tensors, results and CSV.
 
 pub(crate) mod atomic;
+pub(crate) mod csv;
 pub(crate) mod document;
 pub(crate) mod json;
 pub(crate) mod program;

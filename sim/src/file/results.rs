@@ -34,7 +34,7 @@ impl Run {
 
     /// Writes the outputs as a `.npz` or `.safetensors` file.
     pub fn save_outputs(&self, path: impl AsRef<Path>) -> Result<()> {
-        tensors::save(path.as_ref(), &self.outputs().collect::<Vec<_>>())
+        tensors::save(path.as_ref(), &self.outputs)
     }
 
     /// Writes a Perfetto trace. Returns notes on what was folded or left out.

@@ -98,6 +98,7 @@ impl Tensor {
             }
             axis += 1;
         }
+        super::count_elements(&top.shape)?;
         let mut view = self.with_top(top);
         view.shifts.extend(shifts);
         Ok(view)

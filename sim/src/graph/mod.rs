@@ -4,6 +4,7 @@ mod index;
 mod mapping;
 mod operand;
 mod scope;
+mod size;
 mod step;
 mod tensor;
 mod variable;
@@ -17,6 +18,7 @@ pub use mapping::Mapping;
 pub(crate) use mapping::linear;
 pub use operand::Scalar;
 use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use size::Size;
 pub(crate) use step::*;
 pub use tensor::Tensor;
 use traces::profile::Warning;
@@ -24,8 +26,9 @@ pub use variable::Init;
 pub(crate) use variable::{Initial, Named, Role, VarId, Variable, count_elements};
 use vertices::kernel::FloatMode;
 
+use crate::limits::REPLICAS;
 use crate::ops::matmul::plan::{Plan, Problem};
-use crate::{Error, Result, Target};
+use crate::{Error, ErrorKind, Result, Target};
 
 /// A program under construction: declare tensors, append ops, then [`run`](Graph::run) it.
 ///
@@ -68,6 +71,7 @@ pub struct Graph {
     pub(crate) context: scope::Context,
     /// How many nodes the calls so far expand to.
     pub(crate) called_nodes: usize,
+    pub(crate) off_chip_bytes: u64,
     pub(crate) matmul_plans: FxHashMap<Problem, Plan>,
     pub(crate) warnings: Vec<Warning>,
 }
@@ -106,6 +110,7 @@ impl Graph {
             block: scope::Block::default(),
             context: scope::Context::default(),
             called_nodes: 0,
+            off_chip_bytes: 0,
             matmul_plans: FxHashMap::default(),
             warnings: Vec::new(),
         }
@@ -113,11 +118,10 @@ impl Graph {
 
     /// Runs the program on this many IPUs, each with its own copy of every tensor. Call it before any op.
     pub fn set_replicas(&mut self, replicas: u32) -> Result<()> {
-        const MOST: u32 = 65_536;
-        if !(1..=MOST).contains(&replicas) {
-            return Err(
-                Error::invalid(format!("`replicas` must be from 1 to {MOST}, not {replicas}")).at("replicas")
-            );
+        if !(1..=REPLICAS).contains(&replicas) {
+            let kind = if replicas == 0 { ErrorKind::Invalid } else { ErrorKind::Limit };
+            let message = format!("`replicas` must be from 1 to {REPLICAS}, not {replicas}");
+            return Err(Error::new(kind, message).at("replicas"));
         }
         if !self.steps.is_empty() && replicas != self.replicas {
             return Err(Error::invalid("ops were already lowered for another number of replicas")

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{Action, Graph, Node, Step, StepId, Tensor};
-use crate::{Error, Result};
+use crate::limits::{BLOCK_DEPTH, STEPS};
+use crate::{Error, Result, interrupt};
 
 /// The list of nodes that ops are being appended to.
 #[derive(Debug, Default)]
@@ -34,7 +35,12 @@ impl Graph {
 
     /// Lowers one op in a scope of its own, which is left out if the op fails.
     pub(crate) fn op(&mut self, default: &str, lower: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        interrupt::check();
         let name = self.block.next_label.take().unwrap_or_else(|| default.to_owned());
+        if self.steps.len() > STEPS {
+            return Err(Error::limit(format!("the ops are lowered to more than {STEPS} steps"))
+                .with_help("put repeated ops in a `repeat` or a function"));
+        }
         let body = self.scope_body(lower)?;
         let label = self.unique_label(name);
         self.block.nodes.push(Node::Scope { label, body });
@@ -74,8 +80,7 @@ impl Graph {
     }
 
     pub(crate) fn check_depth(&self, further: usize) -> Result<()> {
-        const DEEPEST: usize = 256;
-        if self.block.depth + further >= DEEPEST {
+        if self.block.depth + further >= BLOCK_DEPTH {
             return Err(
                 Error::limit("ops are nested too deeply").with_help("flatten some of the loops or calls")
             );

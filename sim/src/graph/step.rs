@@ -5,7 +5,7 @@ use std::sync::Arc;
 use vertices::cost::{UserVertex, Work};
 use vertices::formula::{Formula, Reduction};
 
-use super::{Tensor, VarId};
+use super::{Size, Tensor, VarId};
 use crate::plan::Job;
 
 pub(crate) type StepId = usize;
@@ -18,7 +18,7 @@ pub(crate) enum Node {
         body: Vec<Node>,
     },
     /// A function's body, shared by its calls.
-    Call(Arc<[Node]>),
+    Call(Arc<Callee>),
     /// Ops that give values at no cost.
     Free(Vec<Node>),
     /// From here the variable's old values are dead, though no single step writes it whole.
@@ -34,6 +34,12 @@ pub(crate) enum Node {
         cases: Vec<i64>,
         arms: Vec<Vec<Node>>,
     },
+}
+
+#[derive(Debug)]
+pub(crate) struct Callee {
+    pub body: Vec<Node>,
+    pub size: Size,
 }
 
 #[derive(Clone, Debug)]
@@ -244,7 +250,7 @@ impl Node {
         match self {
             Self::Step(_) | Self::Define(_) => Vec::new(),
             Self::Scope { body, .. } | Self::Free(body) | Self::Repeat { body, .. } => vec![body],
-            Self::Call(body) => vec![body],
+            Self::Call(callee) => vec![&callee.body],
             Self::While(looping) => vec![&looping.test, &looping.body],
             Self::Switch { arms, .. } => arms.iter().map(Vec::as_slice).collect(),
         }

@@ -55,6 +55,7 @@ impl Tensor {
         };
         let given = shape.iter().filter(|&&extent| extent != -1);
         let known = given.clone().map(|&extent| usize::try_from(extent)).collect::<Result<Vec<_>, _>>();
+        super::count_elements(&vec![1; shape.len()])?;
         let known = super::count_elements(&known.map_err(|_| wrong())?).map_err(|_| wrong())?;
         let inferred = match shape.len() - given.count() {
             0 if known == self.elements() => 0,
@@ -231,6 +232,7 @@ impl Tensor {
                 }
             }
         }
+        crate::interrupt::check();
         let walk = nest.duplicate(index);
         descend(&self.layers, layout, nest, walk, emit);
     }

@@ -9,6 +9,7 @@ use super::mapping::Slot;
 use super::{Graph, Mapping, Tensor};
 use crate::array::{Source, encode};
 use crate::geometry::{Layer, Layout};
+use crate::limits::{AXES, ELEMENTS, OFF_CHIP_BYTES};
 use crate::{Array, Error, Result};
 
 pub(crate) type VarId = usize;
@@ -71,14 +72,16 @@ pub enum Init {
     Iota { start: f64, step: f64 },
 }
 
-/// The elements of a shape, within a limit that keeps all index arithmetic inside 64 bits.
+/// The elements of a shape that is within the limits.
 pub(crate) fn count_elements(shape: &[usize]) -> Result<u64> {
-    const MOST_ELEMENTS: u64 = 1 << 48;
-    const MOST_AXES: usize = 32;
+    if shape.len() > AXES {
+        return Err(Error::limit(format!("a tensor may have {AXES} axes, not {}", shape.len()))
+            .with_help("merge some of them"));
+    }
     let span = shape.iter().fold(1u64, |all, &extent| all.saturating_mul(extent.max(1) as u64));
-    if span > MOST_ELEMENTS || shape.len() > MOST_AXES {
+    if span > ELEMENTS {
         return Err(Error::limit(format!("the shape {shape:?} is too large to simulate"))
-            .with_help(format!("a tensor may have 2^48 elements and {MOST_AXES} axes")));
+            .with_help(format!("a tensor may have 2^{} elements", ELEMENTS.ilog2())));
     }
     Ok(if shape.contains(&0) { 0 } else { span })
 }
@@ -161,9 +164,24 @@ impl Graph {
         mapping: Mapping,
         role: Role,
     ) -> Result<Tensor> {
-        count_elements(shape).map_err(|error| error.at("shape"))?;
+        crate::interrupt::check();
+        let elements = count_elements(shape).map_err(|error| error.at("shape"))?;
         let (slot, order) = self.place(name, ty, shape, mapping).map_err(|error| error.at("mapping"))?;
+        if self.layouts.get(slot).is_some_and(|layout| layout.off_chip().is_some()) {
+            self.count_off_chip(name, elements * ty.size() as u64)?;
+        }
         Ok(self.push_variable(name, ty, shape, &order, slot, role))
+    }
+
+    fn count_off_chip(&mut self, name: &str, bytes: u64) -> Result<()> {
+        if self.off_chip_bytes + bytes > OFF_CHIP_BYTES {
+            let most = traces::text::bytes(OFF_CHIP_BYTES);
+            return Err(Error::limit(format!("with `{name}`, more than {most} are off the chip"))
+                .with_help("a loop can stream the same smaller tensor again, for the same cycles")
+                .at("shape"));
+        }
+        self.off_chip_bytes += bytes;
+        Ok(())
     }
 
     fn push_variable(

@@ -3,22 +3,15 @@
 use std::sync::Arc;
 
 use crate::array::encode;
-use crate::graph::{Action, Counter, Node, While};
+use crate::graph::{Action, Callee, Counter, Node, Size, While};
+use crate::limits::STEPS;
 use crate::{Error, Graph, Result, Tensor};
 
 /// Ops that are compiled once and run wherever they are [called](Graph::call).
 #[derive(Clone, Debug)]
 pub struct Function {
     graph: u64,
-    body: Arc<[Node]>,
-    /// With its own calls expanded.
-    size: Size,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Size {
-    nodes: usize,
-    depth: usize,
+    callee: Arc<Callee>,
 }
 
 /// Anything that appends ops to a graph.
@@ -156,38 +149,26 @@ impl Graph {
     /// Builds a function. Its ops run only where it is called.
     pub fn function(&mut self, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Function> {
         let called = self.called_nodes;
-        let body: Arc<[Node]> =
-            self.with_context(|context| *context = Default::default(), |g| g.scope_body(body))?.into();
+        let body = self.with_context(|context| *context = Default::default(), |g| g.scope_body(body))?;
         self.called_nodes = called;
-        Ok(Function { graph: self.id, size: Size::of(&body), body })
+        Ok(Function { graph: self.id, callee: Arc::new(Callee { size: Size::of(&body), body }) })
     }
 
     /// Runs a function. Its code and its temporaries are shared by all its calls.
     pub fn call(&mut self, function: &Function) -> Result<()> {
-        const MOST_NODES: usize = 1 << 22;
         self.op("call", |graph| {
             if function.graph != graph.id {
                 return Err(Error::invalid("the function belongs to another graph"));
             }
-            graph.check_depth(function.size.depth / 2)?;
-            graph.called_nodes += function.size.nodes;
-            if graph.called_nodes > MOST_NODES {
-                return Err(Error::limit(format!("the calls expand to more than {MOST_NODES} steps"))
+            graph.check_depth(function.callee.size.depth / 2)?;
+            graph.called_nodes += function.callee.size.nodes;
+            if graph.called_nodes > STEPS {
+                return Err(Error::limit(format!("the calls expand to more than {STEPS} steps"))
                     .with_help("put repeated calls in a `repeat`"));
             }
             graph.emit(Action::Call);
-            graph.block.nodes.push(Node::Call(function.body.clone()));
+            graph.block.nodes.push(Node::Call(function.callee.clone()));
             Ok(())
-        })
-    }
-}
-
-impl Size {
-    fn of(nodes: &[Node]) -> Self {
-        let inner = nodes.iter().flat_map(Node::blocks).map(Self::of);
-        inner.fold(Self { nodes: nodes.len(), depth: 1 }, |all, block| Self {
-            nodes: all.nodes + block.nodes,
-            depth: all.depth.max(block.depth + 1),
         })
     }
 }

@@ -6,6 +6,7 @@ use super::Value;
 use super::parse::parse_computed;
 use super::term::{Form, Term};
 use super::token::word_length;
+use crate::limits::SUBSTITUTED_BYTES;
 use crate::{Error, Result};
 
 /// Where `$name` is looked up.
@@ -53,7 +54,7 @@ pub(crate) fn evaluate(term: &Term, parameters: &dyn Parameters) -> Result<Value
 
 /// Replaces each `$(...)` in free text, and each `$name` that is a parameter.
 pub(crate) fn interpolate(text: &str, parameters: &dyn Parameters) -> Result<String> {
-    let (mut result, mut done) = (String::new(), 0);
+    let (mut result, mut done, mut substituted) = (String::new(), 0, 0);
     while let Some(dollar) = text[done..].find('$').map(|offset| done + offset) {
         result += &text[done..dollar];
         let value = if text[dollar..].starts_with("$(") {
@@ -65,12 +66,25 @@ pub(crate) fn interpolate(text: &str, parameters: &dyn Parameters) -> Result<Str
             parameters.parameter(&text[dollar + 1..done]).ok()
         };
         match value {
-            Some(Value::Text(text)) => result += &text,
+            Some(Value::Text(text)) => {
+                substituted += text.len();
+                check_substituted(substituted)?;
+                result += &text;
+            }
             Some(value) => result += &value.whole::<i128>().map_or(value.to_string(), |n| n.to_string()),
             None => result += &text[dollar..done],
         }
     }
     Ok(result + &text[done..])
+}
+
+pub(super) fn check_substituted(bytes: usize) -> Result<()> {
+    if bytes > SUBSTITUTED_BYTES {
+        let most = traces::text::bytes(SUBSTITUTED_BYTES as u64);
+        return Err(Error::limit(format!("string parameters put more than {most} of text here"))
+            .with_help("split it over several ops"));
+    }
+    Ok(())
 }
 
 /// The value of a word that needs no declaration.

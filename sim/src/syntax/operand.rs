@@ -1,8 +1,9 @@
 //! Turns text into a graph's views, scalars and expressions.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
-use super::constant::{field_name, literal};
+use super::constant::{check_substituted, field_name, literal};
 use super::term::{Form, Member};
 use super::token::word_length;
 use super::{Parameters, Term, Value, evaluate, parse};
@@ -48,25 +49,27 @@ pub(crate) struct Operands<'a> {
     pub(super) surroundings: &'a dyn Surroundings,
     /// How many string parameters this text lies within.
     expansions: usize,
+    /// The bytes that string parameters have put into the outermost text so far.
+    substituted: Option<&'a Cell<usize>>,
 }
 
 const MAX_EXPANSIONS: usize = 4;
 
 impl<'a> Operands<'a> {
     pub fn new(graph: &'a Graph, surroundings: &'a dyn Surroundings) -> Self {
-        Self { graph, surroundings, expansions: 0 }
+        Self { graph, surroundings, expansions: 0, substituted: None }
     }
 
     pub fn read_view(self, text: &str) -> Result<Tensor> {
-        self.read(text, Self::view)
+        self.read_outermost(text, |operands, term| operands.view(term))
     }
 
     pub fn read_scalar(self, text: &str) -> Result<Scalar> {
-        self.read(text, Self::scalar)
+        self.read_outermost(text, |operands, term| operands.scalar(term))
     }
 
     pub fn read_expression(self, text: &str) -> Result<Expr> {
-        self.read(text, Self::expression)
+        self.read_outermost(text, |operands, term| operands.expression(term))
     }
 
     /// The name of the tensor that a view is of, which need not be declared yet.
@@ -80,9 +83,13 @@ impl<'a> Operands<'a> {
         }
         match (&term.form, evaluate(term, self.surroundings)) {
             (Form::Name(name), _) => is_name(name).then(|| name.clone()),
-            (_, Ok(Value::Text(text))) => self.deeper().ok()?.root_name(&text, is_name),
+            (_, Ok(Value::Text(text))) => self.deeper(&text).ok()?.root_name(&text, is_name),
             _ => None,
         }
+    }
+
+    fn read_outermost<T>(self, text: &str, meaning: fn(Operands, &Term) -> Result<T>) -> Result<T> {
+        Operands { substituted: Some(&Cell::new(0)), ..self }.read(text, meaning)
     }
 
     pub(super) fn read<T>(self, text: &str, meaning: fn(Self, &Term) -> Result<T>) -> Result<T> {
@@ -110,11 +117,15 @@ impl<'a> Operands<'a> {
         }
     }
 
-    fn deeper(self) -> Result<Self> {
+    fn deeper(self, text: &str) -> Result<Self> {
         if self.expansions == MAX_EXPANSIONS {
             return Err(Error::limit(format!(
                 "string parameters are nested more than {MAX_EXPANSIONS} deep"
             )));
+        }
+        if let Some(bytes) = self.substituted {
+            bytes.update(|bytes| bytes + text.len());
+            check_substituted(bytes.get())?;
         }
         Ok(Self { expansions: self.expansions + 1, ..self })
     }
@@ -127,7 +138,7 @@ impl<'a> Operands<'a> {
         plain: impl FnOnce(Value) -> Result<T>,
     ) -> Result<T> {
         let result = match evaluate(term, self.surroundings)? {
-            Value::Text(text) => self.deeper().and_then(|inner| inner.read(&text, meaning)),
+            Value::Text(text) => self.deeper(&text).and_then(|inner| inner.read(&text, meaning)),
             value => plain(value),
         };
         result.map_err(|mut error| {

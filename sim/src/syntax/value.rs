@@ -35,7 +35,12 @@ impl Value {
             // An integer has no negative zero.
             Ok(0) if text.starts_with('-') => Some(Self::Float(-0.0)),
             Ok(integer) => Some(Self::Integer(integer)),
-            Err(_) => text.parse().ok().filter(|float: &f64| float.is_finite()).map(Self::Float),
+            Err(_) => {
+                let float = text.parse().ok().filter(|float: &f64| float.is_finite())?;
+                // A float rounds a count past 2^53, such as 1.000000000000000001e18.
+                let exact = isa::whole_number(text).filter(|&count| float as u128 != count.into());
+                Some(exact.map_or(Self::Float(float), |count| Self::Integer(count.into())))
+            }
         }
     }
 
@@ -117,6 +122,14 @@ impl Value {
             }
             _ => None,
         }
+    }
+
+    /// What a key is set to from outside a file.
+    pub fn of_setting(key: &str, json: &serde_json::Value) -> Result<Self> {
+        Self::from_json(json).ok_or_else(|| {
+            Error::invalid(format!("cannot set `{key}` to {json}"))
+                .with_help("give a number, a string or a boolean")
+        })
     }
 
     pub fn to_json(&self) -> serde_json::Value {

@@ -36,8 +36,11 @@ fn the_cycles_column_is_never_read_for_a_prediction() {
 fn a_spreadsheets_export_reads_like_the_plain_file() {
     let export = "\u{feff}My vertices;;\r\n;;\r\nVertex;Types;In place;Regions;Note;Predicted\r\nFill;F32;FALSE;32,0;=A1;7\r\n";
     assert_eq!(
-        price(export).to_csv(),
-        "Vertex,Types,In place,Regions,Note,predicted\nFill,F32,FALSE,\"32,0\",'=A1,234\n"
+        price(export).records(),
+        [
+            ["Vertex", "Types", "In place", "Regions", "Note", "predicted"],
+            ["Fill", "F32", "FALSE", "32,0", "=A1", "234"]
+        ]
     );
 }
 

@@ -136,6 +136,7 @@ impl<'a> Pricer<'a> {
     }
 
     pub fn price(&mut self, step: &graph::Step) -> Priced {
+        crate::interrupt::check();
         let before = step.unrolled.then(|| self.overheads.clone());
         match &step.action {
             Action::Map(maps) => self.maps(maps),

@@ -7,6 +7,7 @@ use super::form::{self, Form, Key, OPERAND, optional, required};
 use super::node::Node;
 use super::ops::Op;
 use crate::file::json::Member;
+use crate::limits::VERTICES;
 use crate::{Error, Graph, Listing, Result, Vertex, VertexCost, syntax};
 
 pub(super) const OPS: &[Op] = &[Op {
@@ -44,8 +45,6 @@ const VERTEX: &[Key] = &[
     optional("writes", Form::List(&OPERAND), "What is sent from its tile afterwards"),
 ];
 
-/// Some 2,800 on each tile of the largest chip, whose memory their state would strain.
-const MAX_VERTICES: u64 = 1 << 22;
 const MAX_VARIABLES: usize = 32;
 
 struct ComputeSet<'a> {
@@ -66,7 +65,11 @@ impl ComputeSet<'_> {
             );
         }
         let count: u32 = bound.whole()?;
-        bound.blame(self.make_room(count.into()))?;
+        // Inner bounds that need no variable multiply, so too many are refused before any is built.
+        let known = inner.iter().map_while(|(_, bound)| bound.json.plain("").ok()?.whole::<u64>().ok());
+        bound.blame(
+            self.make_room(known.take_while(|&bound| bound > 0).fold(count.into(), u64::saturating_mul)),
+        )?;
         self.work += u64::from(count == 0);
 
         let variables = &vertex.loader.bindings.variables;
@@ -84,8 +87,8 @@ impl ComputeSet<'_> {
     }
 
     fn make_room(&self, more: u64) -> Result<()> {
-        if self.work + more > MAX_VERTICES {
-            return Err(Error::limit(format!("a compute set can have at most {MAX_VERTICES} vertices"))
+        if self.work.saturating_add(more) > VERTICES {
+            return Err(Error::limit(format!("a compute set can have at most {VERTICES} vertices"))
                 .with_help("let each vertex do more of the work"));
         }
         Ok(())

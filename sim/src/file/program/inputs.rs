@@ -4,14 +4,22 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Program;
-use crate::file::tensors::{self, Entry};
+use crate::file::tensors::{self, Collection, Entry};
 use crate::{Array, Error, Graph, Init, Result};
 
+/// A later input for a tensor replaces an earlier one.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Inputs {
+    list: Vec<Input>,
+    /// Whether to pass over those whose names match no tensor.
+    partial: bool,
+}
+
 #[derive(Clone, Debug)]
-pub(super) struct Input {
+struct Input {
     tensor: String,
     values: Values,
-    /// One of a file's tensors, as opposed to one that the user named.
+    /// One of a collection's tensors, as opposed to one that the user named.
     from_collection: bool,
 }
 
@@ -24,59 +32,68 @@ enum Values {
 impl Program {
     /// Starts a tensor with these values.
     pub fn input(&mut self, tensor: &str, values: Array) {
-        let values = Values::Array(values.into());
-        self.inputs.push(Input { tensor: tensor.to_owned(), values, from_collection: false });
+        self.inputs.push(tensor, Values::Array(values.into()), false);
     }
 
     /// Starts a tensor with a file's only array, or else with its array of that name.
     pub fn input_file(&mut self, tensor: &str, path: impl AsRef<Path>) -> Result<()> {
-        let entries = tensors::open(path.as_ref())?;
-        let named =
-            entries.iter().find(|entry| entries.len() == 1 || entry.name == tensor).ok_or_else(|| {
-                let mut error = Error::unknown("tensor", tensor, entries.iter().map(|entry| &entry.name));
-                error.0.message = format!("`{}` has no tensor `{tensor}`", path.as_ref().display());
-                error
-            })?;
-        self.input_entry(tensor, named.clone());
-        Ok(())
+        self.inputs.add(Some(tensor), tensors::open(path.as_ref())?)
     }
 
     /// Starts tensors, by name, with the arrays of a `.npz` or `.safetensors` file or a model folder.
     pub fn inputs_from(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        for entry in tensors::open(path.as_ref())? {
-            if entry.name.is_empty() {
-                return Err(Error::invalid(format!(
-                    "{} does not say which tensor it is for",
-                    entry.describe()
-                ))
-                .with_help(format!("write `--input NAME={}`", entry.path.display())));
-            }
-            let tensor = entry.name.clone();
-            self.inputs.push(Input { tensor, values: Values::Entry(entry), from_collection: true });
-        }
-        Ok(())
-    }
-
-    pub(crate) fn input_entry(&mut self, tensor: &str, entry: Arc<Entry>) {
-        self.inputs.push(Input {
-            tensor: tensor.to_owned(),
-            values: Values::Entry(entry),
-            from_collection: false,
-        });
+        self.inputs.add(None, tensors::open(path.as_ref())?)
     }
 
     /// Whether to pass over an input whose name matches no tensor. By default it is an error.
     pub fn set_partial_input(&mut self, partial: bool) {
-        self.partial_input = partial;
+        self.inputs.partial = partial;
     }
 
-    /// A later input for a tensor replaces an earlier one.
-    pub(super) fn apply_inputs(&self, graph: &mut Graph) -> Result<()> {
-        let wanted = |input: &&Input| !self.partial_input || graph.has_tensor(&input.tensor);
-        let inputs: Vec<&Input> = self.inputs.iter().filter(wanted).collect();
-        if inputs.is_empty() && !self.inputs.is_empty() {
-            let example = &self.inputs[0].tensor;
-            graph.warn("unused_input", format!("no input, such as `{example}`, matches a tensor"));
+    pub(crate) fn add_inputs(&mut self, inputs: &Inputs) {
+        self.inputs.list.extend_from_slice(&inputs.list);
+        self.inputs.partial |= inputs.partial;
+    }
+}
+
+impl Inputs {
+    pub fn new(partial: bool) -> Self {
+        Self { list: Vec::new(), partial }
+    }
+
+    /// Takes the collection's values for one tensor, or else for all that it names.
+    pub fn add(&mut self, tensor: Option<&str>, Collection { origin, entries }: Collection) -> Result<()> {
+        let Some(tensor) = tensor else {
+            if entries.iter().any(|entry| entry.name.is_empty()) {
+                return Err(Error::invalid(format!("`{origin}` does not say which tensor it is for"))
+                    .with_help(format!("write `--input NAME={origin}`")));
+            }
+            entries.into_iter().for_each(|entry| self.push(&entry.name, Values::Entry(entry.clone()), true));
+            return Ok(());
+        };
+        let named =
+            entries.iter().find(|entry| entries.len() == 1 || entry.name == tensor).ok_or_else(|| {
+                let mut error = Error::unknown("tensor", tensor, entries.iter().map(|entry| &entry.name));
+                error.0.message = format!("`{origin}` has no tensor `{tensor}`");
+                error
+            })?;
+        self.add_entry(tensor, named.clone());
+        Ok(())
+    }
+
+    pub fn add_entry(&mut self, tensor: &str, entry: Arc<Entry>) {
+        self.push(tensor, Values::Entry(entry), false);
+    }
+
+    fn push(&mut self, tensor: &str, values: Values, from_collection: bool) {
+        self.list.push(Input { tensor: tensor.to_owned(), values, from_collection });
+    }
+
+    pub(super) fn apply(&self, graph: &mut Graph) -> Result<()> {
+        let wanted = |input: &&Input| !self.partial || graph.has_tensor(&input.tensor);
+        let inputs: Vec<&Input> = self.list.iter().filter(wanted).collect();
+        if let (Some(Input { tensor, .. }), []) = (self.list.first(), &inputs[..]) {
+            graph.warn("unused_input", format!("no input, such as `{tensor}`, matches a tensor"));
         }
         inputs.into_iter().try_for_each(|input| input.apply(graph))
     }

@@ -20,11 +20,11 @@ use std::sync::Arc;
 
 pub(crate) use schema::schema;
 
-use self::inputs::Input;
+pub(crate) use self::inputs::Inputs;
 use self::loader::Loader;
 use super::document::Document;
 use crate::syntax::Value;
-use crate::{Error, Graph, Result, Run, RunOptions, Target};
+use crate::{Graph, Result, Run, RunOptions, Target};
 
 /// A program file, and what has been chosen for it: parameters, a target and initial values.
 ///
@@ -49,8 +49,7 @@ pub struct Program {
     target: Option<Target>,
     /// In the order given. The last for a key wins.
     settings: Vec<(String, Value)>,
-    inputs: Vec<Input>,
-    partial_input: bool,
+    inputs: Inputs,
 }
 
 impl Program {
@@ -77,8 +76,7 @@ impl Program {
             folder: folder.to_owned(),
             target: None,
             settings: Vec::new(),
-            inputs: Vec::new(),
-            partial_input: false,
+            inputs: Inputs::default(),
         })
     }
 
@@ -90,12 +88,14 @@ impl Program {
     /// Overrides a parameter (`n`), a field of the target (`target.tiles`) or of `float`
     /// (`float.stochastic_rounding`), `target` or `replicas`. An unknown key is an error.
     pub fn set(&mut self, key: &str, value: impl Into<serde_json::Value>) -> Result<()> {
-        let value = value.into();
-        let plain = Value::from_json(&value).ok_or_else(|| {
-            Error::invalid(format!("cannot set `{key}` to {value}"))
-                .with_help("give a number, a string or a boolean")
-        })?;
-        self.set_value(key, plain)
+        self.set_value(key, Value::of_setting(key, &value.into())?)
+    }
+
+    /// A copy with these settings made.
+    pub(crate) fn with(&self, settings: &[(&str, Value)]) -> Result<Self> {
+        let mut program = self.clone();
+        settings.iter().try_for_each(|(key, value)| program.set_value(key, value.clone()))?;
+        Ok(program)
     }
 
     pub(crate) fn set_value(&mut self, key: &str, value: Value) -> Result<()> {
@@ -119,7 +119,7 @@ impl Program {
         let _span = tracing::info_span!("build").entered();
         let mut graph =
             Loader::new(self).and_then(|loader| loader.build()).map_err(|e| self.document.place(e))?;
-        self.apply_inputs(&mut graph)?;
+        self.inputs.apply(&mut graph)?;
         Ok(graph)
     }
 

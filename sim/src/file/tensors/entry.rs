@@ -13,7 +13,7 @@ use super::malformed;
 use super::stored::Stored;
 use crate::array::Source;
 use crate::file::io_error;
-use crate::{Error, Result};
+use crate::{Error, Result, interrupt};
 
 #[derive(Debug)]
 pub(crate) struct Entry {
@@ -36,6 +36,7 @@ pub(super) enum Location {
     /// The file gives only the shape.
     Nowhere,
     Offset(u64),
+    Held(super::held::Bytes),
     /// A member of a zip archive, whose first `header` bytes come before the elements.
     Member {
         offset: u64,
@@ -119,6 +120,7 @@ impl Entry {
         let count = out.len() / ty.size();
         let (mut raw, mut converted) = (vec![0u64; BLOCK.min(count)], vec![0u32; BLOCK.min(count)]);
         for first in (0..count).step_by(BLOCK) {
+            interrupt::check();
             let length = BLOCK.min(count - first);
             let raw = &mut bytemuck::cast_slice_mut(&mut raw)[..length * size];
             let converted = &mut bytemuck::cast_slice_mut(&mut converted)[..length * ty.size()];
@@ -167,6 +169,7 @@ impl Source for Entry {
         let size = self.check_readable()?;
         match self.location {
             Location::Nowhere => Ok(()),
+            Location::Held(ref bytes) => self.stream(&mut bytes.get(), size, ty, out),
             Location::Offset(offset) => self.stream(&mut self.open_at(offset)?, size, ty, out),
             Location::Member { offset, bytes, deflated, header, checksum } => {
                 let packed = self.open_at(offset)?.take(bytes);
@@ -177,8 +180,9 @@ impl Source for Entry {
                     |from: &mut dyn Read| io::copy(from, &mut io::sink()).map_err(|e| self.unreadable(&e));
                 skip(&mut member.by_ref().take(header))?;
                 self.stream(&mut member, size, ty, out)?;
-                skip(&mut member)?;
-                if member.crc().sum() == checksum { Ok(()) } else { Err(self.damaged()) }
+                // The archive may understate what follows, so one more byte is all that is asked for.
+                let is_whole = skip(&mut member.by_ref().take(1))? == 0;
+                if is_whole && member.crc().sum() == checksum { Ok(()) } else { Err(self.damaged()) }
             }
         }
     }

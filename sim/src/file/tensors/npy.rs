@@ -1,5 +1,6 @@
 //! NumPy's `.npy` format: a Python dictionary that describes one array, then its elements.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -62,13 +63,13 @@ pub(super) fn read_header(from: &mut impl Read, length: u64) -> Result<Header, S
 
     let bytes = 8 + width + size;
     let held = length.saturating_sub(bytes);
-    let element = layout.stored.size().unwrap_or(0) as u64;
-    match shape.iter().try_fold(element, |bytes, &extent| bytes.checked_mul(extent as u64)) {
-        Some(needed) if needed <= held => Ok(Header { shape, layout, bytes }),
-        _ => Err(format!(
-            "it is cut short: {held} bytes do not hold {} of shape {shape:?}",
-            layout.stored.name()
-        )),
+    let Some(element) = layout.stored.size() else { return Ok(Header { shape, layout, bytes }) };
+    let needed = shape.iter().fold(element as u64, |bytes, &extent| bytes.saturating_mul(extent as u64));
+    let claim = || format!("{} of shape {shape:?}", layout.stored.name());
+    match needed.cmp(&held) {
+        Ordering::Equal => Ok(Header { shape, layout, bytes }),
+        Ordering::Greater => Err(format!("it is cut short: {held} bytes do not hold {}", claim())),
+        Ordering::Less => Err(format!("it has {held} bytes of values, but its header claims {}", claim())),
     }
 }
 

@@ -4,20 +4,21 @@ use std::fs::File;
 use std::io::{self, BufReader, Seek, Write};
 use std::path::Path;
 
+use traces::text;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
 
 use super::entry::{Entry, Location};
 use super::{malformed, npy};
-use crate::{Array, Result};
+use crate::{Array, Error, Result, limits};
 
 /// No deflated byte stands for more bytes than this.
 const MAX_INFLATION: u64 = 1032;
 
-pub(super) fn open(path: &Path, file: File) -> Result<Vec<Entry>> {
+pub(super) fn open(path: &Path, file: File, length: u64) -> Result<Vec<Entry>> {
     let damaged = |cause| malformed(path, format!("the archive is damaged or cut short ({cause})"));
     let mut archive = ZipArchive::new(BufReader::new(file)).map_err(damaged)?;
-    let mut entries = Vec::new();
+    let (mut entries, mut inflated) = (Vec::new(), 0u64);
     for index in 0..archive.len() {
         let mut member = archive.by_index(index).map_err(damaged)?;
         let file_name = member.name().map_err(damaged)?.into_owned();
@@ -30,8 +31,11 @@ pub(super) fn open(path: &Path, file: File) -> Result<Vec<Entry>> {
             continue;
         };
         let (bytes, deflated) = (member.compressed_size(), member.compression() != CompressionMethod::Stored);
-        let length = member.size().min(bytes.saturating_mul(if deflated { MAX_INFLATION } else { 1 }));
-        let npy::Header { shape, layout, bytes: header } = npy::read_header(&mut member, length)
+        let size =
+            member.size().min(bytes.min(length).saturating_mul(if deflated { MAX_INFLATION } else { 1 }));
+        inflated = inflated.saturating_add(size);
+        check_inflation(path, length, inflated)?;
+        let npy::Header { shape, layout, bytes: header } = npy::read_header(&mut member, size)
             .map_err(|why| malformed(path, format!("in `{file_name}`, {why}")))?;
         let offset = member.data_start().unwrap_or_default();
         let location = Location::Member { offset, bytes, deflated, header, checksum: member.crc32() };
@@ -41,6 +45,18 @@ pub(super) fn open(path: &Path, file: File) -> Result<Vec<Entry>> {
         return Err(malformed(path, "the archive holds no `.npy` file"));
     }
     Ok(entries)
+}
+
+fn check_inflation(path: &Path, length: u64, inflated: u64) -> Result<()> {
+    let (bytes, factor) = limits::INFLATION;
+    if inflated <= bytes.max(length.saturating_mul(factor)) {
+        return Ok(());
+    }
+    let (path, length, bytes) = (path.display(), text::bytes(length), text::bytes(bytes));
+    Err(Error::limit(format!(
+        "the {length} of `{path}` expand to over {bytes}, and more than {factor} times"
+    ))
+    .with_help("if that is meant, save it uncompressed, with `numpy.savez`"))
 }
 
 pub(super) fn write(to: impl Write + Seek, arrays: &[(&str, &Array)]) -> io::Result<()> {

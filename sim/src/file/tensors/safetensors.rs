@@ -56,6 +56,9 @@ pub(super) fn open(path: &Path, mut file: File, length: u64) -> Result<Vec<Entry
     if needed > length {
         return Err(malformed(path, format!("it is cut short: it has {length} bytes of {needed}"))
             .with_help("download or save it again"));
+    } else if needed < length {
+        return Err(malformed(path, format!("it has {length} bytes, but its header accounts for {needed}"))
+            .with_help("download or save it again"));
     }
     let entry = |(name, info): (String, &TensorInfo)| {
         let known = TYPES.iter().find(|(dtype, _)| *dtype == info.dtype);

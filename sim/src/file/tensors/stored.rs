@@ -17,6 +17,14 @@ pub(super) enum Stored {
 }
 
 impl Stored {
+    pub fn named(name: &str) -> Self {
+        let foreign = [Self::F64, Self::Bf16, Self::I64, Self::U64, Self::F8E4M3, Self::F8E5M2];
+        let known = ElementType::from_name(name).map(Self::Native);
+        known
+            .or_else(|| foreign.into_iter().find(|ty| ty.name() == name))
+            .unwrap_or(Self::Other(name.to_owned()))
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Self::Native(ty) => ty.name(),

@@ -76,6 +76,11 @@ impl Table {
             let row = Row::new(line, &names, &cells)?;
             let (family, predicted) =
                 if is_amp { vertex::price_amp(&tile, &row)? } else { vertex::price(&tile, &row)? };
+            if predicted == u64::MAX {
+                return Err(
+                    row.error("this vertex takes more cycles than 64 bits can count", "make it smaller")
+                );
+            }
             let reference = row.optional_count("cycles")?;
             cells.resize(names.len(), String::new());
             rows.push(PricedRow { cells, family, predicted, reference });
@@ -83,18 +88,14 @@ impl Table {
         Ok(Self { header: header.cells, rows })
     }
 
-    /// The table with a `predicted` column at its end, in place of any that it had.
-    pub fn to_csv(&self) -> String {
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        let mut write = |cells: &[String], last: String| {
+    /// The header and the rows, with a `predicted` column at the end in place of any that they had.
+    pub fn records(&self) -> Vec<Vec<String>> {
+        let record = |cells: &[String], last: String| {
             let kept = cells.iter().zip(&self.header).filter(|(_, name)| column_name(name) != "predicted");
-            writer
-                .write_record(kept.map(|(cell, _)| as_text(cell)).chain([last]))
-                .expect("rows are of one length");
+            kept.map(|(cell, _)| cell.clone()).chain([last]).collect()
         };
-        write(&self.header, "predicted".to_owned());
-        self.rows.iter().for_each(|row| write(&row.cells, row.predicted.to_string()));
-        String::from_utf8_lossy(&writer.into_inner().expect("a vector takes any write")).into_owned()
+        let rows = self.rows.iter().map(|row| record(&row.cells, row.predicted.to_string()));
+        [record(&self.header, "predicted".to_owned())].into_iter().chain(rows).collect()
     }
 
     /// For each family that has references, in order of first appearance.
@@ -171,10 +172,4 @@ fn column_name(cell: &str) -> String {
 
 fn has_all(names: &[String], wanted: &[&str]) -> bool {
     wanted.iter().all(|column| names.iter().any(|name| name == column))
-}
-
-/// Keeps a spreadsheet from running a cell as a formula.
-fn as_text(cell: &str) -> String {
-    let runs = cell.starts_with(['=', '+', '-', '@']) && cell.len() > 1 && cell.parse::<f64>().is_err();
-    if runs { format!("'{cell}") } else { cell.to_owned() }
 }

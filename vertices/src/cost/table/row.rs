@@ -108,10 +108,7 @@ impl<'r> Row<'r> {
         // Spreadsheets write 64 as `64.0` or `64,00`. Three zeros could be thousands, so they are refused.
         let digits =
             [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
-        let scientific = || {
-            let number = text.parse::<f64>().ok().filter(|_| text.contains('e'))?;
-            (number.fract() == 0.0 && (0.0..1e15).contains(&number)).then_some(number as u64)
-        };
+        let scientific = || isa::whole_number(text).filter(|_| text.contains('e'));
         digits.parse().ok().or_else(scientific).ok_or_else(|| {
             self.error(
                 format!("`{what}` cannot be `{text}`"),

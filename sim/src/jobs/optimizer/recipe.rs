@@ -16,7 +16,7 @@ const GRADIENT_STD: f64 = 0.01;
 const OWN_KEYS: &[&str] = &["kind", "type", "steps", "replicas", "target"];
 
 #[derive(Clone)]
-pub(super) struct Recipe {
+pub(crate) struct Recipe {
     kind: Option<Kind>,
     ty: Option<ElementType>,
     steps: u64,
@@ -61,6 +61,10 @@ impl Recipe {
             error.0.message = format!("cannot set `{key}`: {}", error.message());
             error
         })
+    }
+
+    pub fn set_target(&mut self, target: Target) {
+        self.target = target;
     }
 
     fn store(&mut self, key: &str, value: Value) -> Result<()> {

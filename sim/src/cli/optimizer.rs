@@ -1,21 +1,17 @@
 //! `ipusim optimizer`: simulates optimizer steps over a model's weights, as a generated program.
 
-mod model;
-mod recipe;
-
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use self::model::Model;
-use self::recipe::{OPTIMIZER, Recipe};
+use super::console;
 use super::flags::{ProgramFlags, RunFlags, count};
-use super::misfit::{self, Change};
 use super::outputs::OutputFlags;
-use super::sweep::{Axis, sweep};
+use super::sweep::{Axis, keys, sweep};
 use crate::file::{atomic, extension, tensors};
+use crate::jobs::optimizer::{Model, OptimizerJob, Recipe};
 use crate::syntax::Value;
-use crate::{Error, ErrorKind, Program, Result, Run, Target};
+use crate::{Error, Result, Run, Target};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -69,45 +65,37 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments) -> Result<()> {
-    let Arguments { checkpoint, exclude, grads, vary, outputs, .. } = arguments;
-    let model = Model::open(checkpoint, exclude, grads.as_deref(), arguments.program.partial_input)?;
-    let recipe = arguments.recipe()?;
-    let mut simulation = arguments.simulation.clone();
-    simulation.timing_only |= !model.has_values() || !vary.is_empty();
-    let program_with = |changes: &Change| {
-        let mut recipe = recipe.clone();
-        changes.iter().try_for_each(|(key, value)| recipe.set(key, value.clone()))?;
-        arguments.program(&model, &recipe.json(&model)?, simulation.timing_only)
-    };
+    let Arguments { vary, outputs, .. } = arguments;
+    let job = arguments.job()?;
+    let simulation = RunFlags { timing_only: job.timing_only, ..arguments.simulation.clone() };
     if !vary.is_empty() {
-        vary.iter().try_for_each(|axis| Recipe::check_key(&axis.key))?;
-        if vary.iter().all(|axis| axis.key != "kind") {
-            recipe.kind()?;
-        }
-        return sweep(vary, &simulation, program_with);
+        job.check_sweep(&keys(vary))?;
+        return sweep(vary, &simulation, |point| job.program_with(point));
     }
 
-    arguments.check_destinations(&model, simulation.timing_only)?;
-    let mut json = recipe.json(&model)?;
-    let mut program = arguments.program(&model, &json, simulation.timing_only)?;
+    arguments.check_destinations(&job.model, job.timing_only)?;
+    let program =
+        if arguments.save_state.is_some() { job.program_keeping_state() } else { job.program_with(&[]) }?;
     outputs.check(&program, &simulation)?;
     if let Some(path) = &arguments.emit {
         program.graph()?;
-        atomic::write(path, recipe::text(&json))?;
+        atomic::write(path, job.text()?)?;
     }
-    if arguments.save_state.is_some() {
-        let optimizer = program.graph()?.optimizer(OPTIMIZER)?;
-        json["outputs"] = model.names().chain(optimizer.state_names()).collect();
-        program = arguments.program(&model, &json, false)?;
-    }
-    let outcome = simulation.run(&program).map_err(|error| match recipe.hopeless(&model) {
-        Some(reason) if error.kind() == ErrorKind::DoesNotFit => error.with_help(reason),
-        _ => misfit::with_suggestions(error, &recipe.economies(&model), program_with),
-    });
-    outputs.deliver(outcome.and_then(|run| arguments.save_state(run, &model)))
+    let outcome = simulation.run(&program).map_err(|error| job.advise(error));
+    outputs.deliver(outcome.and_then(|run| arguments.save_state(run, &job)))
 }
 
 impl Arguments {
+    fn job(&self) -> Result<OptimizerJob> {
+        let (checkpoint, gradients) =
+            (tensors::open(&self.checkpoint)?, self.grads.as_deref().map(tensors::open));
+        let model =
+            Model::new(checkpoint, &self.exclude, gradients.transpose()?, self.program.partial_input)?;
+        model.notes.iter().for_each(|note| console::note(format!("note: {note}")));
+        let timing_only = self.simulation.timing_only || !model.has_values() || !self.vary.is_empty();
+        Ok(OptimizerJob { model, recipe: self.recipe()?, inputs: self.program.inputs()?, timing_only })
+    }
+
     fn recipe(&self) -> Result<Recipe> {
         let mut recipe =
             Recipe::new(self.program.target.as_deref().map(Target::load).transpose()?.unwrap_or_default());
@@ -119,15 +107,6 @@ impl Arguments {
         let settings = self.program.set.iter().map(|(key, value)| (key.as_str(), value.clone()));
         flags.chain(settings).try_for_each(|(key, value)| recipe.set(key, value))?;
         Ok(recipe)
-    }
-
-    fn program(&self, model: &Model, json: &serde_json::Value, timing_only: bool) -> Result<Program> {
-        let mut program = Program::from_json(json)?;
-        if !timing_only {
-            model.give_values(&mut program);
-        }
-        ProgramFlags { target: None, set: Vec::new(), ..self.program.clone() }.apply(&mut program)?;
-        Ok(program)
     }
 
     fn check_destinations(&self, model: &Model, timing_only: bool) -> Result<()> {
@@ -172,11 +151,9 @@ impl Arguments {
     }
 
     /// Writes the state, and leaves the weights as the run's outputs.
-    fn save_state(&self, mut run: Run, model: &Model) -> Result<Run> {
+    fn save_state(&self, mut run: Run, job: &OptimizerJob) -> Result<Run> {
         if let Some(path) = &self.save_state {
-            let weights = model.names().count();
-            tensors::save(path, &run.outputs().skip(weights).collect::<Vec<_>>())?;
-            run.outputs.truncate(weights);
+            tensors::save(path, &job.take_state(&mut run))?;
         }
         Ok(run)
     }

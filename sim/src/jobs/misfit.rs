@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Change;
 use crate::compile::compile;
 use crate::syntax::Value;
 use crate::{Error, Graph, Program, Result};
-
-/// Settings to be made together.
-pub(super) type Change<'a> = [(&'a str, Value)];
 
 /// Adds to a misfit the changes that mend it. One that only goes further than an earlier one is left out.
 pub(super) fn with_suggestions(
@@ -39,7 +37,7 @@ pub(super) fn with_suggestions(
 }
 
 /// [`with_suggestions`] for a program file, whose optimizers' state can be made narrower or be moved.
-pub(super) fn with_state_suggestions(error: Error, program: &Program) -> Error {
+pub(crate) fn with_state_suggestions(error: Error, program: &Program) -> Error {
     let Some(Ok(graph)) = error.0.misfit.is_some().then(|| program.graph()) else { return error };
     let keys = |key: &str| graph.optimizers.keys().map(|name| format!("{name}.{key}")).collect::<Vec<_>>();
     let (types, locations) = (keys("state_type"), keys("state_location"));
@@ -49,11 +47,7 @@ pub(super) fn with_state_suggestions(error: Error, program: &Program) -> Error {
         .into_iter()
         .filter(|(keys, _)| !keys.is_empty())
         .map(|(keys, word)| keys.iter().map(|key| (key.as_str(), Value::Text(word.to_owned()))).collect());
-    with_suggestions(error, &changes.collect::<Vec<_>>(), |change| {
-        let mut program = program.clone();
-        change.iter().try_for_each(|(key, value)| program.set_value(key, value.clone()))?;
-        Ok(program)
-    })
+    with_suggestions(error, &changes.collect::<Vec<_>>(), |change| program.with(change))
 }
 
 fn fits(graph: &Graph) -> Result<bool> {

@@ -1,0 +1,41 @@
+"""A cycle-approximate simulator of Graphcore's IPU.
+
+`run` simulates a program: a file, a dict or a `Graph`. `optimizer` steps over a model's weights.
+`sweep` and `sweep_optimizer` time every combination of some values, here or on a cluster.
+"""
+
+from ._errors import DoesNotFitError, Error, FaultError, FileError, InputError, LimitError, MaxCyclesError
+from ._expr import Expr, Param, Tensor, fn
+from ._graph import Graph
+from ._native import VERSION
+from ._result import Result
+from ._run import optimizer, run
+from ._sweep import Rows, sweep, sweep_optimizer
+
+__version__ = VERSION
+
+__all__ = [
+    "DoesNotFitError",
+    "Error",
+    "Expr",
+    "FaultError",
+    "FileError",
+    "Graph",
+    "InputError",
+    "LimitError",
+    "MaxCyclesError",
+    "Param",
+    "Result",
+    "Rows",
+    "Tensor",
+    "fn",
+    "optimizer",
+    "run",
+    "sweep",
+    "sweep_optimizer",
+]
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -1,0 +1,91 @@
+"""The exceptions: one for each kind of error that the command has."""
+
+import json
+import re
+from typing import Any
+
+
+class Error(Exception):
+    """Anything that the simulator refuses or stops at."""
+
+    kind: str = "invalid"
+    """The kind's name in the command's JSON and in a sweep's `status`."""
+    step: str | None = None
+    """The step at fault, if there is one."""
+    location: str | None = None
+    """`FILE:LINE:COLUMN`, if it has a place."""
+
+
+class InputError(Error, ValueError):
+    """The program, an argument or a file is wrong."""
+
+
+class LimitError(InputError):
+    """The input is more than can be simulated."""
+
+    kind = "limit"
+
+
+class FileError(InputError, OSError):
+    """A file could not be read or written."""
+
+    kind = "io"
+
+
+class DoesNotFitError(Error):
+    """A tile needs more memory than it has."""
+
+    kind = "does_not_fit"
+    memory: dict[str, Any]
+    """As a result's, with any `suggestions` that make it fit."""
+
+
+class FaultError(Error):
+    """The program went wrong as it ran."""
+
+    kind = "fault"
+
+
+class MaxCyclesError(FaultError):
+    """The run passed `max_cycles`."""
+
+    kind = "max_cycles"
+
+
+_CLASSES = {
+    error.kind: error
+    for error in (InputError, LimitError, FileError, DoesNotFitError, FaultError, MaxCyclesError)
+}
+
+# The simulator's advice names the command's flags.
+_ARGUMENTS = {
+    r"`--(allow-oversize|timing-only|partial-input)`": lambda m: f"`{m[1].replace('-', '_')}=True`",
+    r"`--(max-cycles|exclude)\b": lambda m: f"`{m[1].replace('-', '_')}",
+    r"`--input NAME=([^`]+)`": lambda m: f"`inputs={{NAME: {m[1]!r}}}`",
+    r"`--input`": lambda m: "`inputs`",
+    r"`--kind adam` or `--vary kind=sgd1,adam`": lambda m: '`kind="adam"`, or vary `kind`',
+    r"--trace-window FROM:TO": lambda m: "window=(FROM, TO)",
+    r"--(?:set (\S+)=|(type|replicas) )(\w+)( (?=--))?": lambda m: _setting(m[1] or m[2], m[3], bool(m[4])),
+}
+
+
+def _setting(key: str, word: str, more: bool) -> str:
+    value = word if word.isdigit() else f'"{word}"'
+    return (f'"{key}": {value}' if "." in key else f"{key}={value}") + (", " if more else "")
+
+
+def in_python_terms(text: str) -> str:
+    for pattern, argument in _ARGUMENTS.items():
+        text = re.sub(pattern, argument, text)
+    return text
+
+
+def from_json(text: str) -> Error:
+    """The native half calls this with its description of an error."""
+    described = json.loads(text)
+    error = _CLASSES[described["error"]["kind"]](in_python_terms(described["text"].removeprefix("error: ")))
+    error.step, error.location = described["error"].get("step"), described.get("location")
+    if isinstance(error, DoesNotFitError):
+        error.memory = described["memory"]
+        error.memory["suggestions"] = [in_python_terms(s) for s in error.memory.get("suggestions", [])]
+    return error

@@ -1,0 +1,123 @@
+"""The builder of programs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _arrays, _native
+from ._control import View, Whole, placed
+from ._errors import InputError
+from ._expr import ATOM, Expr, Param, Tensor
+from ._listing import Listing, Placed, listing
+from ._ops import Ops, Word
+from ._values import FilePath, frozen
+
+
+class Graph(Ops):
+    """A program under construction: declare tensors, call a method for each op, and pass it to `ipusim.run`.
+
+    Loops and branches are `with` blocks. It builds a program file, so it can be saved, swept and pickled.
+    Its ops are checked when it is run, and an error names the line of Python that added the op.
+    """
+
+    def __init__(
+        self,
+        *,
+        target: str | Mapping[str, Any] | None = None,
+        replicas: Whole | None = None,
+        stochastic_rounding: bool | None = None,
+        half_overflow: str | None = None,
+    ) -> None:
+        super().__init__()
+        rounding = placed({"stochastic_rounding": stochastic_rounding, "half_overflow": half_overflow})
+        self._heading = placed({"target": target, "replicas": replicas, "float": rounding or None})
+        self._params: dict[str, Any] = {}
+        self._tensors: dict[str, Placed] = {}
+        self._optimizers: dict[str, Placed] = {}
+        self._outputs: list[str] = []
+        # Arrays go to the simulator as inputs, which is far quicker than as text.
+        self._arrays: dict[str, Any] = {}
+
+    def param(self, name: str, default: float | str | Expr) -> Param:
+        """Declares a parameter, which `params` overrides and a sweep varies."""
+        if not name.isidentifier():
+            raise InputError(f"a parameter's name must be an identifier, not {name!r}")
+        _declare(self._params, "a parameter", name, frozen(default))
+        return Param(name, ATOM)
+
+    def tensor(
+        self,
+        name: str,
+        type: Any,
+        shape: Sequence[Whole] | Whole | None = None,
+        *,
+        init: Any = None,
+        mapping: Word | Mapping[str, Any] | None = None,
+    ) -> Tensor:
+        """Declares a tensor.
+
+        `type` is a name such as `f32`, or a type of NumPy's or PyTorch's. `init` and `mapping` are as in a
+        program file. `init` may also be an array, whose shape is then the default.
+        """
+        array = None
+        if hasattr(init, "shape"):
+            array, init = _arrays.to_numpy(name, init).copy(), None
+            shape = array.shape if shape is None else shape
+        fields = {
+            "type": type if isinstance(type, str | Expr) else _arrays.type_name(type),
+            "shape": shape if shape is None or isinstance(frozen(shape), list) else [shape],
+            "init": init,
+            "mapping": mapping,
+        }
+        _declare(self._tensors, "a tensor", name, placed(fields))
+        if array is not None:
+            self._arrays[name] = array
+        return Tensor(name)
+
+    def optimizer(
+        self, name: str, kind: Word, weights: Sequence[View], grads: Sequence[View], **hyperparameters: Any
+    ) -> str:
+        """Declares an optimizer, and returns its name for `optimizer_step`. `groups` is a hyperparameter here."""
+        fields = {"kind": kind, "weights": weights, "grads": grads, **hyperparameters}
+        _declare(self._optimizers, "an optimizer", name, placed(fields))
+        return name
+
+    def output(self, *tensors: View) -> None:
+        """Makes the final values of these tensors part of the result."""
+        for tensor in tensors:
+            if isinstance(tensor, Tensor) and tensor._view:
+                raise InputError(f"`{tensor}` is a view, and an output is a whole tensor: copy it into one")
+            self._outputs.append(tensor.name if isinstance(tensor, Tensor) else tensor)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The program file's content."""
+        return frozen(self._file(self._arrays))
+
+    def save(self, path: FilePath) -> None:
+        """Writes the program file, which the command can run."""
+        _native.write_text(path, listing(self._file(self._arrays)).text)
+
+    def __repr__(self) -> str:
+        return f"<ipusim.Graph of {len(self._tensors)} tensors and {len(self._program)} outermost ops>"
+
+    def _listing(self) -> Listing:
+        return listing(self._file({}))
+
+    def _file(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        self._check_blocks()
+        filled = {name: {**self._tensors[name], "init": array.ravel()} for name, array in arrays.items()}
+        parts = {
+            "params": self._params,
+            "tensors": {**self._tensors, **filled},
+            "optimizers": self._optimizers,
+            "functions": self._functions,
+        }
+        given = {key: part for key, part in parts.items() if part}
+        return {"format": 1, **self._heading, **given, "program": self._program, "outputs": self._outputs}
+
+
+def _declare(table: dict[str, Any], what: str, name: str, declaration: Any) -> None:
+    if name in table:
+        raise InputError(f"there is already {what} called `{name}`: rename one, or start a new `Graph`")
+    table[name] = declaration

@@ -1,0 +1,117 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _arrays, _html, _native
+from ._errors import InputError, in_python_terms
+from ._values import FilePath, count
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class Result:
+    """A finished run: its values, its cycles and its memory.
+
+    The figures are the keys of the command's JSON summary. A pickled result keeps those and the arrays,
+    but not the record from which traces, reports and explanations are made.
+    """
+
+    def __init__(self, run: _native.Run, notes: list[str]) -> None:
+        self._run: _native.Run | None = run
+        self.summary: dict[str, Any] = json.loads(run.summary())
+        """All that `ipusim run --json` prints."""
+        self.cycles: dict[str, int] = self.summary["cycles"]
+        """The `total`, and the phases that add up to it."""
+        self.seconds: float = self.summary["seconds"]
+        self.evidence: dict[str, int] = self.summary["evidence"]
+        """The total again, by what it rests on: `measured`, `vendor` or `inferred`."""
+        self.exchanged_bytes: int = self.summary["exchanged_bytes"]
+        self.fits: bool = self.summary["fits"]
+        self.memory: dict[str, Any] = self.summary["memory"]
+        self.steps: list[dict[str, Any]] = self.summary["steps"]
+        self.scopes: list[dict[str, Any]] = self.summary["scopes"]
+        self.warnings: list[dict[str, str]] = self.summary["warnings"]
+        self.advice: list[dict[str, Any]] = self.summary["advice"]
+        self.notes = [in_python_terms(note) for note in notes]
+        """What was passed over in a checkpoint."""
+
+    @cached_property
+    def outputs(self) -> dict[str, NDArray[Any]]:
+        """The outputs' final values. A timing-only run has none."""
+        return _arrays.received(self._record().outputs())
+
+    @cached_property
+    def state(self) -> dict[str, NDArray[Any]]:
+        """The optimizer's state, after `optimizer(..., keep_state=True)`."""
+        return _arrays.received(self._record().state())
+
+    def explain(self, step: str) -> str:
+        """Where the cycles of a step or a scope come from."""
+        return self._record().explain(step)
+
+    def save_trace(
+        self,
+        path: FilePath,
+        *,
+        tiles: Iterable[int] | Literal["all"] | None = None,
+        window: tuple[float, float] | None = None,
+        real_time: bool = False,
+    ) -> list[str]:
+        """Writes a trace for ui.perfetto.dev, and returns notes on what was folded.
+
+        Args:
+            tiles: Those that get a track each; a few telling ones by default.
+            window: Draw only the cycles from the first up to the second, unfolded.
+            real_time: Scale by the clock. Otherwise a nanosecond stands for a cycle.
+        """
+        if isinstance(tiles, str) and tiles == "all":
+            tiles = range(self.summary["target"]["tiles"])
+        chosen = None if tiles is None else [count("tiles", tile, bits=32) for tile in tiles]
+        cycles = None if window is None else (count("window", window[0]), count("window", window[1]))
+        return [in_python_terms(note) for note in self._record().save_trace(path, chosen, cycles, real_time)]
+
+    def save_report(self, path: FilePath) -> None:
+        """Writes the report, as one HTML page."""
+        self._record().save_report(path)
+
+    def save_summary(self, path: FilePath) -> None:
+        """Writes the summary as JSON, which `ipusim diff` compares."""
+        _native.write_text(path, json.dumps(self.summary) + "\n")
+
+    def save_outputs(self, path: FilePath) -> None:
+        """Writes the outputs as `.npz` or `.safetensors`."""
+        if not self.summary["outputs"]:
+            raise InputError("there are no outputs to write: the run only timed, or its program lists none")
+        self._record().save_outputs(path)
+
+    def save_state(self, path: FilePath) -> None:
+        """Writes the optimizer's state as `.npz` or `.safetensors`."""
+        if not self.state:
+            raise InputError(
+                "there is no state to write: it needs `keep_state=True`, and a kind that has some"
+            )
+        self._record().save_state(path)
+
+    @cached_property
+    def _text(self) -> str:
+        return "".join([self._record().text(), *(f"\nnote: {note}" for note in self.notes)]).rstrip()
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return _html.result(self.summary, self.notes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "outputs": self.outputs, "state": self.state, "_text": self._text, "_run": None}
+
+    def _record(self) -> _native.Run:
+        if self._run is None:
+            raise InputError("this result was pickled or copied, and has lost the run's record: run it again")
+        return self._run

@@ -1,0 +1,92 @@
+"""Single runs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import _arrays, _job, _values
+from ._job import Program, Target, Tensors
+from ._result import Result
+
+
+def run(
+    program: Program,
+    *,
+    inputs: Tensors | None = None,
+    params: Mapping[str, Any] | None = None,
+    target: Target | None = None,
+    partial_input: bool = False,
+    timing_only: bool = False,
+    allow_oversize: bool = False,
+    threads: int | None = None,
+    max_cycles: float | None = None,
+    seed: int = 0,
+) -> Result:
+    """Simulates a program: a file, a dict of a file's content, or a `Graph`.
+
+    Args:
+        inputs: Initial values by name: arrays, PyTorch tensors or `.npy` files. It may also be a `state_dict`,
+            or the path of a `.npz` or `.safetensors` file.
+        params: Overrides, under the keys of `--set`, such as `n`, `replicas` or `target.tiles`.
+        target: `gc200`, `bow`, `c600`, `gc2`, a target file, or a dict of such a file's content.
+        partial_input: Pass over inputs that match no tensor.
+        timing_only: Compute only what steers control flow: the same cycles, and no outputs.
+        allow_oversize: Time a program that does not fit as if it did.
+        threads: Of the host; all by default. No result depends on it.
+        max_cycles: Stop a run that passes this many.
+        seed: Of stochastic rounding.
+
+    Raises:
+        InputError, DoesNotFitError, FaultError
+    """
+    settings = {"target": target, **_values.mapping("params", params)}
+    job = _job.program_job(program, _job.choices(settings, inputs, partial_input))
+    with job.placing_errors():
+        options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
+        return Result(job.native.run(options, False), [])
+
+
+def optimizer(
+    checkpoint: Tensors,
+    kind: str,
+    *,
+    steps: float = 1,
+    grads: Tensors | None = None,
+    type: str | None = None,
+    exclude: Iterable[str] = (),
+    replicas: int = 1,
+    keep_state: bool = False,
+    inputs: Tensors | None = None,
+    params: Mapping[str, Any] | None = None,
+    target: Target | None = None,
+    partial_input: bool = False,
+    timing_only: bool = False,
+    allow_oversize: bool = False,
+    threads: int | None = None,
+    max_cycles: float | None = None,
+    seed: int = 0,
+    **hyperparameters: Any,
+) -> Result:
+    """Simulates optimizer steps over a model's weights. The outputs are the new weights.
+
+    Args:
+        checkpoint: A `state_dict`, a dict of arrays, a file or a model folder. A dict of shapes, or tensors on
+            PyTorch's `meta` device, imply `timing_only`.
+        kind: Such as `sgd1`, `adam` or `lamb`.
+        grads: The gradients of every step, under the weights' names; seeded random ones by default.
+        type: `f16` or `f32`, for the weights and gradients.
+        exclude: Globs of the tensors to leave off the chip.
+        keep_state: Also return the optimizer's state, from which `inputs=result.state` resumes.
+        hyperparameters: Such as `learning_rate=0.01`.
+
+    The rest are those of `run`.
+    """
+    own = {"target": target, "kind": kind, "type": type, "steps": steps, "replicas": replicas}
+    settings = {**own, **hyperparameters, **_values.mapping("params", params)}
+    job = _job.optimizer_job(
+        _arrays.model_source("checkpoint", checkpoint, not timing_only),
+        None if grads is None else _arrays.model_source("grads", grads, not timing_only),
+        exclude,
+        _job.choices(settings, inputs, partial_input),
+    )
+    options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
+    return Result(job.native.run(options, bool(keep_state)), job.native.notes())

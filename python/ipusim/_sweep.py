@@ -1,0 +1,172 @@
+"""Sweeps: every combination of some values, timed on any executor."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from . import _arrays, _html, _job, _native, _values
+from ._errors import InputError, LimitError, in_python_terms
+from ._job import Job, Options, Program, Target, Tensors
+from ._progress import Progress, reporter
+from ._values import FilePath
+
+_MOST_POINTS = 1_000_000
+
+
+class Rows(list[dict[str, Any]]):
+    """A sweep's rows, each a dict with the columns of `ipusim sweep`. `pandas.DataFrame(rows)` makes a table."""
+
+    def save_csv(self, path: FilePath) -> None:
+        """Writes them as `ipusim sweep` prints them, with no text that a spreadsheet would run."""
+        header = list(self[0]) if self else _native.sweep_columns()
+        cells = [[_values.cell(row.get(column)) for column in header] for row in self]
+        _native.write_csv(path, _values.dumps([header, *cells]))
+
+    def _repr_html_(self) -> str:
+        return _html.table(list(self[0]), [row.values() for row in self], shown=60) if self else "No rows"
+
+
+def sweep(
+    program: Program,
+    vary: Mapping[str, Iterable[Any]],
+    *,
+    executor: Executor | None = None,
+    progress: bool | Progress | None = None,
+    inputs: Tensors | None = None,
+    params: Mapping[str, Any] | None = None,
+    target: Target | None = None,
+    partial_input: bool = False,
+    allow_oversize: bool = False,
+    threads: int | None = None,
+    max_cycles: float | None = None,
+    seed: int = 0,
+) -> Rows:
+    """Times every combination of some values. A point that fails is a row, whose `status` is not `ok`.
+
+    Args:
+        vary: The values of each key of `params`, or of `target`. The last key varies fastest.
+        executor: Runs the points, such as `dask_client.get_executor()`. By default, `threads` threads here do.
+        progress: Whether to show it, or a function of the points done and their total.
+
+    The rest are those of `run`.
+    """
+    axes = _axes(vary)
+    settings = {"target": target, **_values.mapping("params", params)}
+    job = _job.program_job(program, _job.choices(settings, inputs, partial_input, axes))
+    return _sweep(
+        job, axes, _job.options(True, allow_oversize, threads, max_cycles, seed), executor, progress
+    )
+
+
+def sweep_optimizer(
+    checkpoint: Tensors,
+    vary: Mapping[str, Iterable[Any]],
+    *,
+    executor: Executor | None = None,
+    progress: bool | Progress | None = None,
+    exclude: Iterable[str] = (),
+    params: Mapping[str, Any] | None = None,
+    target: Target | None = None,
+    allow_oversize: bool = False,
+    threads: int | None = None,
+    max_cycles: float | None = None,
+    **settings: Any,
+) -> Rows:
+    """As `sweep`, for the steps of `optimizer`. Only the checkpoint's shapes go to the executor.
+
+    `kind`, `type`, `steps`, `replicas` and the hyperparameters can each be varied, or be given as an argument.
+    """
+    axes = _axes(vary)
+    shapes = _arrays.model_source("checkpoint", checkpoint, with_values=False)
+    if isinstance(shapes, str):
+        shapes = shapes, [(*tensor, None) for tensor in _native.read_shapes(shapes)]
+    chosen = _job.choices(
+        {"target": target, **settings, **_values.mapping("params", params)}, None, False, axes
+    )
+    job = _job.optimizer_job(shapes, None, exclude, chosen)
+    return _sweep(job, axes, _job.options(True, allow_oversize, threads, max_cycles, 0), executor, progress)
+
+
+def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    axes = {}
+    for key, values in _values.mapping("vary", vary).items():
+        if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+            raise InputError(f"`vary` takes a list of values for `{key}`, such as [{values!r}]")
+        if key in _native.sweep_columns():
+            raise InputError(f"`{key}` is also a column of the rows: rename the parameter")
+        axes[key] = list(itertools.islice(values, _MOST_POINTS + 1))
+    if math.prod(map(len, axes.values())) > _MOST_POINTS:
+        raise LimitError(f"a sweep may have {_MOST_POINTS:,} points: split it")
+    return {key: [_values.frozen(value) for value in values] for key, values in axes.items()}
+
+
+def _sweep(
+    job: Job,
+    axes: dict[str, list[Any]],
+    options: Options,
+    executor: Executor | None,
+    progress: bool | Progress | None,
+) -> Rows:
+    if executor is None:
+        with ThreadPoolExecutor(options.threads or _cores()) as threads:
+            return _sweep(job, axes, options, threads, progress)
+    if not isinstance(executor, Executor):
+        raise InputError(
+            "`executor` must be a `concurrent.futures.Executor`, such as `client.get_executor()`"
+        )
+    job.native.check_sweep(list(axes))
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    report, task = reporter(progress), partial(_time_point, job, options)
+    futures: list[Future[dict[str, Any]]] = []
+    # Unlike `as_completed`, a callback hears of a future that its executor has cancelled.
+    ended: SimpleQueue[object] = SimpleQueue()
+    try:
+        for point in points:
+            futures.append(_submit(executor, task, _job.settings_json(point)))
+            futures[-1].add_done_callback(ended.put)
+        for done in range(1, len(points) + 1):
+            ended.get()
+            report(done, len(points))
+    except BaseException:
+        for future in futures:
+            future.cancel()
+        job.native.stop()
+        raise
+    return Rows({**point, **_figures(future)} for point, future in zip(points, futures, strict=True))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _time_point(job: Job, options: Options, point: str) -> dict[str, Any]:
+    cells = json.loads(job.open().native.time_point(point, options))
+    figures = dict(zip(_native.sweep_columns(), cells, strict=True))
+    return {**figures, "message": in_python_terms(figures["message"])}
+
+
+def _submit(executor: Executor, task: partial[dict[str, Any]], point: str) -> Future[dict[str, Any]]:
+    try:
+        return executor.submit(task, point)
+    except BrokenExecutor as cause:
+        refused: Future[dict[str, Any]] = Future()
+        refused.set_exception(cause)
+        return refused
+
+
+def _figures(future: Future[dict[str, Any]]) -> dict[str, Any]:
+    """What the executor could not run is `lost`."""
+    cause = CancelledError("its executor cancelled it") if future.cancelled() else future.exception()
+    if cause is None:
+        return future.result()
+    status = cause.kind if isinstance(cause, InputError) else "lost"
+    message = " ".join(f"{type(cause).__name__}: {cause}".split())
+    return {**dict.fromkeys(_native.sweep_columns()), "status": status, "message": message}
