@@ -1,15 +1,22 @@
 //! Reads words and numbers as people type them.
 
-/// The candidate that `word` is most likely a misspelling of.
+use std::cmp::Reverse;
+
+/// The candidate that `word` is most likely a misspelling of, or else one that it leaves a unit off.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Distances take quadratic time, and nobody types so long a name.
     const LONGEST: usize = 256;
-    let (lower, length) = (word.to_lowercase(), word.chars().count());
-    let most = length.div_ceil(3);
-    let comparable = |name: &&str| length <= LONGEST && name.chars().count().abs_diff(length) <= most;
-    let distance = |name: &'a str| (strsim::damerau_levenshtein(&lower, &name.to_lowercase()), name);
-    let near = candidates.into_iter().filter(comparable).map(distance);
-    near.filter(|&(distance, _)| distance <= most && distance < length).min().map(|(_, name)| name)
+    let (word, length) = (word.to_lowercase(), word.chars().count());
+    let most = length.div_ceil(3).min(length.saturating_sub(1));
+    let rank = |name: &'a str| {
+        let lower = name.to_lowercase();
+        let distance = strsim::damerau_levenshtein(&word, &lower);
+        let shared_start = word.chars().zip(lower.chars()).take_while(|(a, b)| a == b).count();
+        let is_near = distance <= most || (length > 3 && lower.strip_prefix(&word)?.starts_with('_'));
+        is_near.then_some((distance, Reverse(shared_start), name))
+    };
+    let comparable = candidates.into_iter().filter(|name| name.len().max(length) <= LONGEST);
+    comparable.filter_map(rank).min().map(|(.., name)| name)
 }
 
 /// A count in decimal, read exactly. It may be written as `1_000`, `64.0` or `1.5e6`.
@@ -31,7 +38,14 @@ pub fn whole_number(text: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::whole_number;
+    use super::{closest, whole_number};
+
+    #[test]
+    fn the_closest_name_is_a_slip_away() {
+        let names = ["gc2", "gc200", "clock_hz", "tiles", "x"];
+        let found = ["gc20", "Tiels", "clock", "y", "workers"].map(|word| closest(word, names));
+        assert_eq!(found, [Some("gc200"), Some("tiles"), Some("clock_hz"), None, None]);
+    }
 
     #[test]
     fn a_count_is_exact_however_it_is_written() {

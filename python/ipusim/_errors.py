@@ -26,7 +26,7 @@ class LimitError(InputError):
     kind = "limit"
 
 
-class FileError(InputError, OSError):
+class FileError(OSError, InputError):
     """A file could not be read or written."""
 
     kind = "io"

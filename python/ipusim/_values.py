@@ -50,7 +50,7 @@ def cell(value: Any) -> Any:
 
 def count(name: str, value: Any, bits: int = 64) -> int:
     """A whole number, which may be written as `1e9`."""
-    if isinstance(value, numbers.Real) and 0 <= float(value) and value < 2**bits and value % 1 == 0:
+    if isinstance(value, numbers.Real) and not value < 0 and value < 2**bits and value % 1 == 0:
         return int(value)  # type: ignore[call-overload]
     raise InputError(f"`{name}` must be a whole number from 0 and below 2**{bits}, not {value!r}")
 

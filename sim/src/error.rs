@@ -73,7 +73,12 @@ pub(crate) struct Details {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let message = message.into();
+        // It may quote input of any length.
+        const LONGEST: usize = 4096;
+        let mut message = message.into();
+        if message.len() > LONGEST {
+            message.replace_range(message.floor_char_boundary(LONGEST).., "...");
+        }
         Self(Box::new(Details {
             kind,
             message,

@@ -111,12 +111,33 @@ fn a_target_file_is_read_and_its_errors_are_placed() {
 
 #[test]
 fn a_closed_pipe_is_no_failure() {
-    for arguments in [&["run", "p.json"][..], &["schema"], &["sweep", "p.json", "--vary", "n=1,2,3"]] {
+    for arguments in [
+        &["run", "p.json"][..],
+        &["schema"],
+        &["completions", "zsh"],
+        &["--help"],
+        &["sweep", "p.json", "--vary", "n=1,2,3"],
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let folder = folder();
         let output = folder.command(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
         assert_eq!(Outcome::from(output).succeeds().stderr, "");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let folder = Folder::new();
+    folder.write("ipusim.bash", folder.ipusim(&["completions", "bash"]).succeeds().stdout);
+    for (typed, completed) in [("ipusim opt", "optimizer\n"), ("ipusim run --timi", "--timing-only\n")] {
+        let script = format!(
+            r#"source "$0"; COMP_WORDS=({typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _ipusim ipusim "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"; echo "${{COMPREPLY[@]}}""#
+        );
+        let bash =
+            std::process::Command::new("bash").args(["-c", &script]).arg(folder.path("ipusim.bash")).output();
+        assert_eq!(Outcome::from(bash.unwrap()).succeeds().stdout, completed);
     }
 }
 

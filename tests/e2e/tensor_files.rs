@@ -63,10 +63,15 @@ fn a_value_that_does_not_fit_is_named() {
 
 #[test]
 fn a_file_that_lies_is_refused() {
+    let entry = |dtype| json!({"dtype": dtype, "shape": [2, 3], "data_offsets": [0, 24]});
+    let twice = format!(r#"{{"x": {}, "x": {}}}"#, entry("I32"), entry("F32"));
     for (file, mention) in [
         (npy("<f4", false, "(3, 2)", &[0; 24]), "shape [3, 2]"),
         (npy("<c8", false, "(2, 3)", &[0; 48]), "`<c8`"),
         (npy("<f4", false, "(4611686018427387904, 4)", &[]), "cut short"),
+        (npy("<f4", false, "(2, 3)", &[0; 48]), "48 bytes of values"),
+        ([safetensors("x", "F32", &[2, 3], &[0; 24]), vec![0; 4]].concat(), "its header accounts for"),
+        ([&(twice.len() as u64).to_le_bytes(), twice.as_bytes(), &[0; 24]].concat(), "duplicate key"),
         (npy("<f4", false, "(-2, 3)", &[]), "header is damaged"),
         (safetensors("x", "F32", &[2, 3], &[0; 20]), "header is damaged"),
         (safetensors("x", "F32", &[1 << 62, 4], &[]), "header is damaged"),

@@ -8,7 +8,43 @@ from pathlib import Path
 
 import pytest
 
-BINARY = Path(os.environ.get("IPUSIM", Path(__file__).parents[2] / "target/release/ipusim")).resolve()
+ROOT = Path(__file__).parents[2]
+BINARY = Path(os.environ.get("IPUSIM", ROOT / "target/release/ipusim")).resolve()
+
+pytest_plugins = ["pytester"]
+
+
+def command(*arguments, **options):
+    """Runs the binary, and returns what it printed."""
+    done = subprocess.run([BINARY, *arguments], capture_output=True, encoding="utf-8", timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def example(name):
+    return str(ROOT / "examples" / f"{name}.json")
+
+
+ENDLESS = {
+    "format": 1,
+    "params": {"n": 1, "endless": True},
+    "tensors": {
+        "x": {"type": "u32", "shape": ["$n"], "init": 1},
+        "odd": {"type": "bool", "init": "$endless"},
+    },
+    "program": [
+        {
+            "op": "repeat_while_true",
+            "predicate": "odd",
+            "body": [
+                {"op": "map", "out": "x", "expr": "x + 2"},
+                {"op": "map", "out": "odd", "expr": "x[0] % 2 == 1"},
+            ],
+        }
+    ],
+    "outputs": ["x"],
+}
+"""Its loop never ends, and the simulator cannot tell."""
 
 
 @pytest.fixture

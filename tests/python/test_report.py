@@ -102,3 +102,9 @@ def test_an_empty_program_in_light_and_dark(report):
             page.evaluate("Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/))")
         )
     assert backgrounds[0] > 200 and backgrounds[1] < 50
+
+
+def test_counts_past_what_a_float_holds_are_exact(report):
+    page, summary = report({"program": [{"op": "execute", "vertices": [{"tile": 0, "cycles": 2**60 + 2}]}]})
+    assert float(summary["cycles"]["total"]) != summary["cycles"]["total"]
+    assert column(page, 4) == column(page, 6) == [f"{summary['cycles']['total']:,}"]

@@ -242,3 +242,9 @@ def test_the_ui_opens_a_trace_on_its_tracks(simulate, chromium, perfetto_address
             "Phases",
             "Live memory",
         ]
+
+
+def test_times_past_what_a_float_holds_are_exact(trace, trace_processor):
+    summary, _ = trace([repeat(2**20 + 1, busy("long", 0, 2**40 + 1))])
+    [(end,)] = trace_processor.rows("select 'cycle ' || max(ts + dur) from slice")
+    assert end == f"cycle {summary['cycles']['total']}" and summary["cycles"]["total"] > 2**60

@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::VarId;
 use crate::geometry::{Layer, Layout, Nest};
-use crate::{Error, Result};
+use crate::{Error, Result, interrupt};
 
 /// A view of a tensor in a [`Graph`](crate::Graph). It is cheap to clone, and can be read and written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -225,6 +225,7 @@ impl Tensor {
             walk: usize,
             emit: &mut dyn FnMut(u32, Nest),
         ) {
+            interrupt::check();
             match layers.split_last() {
                 None => layout.locate(nest, walk, emit),
                 Some((top, below)) => {
@@ -232,7 +233,6 @@ impl Tensor {
                 }
             }
         }
-        crate::interrupt::check();
         let walk = nest.duplicate(index);
         descend(&self.layers, layout, nest, walk, emit);
     }

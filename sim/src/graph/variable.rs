@@ -10,7 +10,7 @@ use super::{Graph, Mapping, Tensor};
 use crate::array::{Source, encode};
 use crate::geometry::{Layer, Layout};
 use crate::limits::{AXES, ELEMENTS, OFF_CHIP_BYTES};
-use crate::{Array, Error, Result};
+use crate::{Array, Error, Result, interrupt};
 
 pub(crate) type VarId = usize;
 
@@ -164,7 +164,7 @@ impl Graph {
         mapping: Mapping,
         role: Role,
     ) -> Result<Tensor> {
-        crate::interrupt::check();
+        interrupt::check();
         let elements = count_elements(shape).map_err(|error| error.at("shape"))?;
         let (slot, order) = self.place(name, ty, shape, mapping).map_err(|error| error.at("mapping"))?;
         if self.layouts.get(slot).is_some_and(|layout| layout.off_chip().is_some()) {

@@ -162,13 +162,18 @@ impl Graph {
             }
             graph.check_depth(function.callee.size.depth / 2)?;
             graph.called_nodes += function.callee.size.nodes;
-            if graph.called_nodes > STEPS {
-                return Err(Error::limit(format!("the calls expand to more than {STEPS} steps"))
-                    .with_help("put repeated calls in a `repeat`"));
-            }
+            check_called(graph.called_nodes)?;
             graph.emit(Action::Call);
             graph.block.nodes.push(Node::Call(function.callee.clone()));
             Ok(())
         })
     }
+}
+
+pub(crate) fn check_called(nodes: usize) -> Result<()> {
+    if nodes > STEPS {
+        return Err(Error::limit(format!("the calls expand to more than {STEPS} steps"))
+            .with_help("put repeated calls in a `repeat`"));
+    }
+    Ok(())
 }

@@ -19,6 +19,7 @@ mod thresholded_relu;
 pub use accumulate::Accumulation;
 pub use collective::Collective;
 pub use control::Function;
+pub(crate) use control::check_called;
 pub use execute::{Listing, Vertex, VertexCost};
 pub use expr::Expr;
 pub use matmul::MatMul;

@@ -3,6 +3,7 @@
 //! Values cross tiles only by planned messages, so these also check the exchange plans, and by reusing
 //! tensors across loops and branches they check liveness.
 
+mod mappings;
 mod world;
 
 use ipusim::{

@@ -84,21 +84,27 @@ pub fn broadcast(places: &[usize], from: &[usize], to: &[usize]) -> Vec<usize> {
 
 impl World {
     pub fn new(seed: u64) -> (Self, Graph) {
-        let mut world = Self {
-            state: seed,
-            names: 0,
-            tensors: Vec::new(),
-            plain: seed.is_multiple_of(3),
-            initial: Vec::new(),
-            depth: 0,
-        };
-        let (mut target, tiles) = (Target::default(), [1, 7, 40, 400][world.below(4)]);
+        Self::with_mappings(seed, seed, ElementType::F32)
+    }
+
+    /// `mappings` seeds the chip's size and the mappings, and nothing else.
+    pub fn with_mappings(seed: u64, mappings: u64, ty: ElementType) -> (Self, Graph) {
+        let plain = seed.is_multiple_of(3);
+        let blank =
+            |state| Self { state, names: 0, tensors: Vec::new(), plain, initial: Vec::new(), depth: 0 };
+        let (mut world, mut placer) = (blank(seed), blank(!mappings));
+        let (mut target, tiles) = (Target::default(), [1, 7, 40, 400][placer.below(4)]);
         target.set("tiles", tiles).unwrap();
         let mut graph = Graph::new(target);
         for number in 0..TENSORS {
-            let (shape, mapping) = world.mapping(tiles);
+            let shape = match world.tensors.first() {
+                Some(first) if plain => first.shape().to_vec(),
+                _ => world.shape(ELEMENTS),
+            };
             let name = format!("t{number}");
-            world.tensors.push(graph.add_tensor(&name, ElementType::F32, &shape, mapping).unwrap());
+            let tensor = graph.add_tensor(&name, ty, &shape, placer.mapping(tiles, &shape)).unwrap();
+            placer.tensors.push(tensor.clone());
+            world.tensors.push(tensor);
             if world.below(4) == 0 {
                 world.initial.push(vec![0.0; ELEMENTS]);
                 continue;
@@ -139,12 +145,11 @@ impl World {
         order
     }
 
-    fn mapping(&mut self, tiles: usize) -> (Vec<usize>, Mapping) {
+    fn mapping(&mut self, tiles: usize, shape: &[usize]) -> Mapping {
         if let (true, Some(first)) = (self.plain, self.tensors.first()) {
-            return (first.shape().to_vec(), Mapping::Like(first.clone()));
+            return Mapping::Like(first.clone());
         }
-        let shape = self.shape(ELEMENTS);
-        let mapping = match self.below(7) {
+        match self.below(7) {
             0 => Mapping::Tile(self.below(tiles) as u32),
             1 => Mapping::LinearFrom(self.below(tiles) as u32),
             2 => Mapping::Auto,
@@ -159,8 +164,7 @@ impl World {
             }
             4 | 5 if !self.tensors.is_empty() => {
                 let whole = self.whole();
-                let like = self.shuffled(whole).tensor;
-                return (like.shape().to_vec(), Mapping::Like(like));
+                Mapping::Like(self.shuffled(whole).tensor)
             }
             _ => {
                 let (mut intervals, mut start, longest) = (Vec::new(), 0, [1, 9, 200][self.below(3)]);
@@ -171,8 +175,7 @@ impl World {
                 }
                 Mapping::Intervals(intervals)
             }
-        };
-        (shape, mapping)
+        }
     }
 
     fn whole(&mut self) -> View {

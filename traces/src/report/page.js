@@ -1,6 +1,6 @@
 // The report's sections. `run` is null for a program that was not timed.
 
-const data = JSON.parse(document.getElementById('data').textContent);
+const data = JSON.parse(document.getElementById('data').textContent, keepDigits);
 const { chip, memory, run } = data;
 const PHASES = ['compute', 'exchange', 'sync', 'control', 'host', 'link'];
 const tilesOverLimit = memory.per_tile_bytes.filter((used) => used > memory.limit_bytes).length;

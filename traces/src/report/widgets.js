@@ -1,7 +1,11 @@
 // The page's building blocks. Strings only ever become text nodes.
 'use strict';
 
-const grouped = (number) => number.toLocaleString('en-US', { maximumFractionDigits: 0 });
+// A number is exact only to 2^53, so a larger count keeps its digits beside it.
+const keepDigits = (key, value, { source = '' } = {}) =>
+  (/^\d{16,}$/.test(source) ? Object.assign(Object(value), { exact: BigInt(source) }) : value);
+
+const grouped = (number) => (number.exact ?? number).toLocaleString('en-US', { maximumFractionDigits: 0 });
 const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? '' : 's'}`;
 const percent = (fraction) => `${(100 * (fraction || 0)).toFixed(1)}%`;
 const largest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);

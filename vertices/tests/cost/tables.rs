@@ -62,7 +62,7 @@ fn a_bad_row_is_named_by_its_line() {
 }
 
 #[test]
-fn the_largest_sizes_saturate() {
+fn the_largest_sizes_never_wrap() {
     let huge = u64::MAX.to_string();
     for text in [VERTICES, AMP] {
         let enlarge = |line: &str| {
@@ -74,9 +74,11 @@ fn the_largest_sizes_saturate() {
             }
             cells.join(",")
         };
-        let rows: Vec<String> =
-            text.lines().skip(1).filter(|line| !line.starts_with("for_loop")).map(enlarge).collect();
-        let table = price(&format!("{}\n{}", text.lines().next().unwrap(), rows.join("\n")));
-        assert!(table.rows.iter().all(|row| row.predicted > u64::MAX / 16));
+        for row in text.lines().skip(1).filter(|line| !line.starts_with("for_loop")).map(enlarge) {
+            match Table::price(&Target::default(), &format!("{}\n{row}", text.lines().next().unwrap())) {
+                Ok(table) => assert!((1 << 56..u64::MAX).contains(&table.rows[0].predicted), "{row}"),
+                Err(error) => assert!(error.message.contains("64 bits"), "{row}: {error}"),
+            }
+        }
     }
 }

@@ -17,9 +17,9 @@ use tally::Tally;
 use traces::profile::{Barrier, Evidence, Phase, Span, Step};
 use vertices::cost::{Regions, Work};
 
-use crate::Graph;
 use crate::graph::{self, Action, Tensor, VarId};
 use crate::plan::{Layouts, Message};
+use crate::{Graph, interrupt};
 
 pub(crate) struct Priced {
     /// The phases of one execution. They get their names where they stand in the program.
@@ -136,7 +136,7 @@ impl<'a> Pricer<'a> {
     }
 
     pub fn price(&mut self, step: &graph::Step) -> Priced {
-        crate::interrupt::check();
+        interrupt::check();
         let before = step.unrolled.then(|| self.overheads.clone());
         match &step.action {
             Action::Map(maps) => self.maps(maps),

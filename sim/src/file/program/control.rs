@@ -110,6 +110,18 @@ pub(super) fn block(op: Node, key: &str) -> impl FnOnce(&mut Graph) -> Result<()
     move |graph| build_block(graph, op.get(key))
 }
 
+/// An op's own lists of ops, in the order in which they are built.
+pub(super) fn blocks(op: Node) -> Vec<Node> {
+    let cases = op.members_of("cases").into_iter().flatten().map(|(_, case)| case);
+    cases
+        .chain(["cond", "body", "then", "else", "default", "values"].iter().filter_map(|key| op.get(key)))
+        .collect()
+}
+
+pub(super) fn callee(op: Node) -> Option<String> {
+    op.get("function")?.text().ok()
+}
+
 fn switch(graph: &mut Graph, op: Node) -> Result<()> {
     let (mut values, mut bodies) = (Vec::new(), Vec::new());
     for (case, body) in op.members_of("cases")? {

@@ -1,14 +1,15 @@
 //! The `execute` op: a compute set of the user's own vertices.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::control::block;
 use super::form::{self, Form, Key, OPERAND, optional, required};
 use super::node::Node;
 use super::ops::Op;
-use crate::file::json::Member;
-use crate::limits::VERTICES;
-use crate::{Error, Graph, Listing, Result, Vertex, VertexCost, syntax};
+use super::vertices::{exactly_one, for_each_vertex};
+use crate::{Graph, Listing, Result, Vertex, VertexCost, syntax};
 
 pub(super) const OPS: &[Op] = &[Op {
     name: "execute",
@@ -18,10 +19,10 @@ pub(super) const OPS: &[Op] = &[Op {
         optional("values", form::OPS, "Ops that give the written tensors their values, at no cost"),
     ],
     build: |graph, op| {
-        let mut set = ComputeSet { graph, vertices: Vec::new(), listings: FxHashMap::default(), work: 0 };
-        for vertex in op.at("vertices").items()? {
-            set.repeat(vertex, &vertex.members_of("for")?.collect::<Vec<_>>())?;
-        }
+        // Counted first, so that too many are refused before they take memory.
+        for_each_vertex(op, &mut |_, _| Ok(()))?;
+        let mut set = ComputeSet { graph, vertices: Vec::new(), listings: FxHashMap::default() };
+        for_each_vertex(op, &mut |vertex, tiles| set.add(vertex, tiles))?;
         let vertices = set.vertices;
         match op.get("values") {
             Some(_) => graph.execute_with_values(vertices, block(op, "values")),
@@ -45,73 +46,14 @@ const VERTEX: &[Key] = &[
     optional("writes", Form::List(&OPERAND), "What is sent from its tile afterwards"),
 ];
 
-const MAX_VARIABLES: usize = 32;
-
 struct ComputeSet<'a> {
     graph: &'a Graph,
     vertices: Vec<Vertex>,
     listings: FxHashMap<String, Listing>,
-    /// Vertices, and empty loops, so far.
-    work: u64,
 }
 
 impl ComputeSet<'_> {
-    /// Adds the vertex for each value of these variables. A bound may use the variables before it.
-    fn repeat(&mut self, vertex: Node, bounds: &[(&Member, Node)]) -> Result<()> {
-        let [(variable, bound), inner @ ..] = bounds else { return self.add(vertex) };
-        if inner.len() >= MAX_VARIABLES {
-            return Err(
-                variable.blame(Error::limit(format!("`for` has more than {MAX_VARIABLES} variables")))
-            );
-        }
-        let count: u32 = bound.whole()?;
-        // Inner bounds that need no variable multiply, so too many are refused before any is built.
-        let known = inner.iter().map_while(|(_, bound)| bound.json.plain("").ok()?.whole::<u64>().ok());
-        bound.blame(
-            self.make_room(known.take_while(|&bound| bound > 0).fold(count.into(), u64::saturating_mul)),
-        )?;
-        self.work += u64::from(count == 0);
-
-        let variables = &vertex.loader.bindings.variables;
-        let position = variables.borrow().len();
-        variables.borrow_mut().push((variable.key.clone(), 0));
-        for value in 0..count {
-            variables.borrow_mut()[position].1 = value;
-            self.repeat(vertex, inner).map_err(|mut error| {
-                error.0.message += &format!(", where `{}` is {value}", variable.key);
-                error
-            })?;
-        }
-        variables.borrow_mut().pop();
-        Ok(())
-    }
-
-    fn make_room(&self, more: u64) -> Result<()> {
-        if self.work.saturating_add(more) > VERTICES {
-            return Err(Error::limit(format!("a compute set can have at most {VERTICES} vertices"))
-                .with_help("let each vertex do more of the work"));
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, vertex: Node) -> Result<()> {
-        let (place, node) = exactly_one(vertex, &["tile", "tiles"])?;
-        let tiles = match place {
-            "tile" => node.whole().map(|tile: u32| tile..tile.saturating_add(1))?,
-            _ => node.range()?,
-        };
-        let chip = vertex.loader.bindings.target()?.tiles();
-        if tiles.start > tiles.end {
-            return node.blame(Err(Error::invalid("this range of tiles ends before it begins")));
-        }
-        if tiles.end > chip {
-            let error = Error::invalid(format!("there is no tile {}", tiles.start.max(chip)));
-            return node
-                .blame(Err(error.with_help(format!("the target's {chip} tiles are numbered from 0"))));
-        }
-        node.blame(self.make_room(tiles.len() as u64))?;
-        self.work += tiles.len().max(1) as u64;
-
+    fn add(&mut self, vertex: Node, tiles: Range<u32>) -> Result<()> {
         let cost = match exactly_one(vertex, &["cycles", "worker_cycles", "kernel"])? {
             ("cycles", cycles) => VertexCost::Cycles(cycles.whole()?),
             ("worker_cycles", cycles) => VertexCost::WorkerCycles(cycles.whole()?),
@@ -141,16 +83,5 @@ impl ComputeSet<'_> {
             line.unwrap_or(&kernel).json.blame(error)
         })?;
         Ok(self.listings.entry(text).or_insert(listing).clone())
-    }
-}
-
-fn exactly_one<'a>(vertex: Node<'a>, keys: &[&'static str]) -> Result<(&'static str, Node<'a>)> {
-    let mut given = keys.iter().filter_map(|&key| Some((key, vertex.get(key)?)));
-    match (given.next(), given.next()) {
-        (Some(only), None) => Ok(only),
-        (_, second) => {
-            let error = Error::invalid(format!("a vertex needs exactly one of `{}`", keys.join("`, `")));
-            second.map_or(vertex, |(_, node)| node).blame(Err(error))
-        }
     }
 }

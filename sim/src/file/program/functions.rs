@@ -5,7 +5,9 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashMap;
 
 use super::node::Node;
-use super::ops;
+use super::{control, ops};
+use crate::limits::BLOCK_DEPTH;
+use crate::ops::check_called;
 use crate::{Error, Function, Graph, Result};
 
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub(super) struct Functions {
     /// Those being built, outermost first, each with the indices that it has read so far.
     open: RefCell<Vec<(String, Vec<LoopIndex>)>>,
     indices: RefCell<Vec<LoopIndex>>,
+    /// How many ops each has at least, with its own calls expanded.
+    sizes: RefCell<FxHashMap<String, usize>>,
     loops_seen: Cell<usize>,
 }
 
@@ -51,6 +55,8 @@ impl Functions {
             return Err(Error::invalid(format!("the function `{name}` is recursive: {circle}"))
                 .with_help("use a loop, such as `repeat_while_true`"));
         }
+        // Functions that read loops' indices are built again under each loop, so this cannot wait for the graph.
+        check_called(self.size(name, root, 0))?;
         self.open.borrow_mut().push((name.to_owned(), Vec::new()));
         let function = graph.function(|graph| ops::build_block(graph, Some(body)));
         let mut reads = self.open.borrow_mut().pop().unwrap_or_default().1;
@@ -58,6 +64,27 @@ impl Functions {
         let built = Built { function: function?, reads };
         self.built.borrow_mut().insert(name.to_owned(), built.clone());
         Ok(built)
+    }
+
+    /// What is wrong with a function counts for nothing here, as building it finds that.
+    fn size(&self, name: &str, root: Node, depth: usize) -> usize {
+        if let Some(&known) = self.sizes.borrow().get(name) {
+            return known;
+        }
+        self.sizes.borrow_mut().insert(name.to_owned(), 0);
+        let size = self.body(name, root).map_or(0, |body| self.count_ops(body, root, depth));
+        self.sizes.borrow_mut().insert(name.to_owned(), size);
+        size
+    }
+
+    fn count_ops(&self, block: Node, root: Node, depth: usize) -> usize {
+        let within = |op: Node| {
+            let own = control::blocks(op).into_iter().map(|block| self.count_ops(block, root, depth + 1));
+            let called = control::callee(op).map(|name| self.size(&name, root, depth + 1));
+            own.chain(called).fold(1, usize::saturating_add)
+        };
+        let ops = block.items().into_iter().flatten().filter(|_| depth < BLOCK_DEPTH);
+        ops.map(within).fold(0, usize::saturating_add)
     }
 
     pub fn body<'a>(&self, name: &str, root: Node<'a>) -> Result<Node<'a>> {

@@ -14,6 +14,7 @@ mod optimizers;
 mod schema;
 mod steps;
 mod tensors;
+mod vertices;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Program;
 use super::loader::Loader;
 use super::node::Node;
+use super::{Program, control};
 use crate::{Error, ErrorKind};
 
 impl Program {
@@ -35,11 +35,9 @@ fn find<'a>(blocks: &[Node<'a>], path: &str) -> Option<Node<'a>> {
     })
 }
 
-/// In the order in which they are built.
 fn blocks_of(op: Node) -> Vec<Node> {
-    let mut blocks: Vec<Node> = op.members_of("cases").into_iter().flatten().map(|(_, case)| case).collect();
-    blocks.extend(["cond", "body", "then", "else", "default", "values"].iter().filter_map(|key| op.get(key)));
-    let function = op.get("function").and_then(|name| name.text().ok());
-    blocks.extend(function.and_then(|name| op.loader.functions.body(&name, op.loader.root()).ok()));
+    let mut blocks = control::blocks(op);
+    blocks
+        .extend(control::callee(op).and_then(|name| op.loader.functions.body(&name, op.loader.root()).ok()));
     blocks
 }

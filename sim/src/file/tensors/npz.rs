@@ -1,7 +1,7 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files.
 
 use std::fs::File;
-use std::io::{self, BufReader, Seek, Write};
+use std::io::{self, BufReader, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use traces::text;
@@ -60,7 +60,7 @@ fn check_inflation(path: &Path, length: u64, inflated: u64) -> Result<()> {
 }
 
 pub(super) fn write(to: impl Write + Seek, arrays: &[(&str, &Array)]) -> io::Result<()> {
-    let mut archive = ZipWriter::new(to);
+    let mut archive = ZipWriter::new(Deferring { file: Ok(to), position: 0, end: 0 });
     for (name, array) in arrays {
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
@@ -70,6 +70,46 @@ pub(super) fn write(to: impl Write + Seek, arrays: &[(&str, &Array)]) -> io::Res
         archive.start_file(format!("{name}.npy"), options)?;
         npy::write(&mut archive, array)?;
     }
-    archive.finish()?;
-    Ok(())
+    archive.finish()?.file.map(drop)
+}
+
+/// Keeps its first error for the end, since an archive that has met one complains on stderr as it is dropped.
+struct Deferring<W> {
+    file: io::Result<W>,
+    position: u64,
+    end: u64,
+}
+
+impl<W> Deferring<W> {
+    fn attempt(&mut self, action: impl FnOnce(&mut W) -> io::Result<()>) {
+        if let Ok(Err(cause)) = self.file.as_mut().map(action) {
+            self.file = Err(cause);
+        }
+    }
+}
+
+impl<W: Write> Write for Deferring<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|file| file.write_all(bytes));
+        self.position += bytes.len() as u64;
+        self.end = self.end.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.attempt(W::flush);
+        Ok(())
+    }
+}
+
+impl<W: Seek> Seek for Deferring<W> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.attempt(|file| file.seek(to).map(drop));
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(offset) => self.position.saturating_add_signed(offset),
+            SeekFrom::End(offset) => self.end.saturating_add_signed(offset),
+        };
+        Ok(self.position)
+    }
 }

@@ -12,6 +12,7 @@ use super::entry::{Entry, Layout, Location};
 use super::malformed;
 use super::stored::Stored;
 use crate::file::io_error;
+use crate::file::json::Json;
 use crate::{Array, Result};
 
 /// The format's own limit.
@@ -50,6 +51,11 @@ pub(super) fn open(path: &Path, mut file: File, length: u64) -> Result<Vec<Entry
     read(&mut header)?;
     let metadata: Metadata = serde_json::from_slice(&header)
         .map_err(|cause| malformed(path, format!("its header is damaged ({cause})")))?;
+
+    // The format's own reader keeps the last of two tensors of one name.
+    if let Err(error) = Json::parse(&String::from_utf8_lossy(&header)) {
+        return Err(malformed(path, format!("its header is damaged ({})", error.message())));
+    }
 
     let start = 8 + size;
     let needed = start.saturating_add(metadata.data_len() as u64);
