@@ -15,7 +15,7 @@ static EXERCISE: LazyLock<Exercise> = LazyLock::new(|| {
 fuzz_target!(|text: &str| drop(EXERCISE(text).map_err(|error| error.to_string())));
 
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
-    let mutated = (seed % 2 == 0).then(|| mutate_json(&data[..size], seed.into())).flatten();
+    let mutated = seed.is_multiple_of(2).then(|| mutate_json(&data[..size], seed.into())).flatten();
     match mutated.filter(|json| json.len() <= most) {
         Some(json) => {
             data[..json.len()].copy_from_slice(&json);

@@ -166,7 +166,7 @@ impl Choices {
 impl Finished {
     /// What `ipusim explain` prints.
     pub fn explain(&self, step: &str) -> Result<String> {
-        crate::explain::explain(&self.program.graph()?, &self.run, step)
+        crate::advice::explain(&self.program.graph()?, &self.run, step)
     }
 
     /// Compares the run with a baseline. Returns what is wrong, or nothing.

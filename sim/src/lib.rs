@@ -17,7 +17,6 @@ pub mod cli;
 mod compile;
 mod engine;
 mod error;
-mod explain;
 mod file;
 mod geometry;
 mod graph;

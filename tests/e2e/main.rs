@@ -8,6 +8,7 @@ mod examples;
 mod exchange;
 mod explain;
 mod large_counts;
+mod layout;
 mod memory;
 mod ops;
 mod optimizers;

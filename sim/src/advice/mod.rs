@@ -2,6 +2,7 @@
 
 mod compute;
 mod exchange;
+mod explain;
 mod small_steps;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use traces::profile::{Advice, Step};
 use traces::text::counted;
 use traces::timeline::{StepTiming, Timing};
 
+pub(crate) use self::explain::explain;
 use crate::compile::{Detail, Executable, StepFacts};
 use crate::graph::{self, Graph};
 

@@ -7,7 +7,7 @@ use clap::Args;
 use super::console;
 use super::flags::{ProgramFlags, RunFlags};
 use crate::Result;
-use crate::explain::explain;
+use crate::advice::explain;
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -1,6 +1,7 @@
 //! The graph: tensors, their mappings, and the program that ops append to. It holds no costs or values.
 
 mod index;
+mod init;
 mod mapping;
 mod operand;
 mod scope;
@@ -8,12 +9,15 @@ mod size;
 mod step;
 mod tensor;
 mod variable;
+mod view_layout;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use index::Index;
+pub use init::Init;
+pub(crate) use init::Initial;
 pub use mapping::Mapping;
 pub(crate) use mapping::linear;
 pub use operand::Scalar;
@@ -22,8 +26,7 @@ pub(crate) use size::Size;
 pub(crate) use step::*;
 pub use tensor::Tensor;
 use traces::profile::Warning;
-pub use variable::Init;
-pub(crate) use variable::{Initial, Named, Role, VarId, Variable, count_elements};
+pub(crate) use variable::{Named, Role, VarId, Variable, count_elements};
 use vertices::kernel::FloatMode;
 
 use crate::limits::REPLICAS;

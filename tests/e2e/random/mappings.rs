@@ -11,8 +11,10 @@ const MAPPINGS: u64 = 4;
 /// An expression, and its elements given the tensors' plain values.
 type Term = (Expr, Box<dyn Fn(&[Vec<f32>]) -> Vec<f32>>);
 
+type Plain = fn(f32, f32) -> f32;
+
 /// Each with its plain meaning. Integers stay small, so `f32` holds them.
-const FUNCTIONS: [(&str, fn(f32, f32) -> f32); 5] = [
+const FUNCTIONS: [(&str, Plain); 5] = [
     ("add", |a, b| a + b),
     ("subtract", |a, b| a - b),
     ("multiply", |a, b| a * b),
@@ -28,7 +30,7 @@ fn rounded(ty: ElementType, value: f32) -> f32 {
     }
 }
 
-fn apply(name: &str, plain: fn(f32, f32) -> f32, ty: ElementType, (a, left): Term, (b, right): Term) -> Term {
+fn apply(name: &str, plain: Plain, ty: ElementType, (a, left): Term, (b, right): Term) -> Term {
     let elements = move |values: &[Vec<f32>]| {
         left(values).into_iter().zip(right(values)).map(|(a, b)| rounded(ty, plain(a, b))).collect()
     };

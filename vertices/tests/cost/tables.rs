@@ -76,7 +76,9 @@ fn the_largest_sizes_never_wrap() {
         };
         for row in text.lines().skip(1).filter(|line| !line.starts_with("for_loop")).map(enlarge) {
             match Table::price(&Target::default(), &format!("{}\n{row}", text.lines().next().unwrap())) {
-                Ok(table) => assert!((1 << 56..u64::MAX).contains(&table.rows[0].predicted), "{row}"),
+                Ok(table) => {
+                    assert!((u64::MAX / 16 + 1..u64::MAX).contains(&table.rows[0].predicted), "{row}")
+                }
                 Err(error) => assert!(error.message.contains("64 bits"), "{row}: {error}"),
             }
         }

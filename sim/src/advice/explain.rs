@@ -7,7 +7,7 @@ use traces::profile::{Barrier, Phase};
 use traces::text::{bytes, counted, grouped, printable, share};
 use vertices::cost::{self, Work, amp_shape};
 
-use crate::advice::Stage;
+use super::Stage;
 use crate::compile::Detail;
 use crate::graph::Action;
 use crate::{Error, Graph, Result, Run};

@@ -1,0 +1,113 @@
+"""Each way of installing that the manual shows, from a copy of the checkout into an empty place."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from conftest import ROOT, command, example
+from pages import blocks, shell
+
+PAGE = (ROOT / "docs/install.md").read_text()
+SHOWN = [code for _, _, code in blocks(PAGE)] + re.findall(r"In a checkout, `(.*?)`", PAGE)
+MAIN_JOB = "run train.json --set steps=2 --set target.tiles=16 --json"
+
+
+def shown(*starts):
+    return [code for code in SHOWN if code.startswith(starts)]
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The checkout as it stands, committed or not."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in subprocess.check_output(
+        "git ls-files -zco --exclude-standard".split(), cwd=ROOT, text=True
+    ).split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    author = "-c user.name=ipusim -c user.email=ipusim@localhost -c commit.gpgsign=false"
+    shell(f"git init --quiet; git add --all; git {author} commit --quiet --message copy", copy, os.environ)
+    return copy
+
+
+@pytest.fixture
+def environment(repository, tmp_path):
+    shutil.copy(example("train"), tmp_path)
+    return {
+        **os.environ,
+        "REPOSITORY": repository.as_uri(),
+        "CARGO_INSTALL_ROOT": str(tmp_path / "installed"),
+        "PATH": f"{tmp_path / 'installed/bin'}:{os.environ['PATH']}",
+        # Builds share their dependencies, and skip the optimizer, to keep this to a few minutes.
+        "CARGO_TARGET_DIR": str(ROOT / "target/installs"),
+        "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
+        "CARGO_PROFILE_DEV_DEBUG": "false",
+        "CARGO_INCREMENTAL": "0",
+    }
+
+
+def assert_runs_the_main_job(folder, environment):
+    expected = command(*MAIN_JOB.split(), cwd=folder)
+    assert shell(f"installed/bin/ipusim {MAIN_JOB}", folder, environment) == expected
+    return json.loads(expected)
+
+
+def test_every_command_of_the_page_is_run_here():
+    assert shown("cargo install", "pip", "cargo add", "cargo package", "source <(ipusim") == SHOWN
+
+
+@pytest.mark.parametrize("script", shown("cargo install"))
+def test_cargo_installs_the_command(script, repository, environment, tmp_path):
+    shell(script, tmp_path if "$REPOSITORY" in script else repository, environment)
+    assert_runs_the_main_job(tmp_path, environment)
+    [completions] = shown("source")
+    assert "_ipusim" in shell(f"{completions}complete -p ipusim", tmp_path, environment)
+
+
+@pytest.mark.parametrize("script", shown("pip"))
+def test_pip_installs_the_package_and_the_command(script, repository, environment, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "installed"], check=True)
+    shell(script, tmp_path if "$REPOSITORY" in script else repository, environment)
+    summary = assert_runs_the_main_job(tmp_path, environment)
+    code = "import ipusim; r = ipusim.run('train.json', params={'steps': 2, 'target.tiles': 16})"
+    printed = shell(
+        f"installed/bin/python -c \"{code}; print(r.cycles['total'], r.outputs['loss'].item())\"",
+        tmp_path,
+        environment,
+    )
+    assert printed == f"{summary['cycles']['total']} {summary['outputs']['loss']['values'][0]}\n"
+    if "wheel" in script:
+        [wheel] = (repository / "dist").iterdir()
+        assert "-cp310-abi3-" in wheel.name
+
+
+def test_another_crate_uses_the_library(environment, tmp_path):
+    [script] = shown("cargo add")
+    shell("cargo init --quiet --name mine --vcs none", tmp_path, environment)
+    (tmp_path / "src/main.rs").write_text("""
+        fn main() -> ipusim::Result<()> {
+            let mut program = ipusim::Program::load("train.json")?;
+            program.set("steps", 2)?;
+            program.set("target.tiles", 16)?;
+            Ok(print!("{}", program.run(&ipusim::RunOptions::default())?.summary_json()))
+        }""")
+    shell(script, tmp_path, environment)
+    printed = shell("cargo run --quiet --release", tmp_path, environment)
+    assert json.loads(printed) == json.loads(command(*MAIN_JOB.split(), cwd=tmp_path))
+
+
+def test_the_crates_are_packed_and_build_from_their_packages(repository, environment):
+    [script] = shown("cargo package")
+    packages = ROOT / "target/installs/package"
+    shutil.rmtree(packages, ignore_errors=True)
+    printed = shell(script, repository, environment)
+    assert len(re.findall(r"Verifying ipusim", printed)) == len(list(packages.glob("*.crate"))) == 4
+    [package] = packages.glob("ipusim-[0-9]*.crate")
+    with tarfile.open(package) as crate:
+        assert {"README.md", "LICENSE"} <= {name.partition("/")[2] for name in crate.getnames()}
