@@ -33,7 +33,7 @@ _OWN_TYPES = {numpy: own for own, numpy in _NUMPY_TYPES.items()} | {"bfloat16": 
 
 
 def type_name(dtype: Any) -> str:
-    """Our name for a type of NumPy's or PyTorch's."""
+    """Our name for a type of ours, of NumPy's or of PyTorch's."""
     name = str(getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)).removeprefix("torch.")
     return _OWN_TYPES.get(name, name)
 
@@ -75,17 +75,23 @@ def by_name(argument: str, tensors: Any) -> Mapping[str, Any]:
     return _values.mapping(argument, tensors.state_dict() if hasattr(tensors, "state_dict") else tensors)
 
 
-def model_source(argument: str, tensors: Any, with_values: bool) -> Source:
-    """A checkpoint or its gradients, where a list of whole numbers is a shape."""
-    if is_path(tensors):
-        return os.path.abspath(tensors)
+def checkpoint_source(checkpoint: Any, with_values: bool) -> Source:
+    """A list of whole numbers is a shape. What is not floating-point is skipped, so its values are not needed."""
+    if is_path(checkpoint):
+        return os.path.abspath(checkpoint)
 
     def describe(name: str, value: Any) -> Held:
         if isinstance(value, list | tuple) and all(isinstance(extent, int) for extent in value):
             return name, "f32", [_values.count(name, extent) for extent in value], None
-        return held(name, value, with_values)
+        return held(name, value, with_values and not (_is_torch(value) and not value.is_floating_point()))
 
-    return argument, [describe(name, value) for name, value in by_name(argument, tensors).items()]
+    return "checkpoint", [describe(name, value) for name, value in by_name("checkpoint", checkpoint).items()]
+
+
+def gradients_source(grads: Any) -> Source:
+    if is_path(grads):
+        return os.path.abspath(grads)
+    return "grads", [held(name, value) for name, value in by_name("grads", grads).items()]
 
 
 def input_sources(inputs: Any, argument: str = "inputs") -> list[tuple[str | None, Source]]:

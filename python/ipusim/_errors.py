@@ -60,18 +60,13 @@ _CLASSES = {
 # The simulator's advice names the command's flags.
 _ARGUMENTS = {
     r"`--(allow-oversize|timing-only|partial-input)`": lambda m: f"`{m[1].replace('-', '_')}=True`",
-    r"`--(max-cycles|exclude)\b": lambda m: f"`{m[1].replace('-', '_')}",
+    r"`--(max-cycles|exclude)`": lambda m: f"`{m[1].replace('-', '_')}`",
+    r"`--exclude ([^`]+)`": lambda m: f"`exclude={m[1]!r}`",
     r"`--input NAME=([^`]+)`": lambda m: f"`inputs={{NAME: {m[1]!r}}}`",
     r"`--input`": lambda m: "`inputs`",
     r"`--kind adam` or `--vary kind=sgd1,adam`": lambda m: '`kind="adam"`, or vary `kind`',
     r"--trace-window FROM:TO": lambda m: "window=(FROM, TO)",
-    r"--(?:set (\S+)=|(type|replicas) )(\w+)( (?=--))?": lambda m: _setting(m[1] or m[2], m[3], bool(m[4])),
 }
-
-
-def _setting(key: str, word: str, more: bool) -> str:
-    value = word if word.isdigit() else f'"{word}"'
-    return (f'"{key}": {value}' if "." in key else f"{key}={value}") + (", " if more else "")
 
 
 def in_python_terms(text: str) -> str:
@@ -80,12 +75,27 @@ def in_python_terms(text: str) -> str:
     return text
 
 
+def _as_arguments(flags: str) -> str:
+    """A suggestion such as `--type f16 --set state_type=f16`. A key with a dot belongs in `params`."""
+
+    def argument(key: str, word: str) -> str:
+        value = word if word.isdigit() else f'"{word}"'
+        return f'"{key}": {value}' if "." in key else f"{key}={value}"
+
+    settings = re.findall(r"--(?:set )?(.+?)[= ](\w+)(?= --|$)", flags)
+    text = ", ".join(argument(*setting) for setting in settings)
+    return f"params={{{text}}}" if text.startswith('"') else text
+
+
 def from_json(text: str) -> Error:
     """The native half calls this with its description of an error."""
     described = json.loads(text)
-    error = _CLASSES[described["error"]["kind"]](in_python_terms(described["text"].removeprefix("error: ")))
+    message = in_python_terms(described["text"].removeprefix("error: "))
+    suggestions = described.get("memory", {}).get("suggestions", [])
+    for flags in sorted(suggestions, key=len, reverse=True):
+        message = message.replace(flags, _as_arguments(flags))
+    error = _CLASSES[described["error"]["kind"]](message)
     error.step, error.location = described["error"].get("step"), described.get("location")
     if isinstance(error, DoesNotFitError):
-        error.memory = described["memory"]
-        error.memory["suggestions"] = [in_python_terms(s) for s in error.memory.get("suggestions", [])]
+        error.memory = {**described["memory"], "suggestions": [_as_arguments(flags) for flags in suggestions]}
     return error

@@ -12,7 +12,7 @@ def table(header: Sequence[str], rows: Sequence[Iterable[Any]], shown: int = _SH
         is_text = isinstance(value, str)
         text = "" if value is None else f"{value:,}" if type(value) is int else str(value)
         text = f"{value:.4g}" if isinstance(value, float) else text
-        side = "left" if is_text and not text.endswith("%") else "right"
+        side = "left" if is_text and not text.endswith("%") else "right; white-space: nowrap"
         return f'<{tag} style="text-align: {side}">{escape(text)}</{tag}>'
 
     lines = [

@@ -56,11 +56,13 @@ def settings_json(settings: Mapping[str, Any]) -> str:
 
 
 def choices(
-    settings: Mapping[str, Any], inputs: Any, partial_input: bool, varied: Iterable[str] = ()
+    arguments: Mapping[str, Any], params: Any, inputs: Any, partial_input: bool, varied: Iterable[str] = ()
 ) -> Choices:
-    """What is `None`, or is varied, is not set."""
-    given = {key: value for key, value in settings.items() if value is not None and key not in varied}
-    return Choices(settings_json(given), _arrays.input_sources(inputs), bool(partial_input))
+    """An argument that is `None` is not set, and nor is anything that is varied."""
+    given = {key: value for key, value in arguments.items() if value is not None}
+    settings = {**given, **_values.mapping("params", params)}
+    fixed = {key: value for key, value in settings.items() if key not in varied}
+    return Choices(settings_json(fixed), _arrays.input_sources(inputs), bool(partial_input))
 
 
 class Job:
@@ -108,6 +110,8 @@ def program_job(program: Program, chosen: Choices) -> Job:
         inputs = _arrays.input_sources(program._arrays, "init") + chosen.inputs
         chosen = Choices(chosen.settings, inputs, chosen.partial_input)
     elif isinstance(program, Mapping):
+        if any(hasattr(value, "shape") for value in program.values()) and "program" not in program:
+            raise InputError("these are weights, not a program: use `optimizer` or `sweep_optimizer`")
         name, text = "<program>", listing(program).text
     elif _arrays.is_path(program) and not os.fspath(program).lstrip().startswith("{"):
         name, text = os.fsencode(program).decode(errors="replace"), _native.read_text(program)

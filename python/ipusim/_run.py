@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import _arrays, _job, _values
+from . import _arrays, _job
+from ._errors import InputError
 from ._job import Program, Target, Tensors
 from ._result import Result
 
@@ -38,8 +39,7 @@ def run(
     Raises:
         InputError, DoesNotFitError, FaultError
     """
-    settings = {"target": target, **_values.mapping("params", params)}
-    job = _job.program_job(program, _job.choices(settings, inputs, partial_input))
+    job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input))
     with job.placing_errors():
         options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
         return Result(job.native.run(options, False), [])
@@ -51,7 +51,7 @@ def optimizer(
     *,
     steps: float = 1,
     grads: Tensors | None = None,
-    type: str | None = None,
+    type: Any = None,
     exclude: Iterable[str] = (),
     replicas: int = 1,
     keep_state: bool = False,
@@ -80,13 +80,15 @@ def optimizer(
 
     The rest are those of `run`.
     """
+    if "vary" in hyperparameters:
+        raise InputError("`optimizer` makes one run: `sweep_optimizer` takes `vary`")
+    type = None if type is None else _arrays.type_name(type)
     own = {"target": target, "kind": kind, "type": type, "steps": steps, "replicas": replicas}
-    settings = {**own, **hyperparameters, **_values.mapping("params", params)}
     job = _job.optimizer_job(
-        _arrays.model_source("checkpoint", checkpoint, not timing_only),
-        None if grads is None else _arrays.model_source("grads", grads, not timing_only),
+        _arrays.checkpoint_source(checkpoint, with_values=not timing_only),
+        None if grads is None else _arrays.gradients_source(grads),
         exclude,
-        _job.choices(settings, inputs, partial_input),
+        _job.choices({**own, **hyperparameters}, params, inputs, partial_input),
     )
     options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
     return Result(job.native.run(options, bool(keep_state)), job.native.notes())

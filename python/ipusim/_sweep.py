@@ -59,8 +59,7 @@ def sweep(
     The rest are those of `run`.
     """
     axes = _axes(vary)
-    settings = {"target": target, **_values.mapping("params", params)}
-    job = _job.program_job(program, _job.choices(settings, inputs, partial_input, axes))
+    job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input, axes))
     return _sweep(
         job, axes, _job.options(True, allow_oversize, threads, max_cycles, seed), executor, progress
     )
@@ -85,12 +84,10 @@ def sweep_optimizer(
     `kind`, `type`, `steps`, `replicas` and the hyperparameters can each be varied, or be given as an argument.
     """
     axes = _axes(vary)
-    shapes = _arrays.model_source("checkpoint", checkpoint, with_values=False)
+    shapes = _arrays.checkpoint_source(checkpoint, with_values=False)
     if isinstance(shapes, str):
         shapes = shapes, [(*tensor, None) for tensor in _native.read_shapes(shapes)]
-    chosen = _job.choices(
-        {"target": target, **settings, **_values.mapping("params", params)}, None, False, axes
-    )
+    chosen = _job.choices({"target": target, **settings}, params, None, False, axes)
     job = _job.optimizer_job(shapes, None, exclude, chosen)
     return _sweep(job, axes, _job.options(True, allow_oversize, threads, max_cycles, 0), executor, progress)
 

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import numpy as np
@@ -132,6 +133,9 @@ DIVIDING = holding("i32", [4], {"op": "map", "name": "divide", "out": "x", "expr
         (DIVIDING, {"inputs": {"x": np.zeros(4, complex)}}, ipusim.InputError, "complex128"),
         (DIVIDING, {"inputs": {"x": [1, [2]]}}, ipusim.InputError, "cannot be made an array"),
         (DIVIDING, {"inputs": [1]}, ipusim.InputError, "must be a dict"),
+        (ENDLESS, {"params": {"n": None}}, ipusim.InputError, "cannot set `n`"),
+        ({"w": np.ones(3)}, {}, ipusim.InputError, "weights, not a program"),
+        (holding("--type f16", []), {}, ipusim.InputError, "unknown type `--type f16`"),
         (DIVIDING, {"params": {"n": 1}}, ipusim.InputError, "unknown parameter"),
         (DIVIDING, {"params": {"replicas": 10**400}}, ipusim.InputError, "cannot use"),
         (DIVIDING, {"target": {"tiles": 0}}, ipusim.InputError, "tiles"),
@@ -156,14 +160,28 @@ def test_a_program_that_contains_itself_is_refused():
         ipusim.run(program)
 
 
-def test_a_misfits_suggestions_can_be_pasted():
-    shapes = {"w": [80_000_000]}
+def large_training():
+    graph = ipusim.Graph()
+    w, g = (graph.tensor(name, "f32", 80_000_000) for name in "wg")
+    graph.optimizer_step(graph.optimizer("opt", "adam", [w], [g]))
+    return graph
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        partial(ipusim.optimizer, {"w": [80_000_000]}, "adam"),
+        partial(ipusim.run, large_training(), timing_only=True),
+    ],
+)
+def test_a_misfits_suggestions_can_be_pasted(attempt):
     with pytest.raises(ipusim.DoesNotFitError) as caught:
-        ipusim.optimizer(shapes, "adam")
-    assert caught.value.memory["max_tile_bytes"] > caught.value.memory["limit_bytes"]
-    assert len(caught.value.memory["suggestions"]) >= 2
-    for suggestion in caught.value.memory["suggestions"]:
-        assert ipusim.optimizer(shapes, "adam", **eval(f"dict({suggestion})")).fits
+        attempt()
+    memory = caught.value.memory
+    assert memory["max_tile_bytes"] > memory["limit_bytes"] and memory["suggestions"]
+    for suggestion in memory["suggestions"]:
+        assert f"`{suggestion}`" in str(caught.value)
+        assert attempt(**eval(f"dict({suggestion})")).fits
 
 
 def test_a_notebook_shows_names_as_text():

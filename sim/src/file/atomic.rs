@@ -98,10 +98,14 @@ impl Draft {
     }
 
     fn publish(self) -> io::Result<()> {
-        // A network file system may report a full disk only now.
-        self.file.as_file().sync_data()?;
+        let (file, path) = self.file.into_parts();
+        // A network file system reports a full disk only on closing, and dropping a file ignores that.
+        #[cfg(unix)]
+        nix::unistd::close(file)?;
+        #[cfg(not(unix))]
+        drop(file);
         interrupt::check();
-        self.file.persist(self.target)?;
+        path.persist(self.target)?;
         Ok(())
     }
 }
