@@ -85,13 +85,21 @@ def checkpoint_source(checkpoint: Any, with_values: bool) -> Source:
             return name, "f32", [_values.count(name, extent) for extent in value], None
         return held(name, value, with_values and not (_is_torch(value) and not value.is_floating_point()))
 
-    return "checkpoint", [describe(name, value) for name, value in by_name("checkpoint", checkpoint).items()]
+    arrays = [describe(name, value) for name, value in by_name("checkpoint", checkpoint).items()]
+    hollow = [name for name, own, _, elements in arrays if elements is None and own.startswith("f")]
+    if hollow and any(elements is not None and own.startswith(("f", "bf")) for _, own, _, elements in arrays):
+        raise InputError(
+            f"`{hollow[0]}` has only a shape, unlike other weights: give values, or `timing_only=True`"
+        )
+    return "checkpoint", arrays
 
 
 def gradients_source(grads: Any) -> Source:
     if is_path(grads):
         return os.path.abspath(grads)
-    return "grads", [held(name, value) for name, value in by_name("grads", grads).items()]
+    return "grads", [
+        held(name, value) for name, value in by_name("grads", grads).items() if value is not None
+    ]
 
 
 def input_sources(inputs: Any, argument: str = "inputs") -> list[tuple[str | None, Source]]:

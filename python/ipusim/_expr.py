@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
-from ._errors import InputError
+from ._errors import InputError, LimitError
 
 # Loosest first, as in Python, whose grammar the simulator has.
 _LEVELS = ["< <= > >= == !=", "|", "^", "&", "<< >>", "+ -", "* / // %", "sign", "**", "atom"]
@@ -21,9 +21,12 @@ _UFUNC_SYMBOLS = {
     "multiply": "*",
     "divide": "/",
     "floor_divide": "//",
-    "remainder": "%",
     "power": "**",
 }
+_NUMPY_NAMES = {"absolute": "abs", "maximum": "max", "minimum": "min", "round": "rint"}
+
+# Far past the simulator's limit on operators. A part that is used twice is written twice, so text can double at each step.
+_LONGEST = 1 << 22
 
 
 def _operator(symbol: str, reflected: bool = False) -> Callable[[Expr, Operand], Expr]:
@@ -40,6 +43,8 @@ class Expr:
     """
 
     def __init__(self, text: str, precedence: int = -1) -> None:
+        if len(text) > _LONGEST:
+            raise LimitError("this expression is too long: `map` a part that it reuses into a tensor first")
         self._text, self._precedence = text, precedence
 
     def __str__(self) -> str:
@@ -52,11 +57,30 @@ class Expr:
         raise InputError(f"`{self}` has no value until the run: use `&`, `|`, `fn.where` or `Graph.if_`")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Operand, **options: Any) -> Any:
-        if method != "__call__" or options:
-            return NotImplemented
+        if method != "__call__" or options or ufunc.__name__ == "matmul":
+            raise _not_element_wise(f"this use of `numpy.{ufunc.__name__}`")
+        if ufunc.__name__ == "remainder":
+            if not _are_constant([_term(operand) for operand in operands]):
+                raise InputError(
+                    "the IPU has only C's remainder: write `numpy.fmod`, or `%` with a plain number"
+                )
+            return _binary("%", *operands)
         if ufunc.__name__ in _UFUNC_SYMBOLS:
             return _binary(_UFUNC_SYMBOLS[ufunc.__name__], *operands)
-        return getattr(fn, {"absolute": "abs"}.get(ufunc.__name__, ufunc.__name__))(*operands)
+        return getattr(fn, _NUMPY_NAMES.get(ufunc.__name__, ufunc.__name__))(*operands)
+
+    # Without these two, NumPy would take it for a scalar, so that `numpy.mean(x)` would be `x`.
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Expr:
+        name = function.__name__
+        if options or len(arguments) != {"where": 3, "clip": 3, "round": 1}.get(name):
+            raise _not_element_wise(f"this use of `numpy.{name}`")
+        return getattr(fn, _NUMPY_NAMES.get(name, name))(*arguments)
+
+    def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise InputError(f"`{self}` has no values until the run: find them in the result's `outputs`")
+
+    def __matmul__(self, other: Any) -> NoReturn:
+        raise _not_element_wise("`@`")
 
     def astype(self, type: str) -> Expr:
         """A cast, to a type such as `f16`."""
@@ -91,6 +115,12 @@ class Expr:
     __hash__ = object.__hash__
 
 
+def _not_element_wise(what: str) -> InputError:
+    return InputError(
+        f"{what} is no element-wise expression: use a view, or an op such as `reduce` or `matmul`"
+    )
+
+
 Operand: TypeAlias = Expr | float | str
 
 
@@ -99,6 +129,9 @@ class Param(Expr):
 
     def __str__(self) -> str:
         return f"$({self._text})"
+
+    def __abs__(self) -> Expr:
+        return fn.max(self, -self)
 
 
 class Tensor(Expr):
@@ -115,6 +148,12 @@ class Tensor(Expr):
     def __getitem__(self, index: Any) -> Tensor:
         parts = index if isinstance(index, tuple) else (index,)
         return self._then(f"[{', '.join(map(_subscript, parts)) or '...'}]")
+
+    def _refuse_writing(self, *arguments: Any) -> NoReturn:
+        raise InputError(f"assigning to `{self}` would add no op: write `graph.map({self}, ...)`")
+
+    __setitem__ = __iadd__ = __isub__ = __imul__ = __itruediv__ = __imod__ = __ipow__ = _refuse_writing
+    __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _refuse_writing
 
     def reshape(self, *shape: Any) -> Tensor:
         return self._then(f".reshape({_axes(shape)})")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any, TypeAlias
 
 from . import _arrays, _native, _values
 from ._arrays import Source
-from ._errors import Error, InputError
+from ._errors import Error, InputError, in_python_terms
 from ._graph import Graph
 from ._listing import listing
 from ._values import FilePath
@@ -125,4 +126,8 @@ def optimizer_job(
     checkpoint: Source, gradients: Source | None, exclude: Iterable[str], chosen: Choices
 ) -> Job:
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
-    return Job("optimizer", (checkpoint, gradients, patterns, chosen), {})
+    job = Job("optimizer", (checkpoint, gradients, patterns, chosen), {})
+    for note in job.native.notes():
+        if note.startswith("`--exclude"):
+            warnings.warn(in_python_terms(note), stacklevel=3)
+    return job

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from . import _arrays, _html, _native
 from ._errors import InputError, in_python_terms
@@ -15,6 +15,16 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
+class _Outputs(dict[str, "NDArray[Any]"]):
+    def __missing__(self, name: object) -> NoReturn:
+        why = (
+            f"they are {', '.join(map(repr, self))}"
+            if self
+            else "the run only timed, or its program lists none"
+        )
+        raise KeyError(f"{name!r} is not among the outputs: {why}")
+
+
 class Result:
     """A finished run: its values, its cycles and its memory.
 
@@ -22,7 +32,8 @@ class Result:
     but not the record from which traces, reports and explanations are made.
     """
 
-    def __init__(self, run: _native.Run, notes: list[str]) -> None:
+    def __init__(self, run: _native.Run, notes: Iterable[str] = (), has_state: bool = False) -> None:
+        self._has_state = has_state
         self._run: _native.Run | None = run
         self.summary: dict[str, Any] = json.loads(run.summary())
         """All that `ipusim run --json` prints."""
@@ -44,11 +55,13 @@ class Result:
     @cached_property
     def outputs(self) -> dict[str, NDArray[Any]]:
         """The outputs' final values. A timing-only run has none."""
-        return _arrays.received(self._record().outputs())
+        return _Outputs(_arrays.received(self._record().outputs()))
 
     @cached_property
     def state(self) -> dict[str, NDArray[Any]]:
         """The optimizer's state, after `optimizer(..., keep_state=True)`."""
+        if not self._has_state:
+            raise InputError("this run kept no state: pass `keep_state=True` to `optimizer`")
         return _arrays.received(self._record().state())
 
     def explain(self, step: str) -> str:
@@ -93,9 +106,7 @@ class Result:
     def save_state(self, path: FilePath) -> None:
         """Writes the optimizer's state as `.npz` or `.safetensors`."""
         if not self.state:
-            raise InputError(
-                "there is no state to write: it needs `keep_state=True`, and a kind that has some"
-            )
+            raise InputError("this kind of optimizer has no state to write")
         self._record().save_state(path)
 
     @cached_property
@@ -109,7 +120,8 @@ class Result:
         return _html.result(self.summary, self.notes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "outputs": self.outputs, "state": self.state, "_text": self._text, "_run": None}
+        arrays = {"outputs": self.outputs, **({"state": self.state} if self._has_state else {})}
+        return {**vars(self), **arrays, "_text": self._text, "_run": None}
 
     def _record(self) -> _native.Run:
         if self._run is None:

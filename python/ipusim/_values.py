@@ -57,6 +57,9 @@ def count(name: str, value: Any, bits: int = 64) -> int:
 
 def mapping(name: str, value: Any) -> Mapping[str, Any]:
     """An argument that is a dict with strings for keys, or `None` for an empty one."""
-    if value is None or (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
-        return {} if value is None else value
-    raise InputError(f"`{name}` must be a dict whose keys are names, not this {type(value).__name__}")
+    if value is not None and not isinstance(value, Mapping):
+        raise InputError(f"`{name}` must be a dict, not this {type(value).__name__}")
+    for key in value or ():
+        if not isinstance(key, str):
+            raise InputError(f"the keys of `{name}` are names, as strings, and {key!r} is not")
+    return {} if value is None else value

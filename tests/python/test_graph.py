@@ -1,7 +1,9 @@
 """The Python builder, against NumPy and the program file."""
 
+import functools
 import inspect
 import json
+import operator
 import pickle
 
 import numpy as np
@@ -37,6 +39,7 @@ def test_every_op_and_key_of_the_schema_has_a_method_and_an_argument():
         lambda x, y: (
             x[::-1, None, 1:][:, 0].T.reshape(-1)[..., -3:].transpose() + x.reshape((6, 1))[np.int64(2)]
         ),
+        lambda x, y: np.where(x > 2, np.clip(x, 1, 4), np.round(x / 2)) + np.fmod(-x, 2),
         lambda x, y: sum([x] * 500),
     ],
 )
@@ -81,7 +84,7 @@ def training():
     graph = ipusim.Graph(target={"tiles": 16}, stochastic_rounding=True)
     n = graph.param("n", 4)
     w = graph.tensor("w", "f32", [fn.ceil_div(2 * n + 1, 2) - 1], init={"iota": {}})
-    g = graph.tensor("g", "f32", n, mapping={"like": w})
+    g = graph.tensor("g", "f32", np.maximum(abs(-n), 1), mapping={"like": w})
     scale = graph.tensor("scale", "f32", init=np.array(0.5))
     opt = graph.optimizer("opt", "sgd0", [w], [g], learning_rate=scale)
     with graph.repeat(n // 2, name="train"):
@@ -129,6 +132,14 @@ def test_a_block_that_raises_leaves_no_trace():
         (lambda graph, x: graph.output(x[0]), "is a view"),
         (lambda graph, x: x > 0 and x < 1, "no value until the run"),
         (lambda graph, x: x + np.ones(4), "declare it as a tensor"),
+        (lambda graph, x: np.mean(x), "`numpy.mean` is no element-wise"),
+        (lambda graph, x: np.add.reduce(x), "`numpy.add` is no element-wise"),
+        (lambda graph, x: x @ x, "`matmul`"),
+        (lambda graph, x: np.asarray(x), "no values until the run"),
+        (lambda graph, x: np.mod(x, 2), "C's remainder"),
+        (lambda graph, x: operator.iadd(x, 1), "would add no op"),
+        (lambda graph, x: operator.setitem(x, 0, 1), "would add no op"),
+        (lambda graph, x: functools.reduce(lambda e, _: e + x / e, range(60), x), "too long"),
         (lambda graph, x: x[[1, 2]], "not a whole number"),
     ],
 )

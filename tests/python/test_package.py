@@ -116,6 +116,24 @@ def test_shapes_alone_are_timed_as_the_values_are():
     assert [len(result.outputs) for result in results] == [8, 0, 0]
 
 
+def test_an_optimizer_passes_over_no_slip_in_silence():
+    weights = {"w": np.ones(2), "bias": np.ones(2)}
+    with pytest.warns(UserWarning, match="exclude='bais'"):
+        result = ipusim.optimizer(weights, "adam", exclude=["bais"])
+    for slip, error, mention in [
+        (lambda: result.state, ipusim.InputError, "keep_state=True"),
+        (lambda: result.outputs["b"], KeyError, "they are 'bias', 'w'"),
+        (lambda: ipusim.optimizer({**weights, "b": [3]}, "adam"), ipusim.InputError, "`b` has only a shape"),
+        (
+            lambda: ipusim.optimizer(weights, "adam", grads={"w": [1, 1], "bias": None}),
+            ipusim.InputError,
+            "no gradient for `bias`",
+        ),
+    ]:
+        with pytest.raises(error, match=mention):
+            slip()
+
+
 DIVIDING = holding("i32", [4], {"op": "map", "name": "divide", "out": "x", "expr": "1 / x"})
 
 
