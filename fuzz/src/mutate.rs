@@ -19,6 +19,12 @@ pub fn mutate_json(text: &[u8], seed: u64) -> Option<Vec<u8>> {
                 _ => random.shuffle(items),
             }
         }
+        Value::Object(top) if top.contains_key("format") => {
+            let fields = ipusim::Target::default().to_json();
+            let field = random.choice(fields.as_object()?.keys())?;
+            let target = top.entry("target").or_insert(json!({})).as_object_mut()?;
+            target.insert(field.clone(), edge(&mut random));
+        }
         op @ Value::Object(_) if op.get("op").is_some() => {
             *op = json!({"op": "repeat", "count": edge(&mut random), "body": [op]});
         }

@@ -64,3 +64,14 @@ fn past_64_bits_is_an_error() {
     let table = "m,k,n,input_type,partials_type\n1e9,1e9,1e9,f32,f32\n";
     Folder::new().write("t.csv", table).ipusim(&["cost", "t.csv"]).fails(2, &["t.csv:2"]);
 }
+
+#[test]
+fn a_loop_round_one_of_no_trips_is_skipped() {
+    let never = json!({"op": "repeat", "count": 0, "body": [{"op": "map", "out": "x", "expr": "x + 1"}]});
+    let program = json!({
+        "tensors": {"x": {"type": "u32", "init": 7}},
+        "program": [{"op": "repeat", "count": 1e15, "body": [never]}],
+        "outputs": ["x"],
+    });
+    assert_eq!(summary(&program, &[])["outputs"]["x"]["values"], json!([7]));
+}

@@ -102,7 +102,8 @@ impl<'a> Compiler<'a, '_> {
                 let known = !self.executable.unknown_readers.contains(&item.start);
                 self.step_if(*step, known && self.needed.steps[*step]);
             }
-            Kind::Define(_) => {}
+            // Code that never runs would keep the loops round it from being skipped.
+            Kind::Define(_) | Kind::Repeat { count: 0, .. } => {}
             Kind::Scope { body, .. } | Kind::Free(body) => self.block(body),
             Kind::Repeat { count, body } => {
                 self.counted(Trips::Fixed(*count), budget([body, &[]]), None, body)
