@@ -87,6 +87,11 @@ def test_pip_installs_the_package_and_the_command(script, repository, environmen
         assert "-cp310-abi3-" in wheel.name
 
 
+def test_the_readmes_first_command_runs(repository, environment):
+    first = blocks((ROOT / "README.md").read_text())[0][2].splitlines()[0]
+    assert shell(first, repository, environment).endswith(command("run", example("train")))
+
+
 def test_another_crate_uses_the_library(environment, tmp_path):
     [script] = shown("cargo add")
     shell("cargo init --quiet --name mine --vcs none", tmp_path, environment)

@@ -49,9 +49,8 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch, checkpoint):
         if title:
             (tmp_path / title).write_text(code)
         elif language == "sh" and code.startswith("cargo run"):
-            # The other line is the command that is running these tests.
-            first, second = code.splitlines()
-            assert "cycles" in shell(first, ROOT, ENVIRONMENT) and second.startswith("scripts/test ")
+            # `test_install.py` runs the first, and the second is what is running these tests.
+            assert [line.split()[0] for line in code.splitlines()] == ["cargo", "scripts/test"]
         elif language == "sh":
             printed += shell(code, tmp_path, ENVIRONMENT)
         elif language == "console":
