@@ -37,6 +37,9 @@ impl Value {
             Ok(integer) => Some(Self::Integer(integer)),
             Err(_) => {
                 let float = text.parse().ok().filter(|float: &f64| float.is_finite())?;
+                if float < 2f64.powi(53) {
+                    return Some(Self::Float(float));
+                }
                 // A float rounds a count past 2^53, such as 1.000000000000000001e18.
                 let exact = isa::whole_number(text).filter(|&count| float as u128 != count.into());
                 Some(exact.map_or(Self::Float(float), |count| Self::Integer(count.into())))
