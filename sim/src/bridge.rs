@@ -120,7 +120,7 @@ impl Job {
                 apply(&mut program, point).map(|()| program)
             }
             Kind::Optimizer(job) => {
-                amended(job.recipe.clone(), point).and_then(|recipe| job.program_of(recipe, &[]))
+                amended(job.recipe.clone(), point).and_then(|recipe| job.program_of(&recipe))
             }
         };
         sweep::time_point(program, options)

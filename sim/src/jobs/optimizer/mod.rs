@@ -22,11 +22,12 @@ pub(crate) struct OptimizerJob {
 impl OptimizerJob {
     /// The program, whose outputs are the new weights.
     pub fn program_with(&self, change: &Change) -> Result<Program> {
-        self.program_of(self.recipe.clone(), change)
+        let mut recipe = self.recipe.clone();
+        change.iter().try_for_each(|(key, value)| recipe.set(key, value.clone()))?;
+        self.program_of(&recipe)
     }
 
-    pub fn program_of(&self, mut recipe: Recipe, change: &Change) -> Result<Program> {
-        change.iter().try_for_each(|(key, value)| recipe.set(key, value.clone()))?;
+    pub fn program_of(&self, recipe: &Recipe) -> Result<Program> {
         self.load(&recipe.json(&self.model)?)
     }
 
