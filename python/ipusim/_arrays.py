@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _values
-from ._errors import InputError
+from ._errors import InputError, LimitError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -42,15 +42,19 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _is_torch(value: Any) -> bool:
+def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def is_module(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Module)
 
 
 def to_numpy(name: str, value: Any) -> NDArray[Any]:
     import numpy
 
     try:
-        if not _is_torch(value):
+        if not is_torch(value):
             return numpy.asarray(value)
         # NumPy lacks the narrow floats, all of which `f32` holds exactly.
         is_foreign = value.is_floating_point() and type_name(value.dtype) not in _NUMPY_TYPES
@@ -60,38 +64,45 @@ def to_numpy(name: str, value: Any) -> NDArray[Any]:
 
 
 def held(name: str, value: Any, with_values: bool = True) -> Held:
-    if _is_torch(value) and (value.is_meta or not with_values):
+    if is_torch(value) and (value.is_meta or not with_values):
         own = type_name(value.dtype)
         return name, "f32" if value.is_floating_point() and own != "f16" else own, tuple(value.shape), None
+    if is_torch(value) and type_name(value.dtype) == "bf16":
+        bits = to_numpy(name, value.to_dense().view(sys.modules["torch"].int16))
+        return name, "bf16", bits.shape, bits.tobytes()
     array = to_numpy(name, value)
+    # Text and times go by NumPy's own codes, as they do in its files.
+    own = array.dtype.str if array.dtype.kind in "USMm" else type_name(array.dtype)
     if not with_values:
-        return name, type_name(array.dtype), array.shape, None
+        return name, own, array.shape, None
     little = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("<"))
-    return name, type_name(array.dtype), array.shape, little.tobytes()
+    return name, own, array.shape, little.tobytes()
 
 
-def by_name(argument: str, tensors: Any) -> Mapping[str, Any]:
-    """A dict of arrays, or the `state_dict` of a module."""
-    return _values.mapping(argument, tensors.state_dict() if hasattr(tensors, "state_dict") else tensors)
+def by_name(argument: str, tensors: Any) -> dict[str, Any]:
+    """A dict of arrays, or a module's `state_dict`. The keys of nested dicts are joined with dots."""
+    flat: dict[str, Any] = {}
 
+    def add(prefix: str, tree: Any) -> None:
+        if is_module(tree):
+            # Parameters then keep their `requires_grad`.
+            tree = tree.state_dict(keep_vars=True)
+        elif hasattr(tree, "state_dict"):
+            tree = tree.state_dict()
+        for key, value in _values.mapping(argument, tree).items():
+            name = prefix + key
+            if isinstance(value, Mapping) or hasattr(value, "state_dict"):
+                add(f"{name}.", value)
+            elif name in flat:
+                raise InputError(f"`{argument}` has two tensors called `{name}`: rename one of them")
+            else:
+                flat[name] = value
 
-def checkpoint_source(checkpoint: Any, with_values: bool) -> Source:
-    """A list of whole numbers is a shape. What is not floating-point is skipped, so its values are not needed."""
-    if is_path(checkpoint):
-        return os.path.abspath(checkpoint)
-
-    def describe(name: str, value: Any) -> Held:
-        if isinstance(value, list | tuple) and all(isinstance(extent, int) for extent in value):
-            return name, "f32", [_values.count(name, extent) for extent in value], None
-        return held(name, value, with_values and not (_is_torch(value) and not value.is_floating_point()))
-
-    arrays = [describe(name, value) for name, value in by_name("checkpoint", checkpoint).items()]
-    hollow = [name for name, own, _, elements in arrays if elements is None and own.startswith("f")]
-    if hollow and any(elements is not None and own.startswith(("f", "bf")) for _, own, _, elements in arrays):
-        raise InputError(
-            f"`{hollow[0]}` has only a shape, unlike other weights: give values, or `timing_only=True`"
-        )
-    return "checkpoint", arrays
+    try:
+        add("", tensors)
+    except RecursionError:
+        raise LimitError(f"the dicts of `{argument}` are nested too deeply") from None
+    return flat
 
 
 def gradients_source(grads: Any) -> Source:
@@ -113,7 +124,7 @@ def input_sources(inputs: Any, argument: str = "inputs") -> list[tuple[str | Non
             files.append((name, os.path.abspath(value)))
         else:
             arrays.append(held(name, value))
-    return [*files, (None, (argument, arrays))]
+    return [*files, (None, (argument, arrays))] if arrays else files
 
 
 def received(arrays: Iterable[tuple[str, str, list[int], bytearray]]) -> dict[str, NDArray[Any]]:

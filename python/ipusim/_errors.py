@@ -60,7 +60,7 @@ _CLASSES = {
 # The simulator's advice names the command's flags.
 _ARGUMENTS = {
     r"`--(allow-oversize|timing-only|partial-input)`": lambda m: f"`{m[1].replace('-', '_')}=True`",
-    r"`--(max-cycles|exclude)`": lambda m: f"`{m[1].replace('-', '_')}`",
+    r"`--(max-cycles|exclude|grads)`": lambda m: f"`{m[1].replace('-', '_')}`",
     r"`--exclude ([^`]+)`": lambda m: f"`exclude={m[1]!r}`",
     r"`--input NAME=([^`]+)`": lambda m: f"`inputs={{NAME: {m[1]!r}}}`",
     r"`--input`": lambda m: "`inputs`",

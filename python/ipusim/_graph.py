@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from ._errors import InputError
 from ._expr import ATOM, Expr, Param, Tensor
 from ._listing import Listing, Placed, listing
 from ._ops import Ops, Word
-from ._values import FilePath, frozen
+from ._values import FilePath, frozen, is_target_file
 
 
 class Graph(Ops):
@@ -61,7 +62,9 @@ class Graph(Ops):
         program file. `init` may also be an array, whose shape is then the default.
         """
         array = None
-        if hasattr(init, "shape"):
+        if getattr(init, "shape", None) == ():
+            init = _arrays.to_numpy(name, init).item()
+        elif hasattr(init, "shape"):
             array, init = _arrays.to_numpy(name, init).copy(), None
             shape = array.shape if shape is None else shape
         fields = {
@@ -96,7 +99,13 @@ class Graph(Ops):
 
     def save(self, path: FilePath) -> None:
         """Writes the program file, which the command can run."""
-        _native.write_text(path, listing(self._file(self._arrays)).text)
+        file, sources = self._file(self._arrays), []
+        if is_target_file(file.get("target")):
+            # The graph's path starts at the current folder, and the file's will start at its own.
+            sources.append(os.path.realpath(file["target"]))
+            folder = os.path.realpath(os.path.dirname(path))
+            file["target"] = os.path.join(os.curdir, os.path.relpath(sources[0], folder))
+        _native.write_program(path, listing(file).text, sources)
 
     def __repr__(self) -> str:
         return f"<ipusim.Graph of {len(self._tensors)} tensors and {len(self._program)} outermost ops>"
@@ -104,9 +113,18 @@ class Graph(Ops):
     def _listing(self) -> Listing:
         return listing(self._file({}))
 
+    def _listed(self, name: str, array: Any) -> Any:
+        """Nested lists are held to the tensor's shape when the file is run, as the array itself would be."""
+        shape = self._tensors[name]["shape"]
+        if shape == list(array.shape) or array.size == 1:
+            return array.ravel()
+        if all(isinstance(extent, int | float) for extent in shape) or len(shape) != array.ndim:
+            raise InputError(f"the `init` of `{name}` has the shape {list(array.shape)}, but it has {shape}")
+        return array
+
     def _file(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         self._check_blocks()
-        filled = {name: {**self._tensors[name], "init": array.ravel()} for name, array in arrays.items()}
+        filled = {name: {**self._tensors[name], "init": self._listed(name, array)} for name, array in arrays.items()}
         parts = {
             "params": self._params,
             "tensors": {**self._tensors, **filled},

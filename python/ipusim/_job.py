@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from . import _arrays, _native, _values
 from ._arrays import Source
-from ._errors import Error, InputError, in_python_terms
+from ._checkpoint import Roles
+from ._errors import Error, InputError
 from ._graph import Graph
 from ._listing import listing
 from ._values import FilePath
@@ -35,35 +35,41 @@ class Options:
     allow_oversize: bool
     threads: int
     max_cycles: int | None
-    seed: int
+    seed: int | None
 
 
 def options(timing_only: bool, allow_oversize: bool, threads: Any, max_cycles: Any, seed: Any) -> Options:
     limit = None if max_cycles is None else _values.count("max_cycles", max_cycles)
     threads = _values.count("threads", threads or 0, bits=32)
-    return Options(bool(timing_only), bool(allow_oversize), threads, limit, _values.count("seed", seed))
+    seed = None if seed is None else _values.count("seed", seed)
+    return Options(bool(timing_only), bool(allow_oversize), threads, limit, seed)
 
 
-def settings_json(settings: Mapping[str, Any]) -> str:
-    """A target file is read here, so that a worker needs no copy of it. If it cannot be, the run says why."""
-    pairs = {key: _values.cell(value) for key, value in settings.items()}
+def settings_json(settings: Mapping[str, Any], for_workers: bool) -> str:
+    """A target file is read here for workers, which may have no copy. If it cannot be, the run says why."""
+    pairs = {key: _values.frozen(value) for key, value in settings.items()}
     target = pairs.get("target")
-    if isinstance(target, str) and os.path.isfile(target):
-        try:
-            pairs["target"] = json.loads(_native.read_target(target))
-        except Error:
-            pairs["target"] = os.path.abspath(target)
+    if isinstance(target, str) and _values.is_target_file(target):
+        pairs["target"] = os.path.abspath(target)
+        if for_workers:
+            with suppress(Error):
+                pairs["target"] = json.loads(_native.read_target(target))
     return _values.dumps(list(pairs.items()))
 
 
 def choices(
-    arguments: Mapping[str, Any], params: Any, inputs: Any, partial_input: bool, varied: Iterable[str] = ()
+    arguments: Mapping[str, Any],
+    params: Any,
+    inputs: Any,
+    partial_input: bool,
+    varied: Iterable[str] | None = None,
 ) -> Choices:
-    """An argument that is `None` is not set, and nor is anything that is varied."""
+    """An argument that is `None` is not set, and nor is anything that a sweep varies."""
     given = {key: value for key, value in arguments.items() if value is not None}
     settings = {**given, **_values.mapping("params", params)}
-    fixed = {key: value for key, value in settings.items() if key not in varied}
-    return Choices(settings_json(fixed), _arrays.input_sources(inputs), bool(partial_input))
+    fixed = {key: value for key, value in settings.items() if key not in (varied or ())}
+    text = settings_json(fixed, for_workers=varied is not None)
+    return Choices(text, _arrays.input_sources(inputs), bool(partial_input))
 
 
 class Job:
@@ -104,7 +110,7 @@ class _Unopened:
 
 
 def program_job(program: Program, chosen: Choices) -> Job:
-    folder, sites = os.getcwd(), {}
+    folder, path, sites = os.getcwd(), None, {}
     if isinstance(program, Graph):
         name, lines = "<graph>", program._listing()
         text, sites = lines.text, {f"{name}:{line}": site for line, site in lines.sites.items()}
@@ -116,18 +122,15 @@ def program_job(program: Program, chosen: Choices) -> Job:
         name, text = "<program>", listing(program).text
     elif _arrays.is_path(program) and not os.fspath(program).lstrip().startswith("{"):
         name, text = os.fsencode(program).decode(errors="replace"), _native.read_text(program)
-        folder = os.path.dirname(os.path.abspath(program))
+        path = os.path.abspath(program)
+        folder = os.path.dirname(path)
     else:
         raise InputError("a program is a file's path, a dict or an `ipusim.Graph`")
-    return Job("program", (name, text, folder, chosen), sites)
+    return Job("program", (name, text, folder, path, chosen), sites)
 
 
 def optimizer_job(
-    checkpoint: Source, gradients: Source | None, exclude: Iterable[str], chosen: Choices
+    checkpoint: Source, roles: Roles, gradients: Source | None, exclude: Iterable[str], chosen: Choices
 ) -> Job:
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
-    job = Job("optimizer", (checkpoint, gradients, patterns, chosen), {})
-    for note in job.native.notes():
-        if note.startswith("`--exclude"):
-            warnings.warn(in_python_terms(note), stacklevel=3)
-    return job
+    return Job("optimizer", (checkpoint, roles, gradients, patterns, chosen), {})

@@ -35,9 +35,18 @@ class Ops(Control):
         """The `sum`, `square_sum`, `max`, `min` or `product` along some axes, or all."""
         self._append("reduce", name, out=out, x=x, kind=kind, axes=axes)
 
-    def gather(self, out: View, x: View, indices: View, *, axis: Whole = 0, name: str | None = None) -> None:
-        """As `numpy.take`, with zeros for an index out of range."""
-        self._append("gather", name, out=out, x=x, indices=indices, axis=axis)
+    def gather(
+        self,
+        out: View,
+        x: View,
+        indices: View,
+        *,
+        axis: Whole = 0,
+        out_of_range: Word | None = None,
+        name: str | None = None,
+    ) -> None:
+        """As `numpy.take`. An index out of range is a fault, or gives zeros with `out_of_range="ignore"`."""
+        self._append("gather", name, out=out, x=x, indices=indices, axis=axis, out_of_range=out_of_range)
 
     def matmul(
         self,
@@ -87,6 +96,7 @@ class Ops(Control):
         *,
         axis: Whole = 0,
         factor: Scalar = 1,
+        out_of_range: Word | None = None,
         name: str | None = None,
     ) -> None:
         """Adds slices of an update at the indices: the gradient of `gather`."""
@@ -99,6 +109,7 @@ class Ops(Control):
             indices=indices,
             axis=axis,
             factor=factor,
+            out_of_range=out_of_range,
         )
 
     def sgd1_accl_update(

@@ -32,7 +32,7 @@ class Result:
     but not the record from which traces, reports and explanations are made.
     """
 
-    def __init__(self, run: _native.Run, notes: Iterable[str] = (), has_state: bool = False) -> None:
+    def __init__(self, run: _native.Run, has_state: bool = False) -> None:
         self._has_state = has_state
         self._run: _native.Run | None = run
         self.summary: dict[str, Any] = json.loads(run.summary())
@@ -49,8 +49,8 @@ class Result:
         self.scopes: list[dict[str, Any]] = self.summary["scopes"]
         self.warnings: list[dict[str, str]] = self.summary["warnings"]
         self.advice: list[dict[str, Any]] = self.summary["advice"]
-        self.notes = [in_python_terms(note) for note in notes]
-        """What was passed over in a checkpoint."""
+        self.notes = [in_python_terms(note) for note in run.notes()]
+        """What was taken from a checkpoint, and what was left."""
 
     @cached_property
     def outputs(self) -> dict[str, NDArray[Any]]:
@@ -60,8 +60,7 @@ class Result:
     @cached_property
     def state(self) -> dict[str, NDArray[Any]]:
         """The optimizer's state, after `optimizer(..., keep_state=True)`."""
-        if not self._has_state:
-            raise InputError("this run kept no state: pass `keep_state=True` to `optimizer`")
+        self._require_state()
         return _arrays.received(self._record().state())
 
     def explain(self, step: str) -> str:
@@ -95,18 +94,17 @@ class Result:
 
     def save_summary(self, path: FilePath) -> None:
         """Writes the summary as JSON, which `ipusim diff` compares."""
-        _native.write_text(path, json.dumps(self.summary) + "\n")
+        self._record().save_summary(path)
 
     def save_outputs(self, path: FilePath) -> None:
-        """Writes the outputs as `.npz` or `.safetensors`."""
+        """Writes the outputs as `.npz` or `.safetensors`: after `optimizer`, the whole checkpoint."""
         if not self.summary["outputs"]:
             raise InputError("there are no outputs to write: the run only timed, or its program lists none")
         self._record().save_outputs(path)
 
     def save_state(self, path: FilePath) -> None:
         """Writes the optimizer's state as `.npz` or `.safetensors`."""
-        if not self.state:
-            raise InputError("this kind of optimizer has no state to write")
+        self._require_state()
         self._record().save_state(path)
 
     @cached_property
@@ -122,6 +120,10 @@ class Result:
     def __getstate__(self) -> dict[str, Any]:
         arrays = {"outputs": self.outputs, **({"state": self.state} if self._has_state else {})}
         return {**vars(self), **arrays, "_text": self._text, "_run": None}
+
+    def _require_state(self) -> None:
+        if not self._has_state:
+            raise InputError("this run kept no state: pass `keep_state=True` to `optimizer`")
 
     def _record(self) -> _native.Run:
         if self._run is None:

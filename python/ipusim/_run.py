@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import _arrays, _job
+from . import _arrays, _checkpoint, _job
 from ._errors import InputError
 from ._job import Program, Target, Tensors
 from ._result import Result
@@ -20,7 +20,7 @@ def run(
     allow_oversize: bool = False,
     threads: int | None = None,
     max_cycles: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> Result:
     """Simulates a program: a file, a dict of a file's content, or a `Graph`.
 
@@ -34,7 +34,7 @@ def run(
         allow_oversize: Time a program that does not fit as if it did.
         threads: Of the host; all by default. No result depends on it.
         max_cycles: Stop a run that passes this many.
-        seed: Of stochastic rounding.
+        seed: Of stochastic rounding, in place of the program's, which is 0 by default.
 
     Raises:
         InputError, DoesNotFitError, FaultError
@@ -63,14 +63,14 @@ def optimizer(
     allow_oversize: bool = False,
     threads: int | None = None,
     max_cycles: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     **hyperparameters: Any,
 ) -> Result:
     """Simulates optimizer steps over a model's weights. The outputs are the new weights.
 
     Args:
-        checkpoint: A `state_dict`, a dict of arrays, a file or a model folder. A dict of shapes, or tensors on
-            PyTorch's `meta` device, imply `timing_only`.
+        checkpoint: A PyTorch module, a `state_dict`, a dict of arrays that may be nested, a file or a model
+            folder. A dict of shapes, or tensors on PyTorch's `meta` device, imply `timing_only`.
         kind: Such as `sgd1`, `adam` or `lamb`.
         grads: The gradients of every step, under the weights' names; seeded random ones by default.
         type: `f16` or `f32`, for the weights and gradients.
@@ -85,10 +85,10 @@ def optimizer(
     type = None if type is None else _arrays.type_name(type)
     own = {"target": target, "kind": kind, "type": type, "steps": steps, "replicas": replicas}
     job = _job.optimizer_job(
-        _arrays.checkpoint_source(checkpoint, with_values=not timing_only),
+        *_checkpoint.read(checkpoint, with_values=not timing_only),
         None if grads is None else _arrays.gradients_source(grads),
         exclude,
         _job.choices({**own, **hyperparameters}, params, inputs, partial_input),
     )
     options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
-    return Result(job.native.run(options, bool(keep_state)), job.native.notes(), bool(keep_state))
+    return Result(job.native.run(options, bool(keep_state)), bool(keep_state))

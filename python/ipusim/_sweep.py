@@ -6,13 +6,13 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from . import _arrays, _html, _job, _native, _values
+from . import _arrays, _checkpoint, _html, _job, _native, _values
 from ._errors import InputError, LimitError, in_python_terms
 from ._job import Job, Options, Program, Target, Tensors
 from ._progress import Progress, reporter
@@ -24,11 +24,14 @@ _MOST_POINTS = 1_000_000
 class Rows(list[dict[str, Any]]):
     """A sweep's rows, each a dict with the columns of `ipusim sweep`. `pandas.DataFrame(rows)` makes a table."""
 
+    _sources: Sequence[str] = ()
+    """The files that the sweep read."""
+
     def save_csv(self, path: FilePath) -> None:
         """Writes them as `ipusim sweep` prints them, with no text that a spreadsheet would run."""
         header = list(self[0]) if self else _native.sweep_columns()
-        cells = [[_values.cell(row.get(column)) for column in header] for row in self]
-        _native.write_csv(path, _values.dumps([header, *cells]))
+        cells = [[row.get(column) for column in header] for row in self]
+        _native.write_csv(path, _values.dumps([header, *cells]), self._sources)
 
     def _repr_html_(self) -> str:
         return _html.table(list(self[0]), [row.values() for row in self], shown=60) if self else "No rows"
@@ -47,7 +50,7 @@ def sweep(
     allow_oversize: bool = False,
     threads: int | None = None,
     max_cycles: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
 ) -> Rows:
     """Times every combination of some values. A point that fails is a row, whose `status` is not `ok`.
 
@@ -60,9 +63,11 @@ def sweep(
     """
     axes = _axes(vary)
     job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input, axes))
-    return _sweep(
-        job, axes, _job.options(True, allow_oversize, threads, max_cycles, seed), executor, progress
-    )
+    options = _job.options(True, allow_oversize, threads, max_cycles, seed)
+    rows = _sweep(job, axes, options, executor, progress)
+    files = inputs.values() if isinstance(inputs, Mapping) else [inputs]
+    rows._sources = _paths(program, *files, target, *axes.get("target", ()))
+    return rows
 
 
 def sweep_optimizer(
@@ -84,12 +89,19 @@ def sweep_optimizer(
     `kind`, `type`, `steps`, `replicas` and the hyperparameters can each be varied, or be given as an argument.
     """
     axes = _axes(vary)
-    shapes = _arrays.checkpoint_source(checkpoint, with_values=False)
+    shapes, roles = _checkpoint.read(checkpoint, with_values=False)
     if isinstance(shapes, str):
         shapes = shapes, [(*tensor, None) for tensor in _native.read_shapes(shapes)]
     chosen = _job.choices({"target": target, **settings}, params, None, False, axes)
-    job = _job.optimizer_job(shapes, None, exclude, chosen)
-    return _sweep(job, axes, _job.options(True, allow_oversize, threads, max_cycles, 0), executor, progress)
+    job = _job.optimizer_job(shapes, roles, None, exclude, chosen)
+    options = _job.options(True, allow_oversize, threads, max_cycles, None)
+    rows = _sweep(job, axes, options, executor, progress)
+    rows._sources = _paths(checkpoint, target, *axes.get("target", ()))
+    return rows
+
+
+def _paths(*arguments: Any) -> list[str]:
+    return [os.path.abspath(path) for path in arguments if _arrays.is_path(path) and os.path.exists(path)]
 
 
 def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
@@ -127,7 +139,7 @@ def _sweep(
     ended: SimpleQueue[object] = SimpleQueue()
     try:
         for point in points:
-            futures.append(_submit(executor, task, _job.settings_json(point)))
+            futures.append(_submit(executor, task, _job.settings_json(point, for_workers=True)))
             futures[-1].add_done_callback(ended.put)
         for done in range(1, len(points) + 1):
             ended.get()

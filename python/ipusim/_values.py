@@ -9,14 +9,15 @@ from typing import Any, TypeAlias
 
 from ._errors import InputError, LimitError
 from ._expr import Expr
+from ._native import TARGETS
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
 def dumps(value: Any) -> str:
-    """As `json.dumps`, but it also takes expressions, paths, arrays and NumPy's numbers."""
+    """Strict JSON. It also takes expressions, paths, arrays and NumPy's numbers."""
     try:
-        text = json.dumps(value, default=_plain, ensure_ascii=False)
+        text = json.dumps(_plain(value), ensure_ascii=False, allow_nan=False)
         text.encode()
     except RecursionError:
         raise LimitError("lists and dicts are nested too deeply") from None
@@ -26,14 +27,21 @@ def dumps(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        # JSON has no infinity and no NaN, so a program file has words for them.
+        return value if math.isfinite(value) else str(float(value))
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, Expr):
         return str(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, Mapping):
-        return dict(value)
     if hasattr(value, "tolist"):
-        return value.tolist()
+        return _plain(value.tolist())
     raise TypeError(f"it is of type {type(value).__name__}")
 
 
@@ -42,10 +50,9 @@ def frozen(value: Any) -> Any:
     return json.loads(dumps(value))
 
 
-def cell(value: Any) -> Any:
-    """As `frozen`, but an infinity or a NaN is the word for it, since strict JSON has neither."""
-    value = frozen(value)
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+def is_target_file(target: Any) -> bool:
+    """A built-in target's name never stands for a file."""
+    return isinstance(target, str) and target not in TARGETS and os.path.isfile(target)
 
 
 def count(name: str, value: Any, bits: int = 64) -> int:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -32,16 +33,24 @@ def assert_cycles(request: pytest.FixtureRequest) -> Callable[..., None]:
         nonlocal calls
         if baseline is None and not isinstance(subject, str | os.PathLike):
             calls += 1
-            test = request.node.nodeid.partition("::")[2].replace("::", ".") + (
-                f".{calls}" if calls > 1 else ""
-            )
-            baseline = request.path.parent / "cycles" / f"{request.path.stem}.{_file_name(test)}.cycles.json"
+            baseline = _baseline(request, calls, testing.blesses(choices.get("bless")))
         testing.assert_cycles(subject, baseline, **choices)
 
     return check
 
 
-def _file_name(test: str) -> str:
-    """Tests whose names differ only in what a file's name cannot hold still get a file each."""
-    safe = re.sub(r"[^\w.=\[\]-]", "_", test, flags=re.ASCII)[:120]
-    return safe if safe == test else f"{safe}-{hashlib.sha256(test.encode()).hexdigest()[:8]}"
+def _baseline(request: pytest.FixtureRequest, call: int, blessing: bool) -> Path:
+    """A name that could be another test's too, even where file names ignore case, gets a hash."""
+    test, stem = request.node.nodeid.partition("::")[2], request.path.stem
+    dotted = test.replace("::", ".") + (f".{call}" if call > 1 else "")
+    safe = re.sub(r"[^\w.=\[\]-]", "_", dotted, flags=re.ASCII)[:120]
+    is_plain = safe == dotted and "::" not in test and f"{stem}{safe}".islower()
+    own = safe if is_plain else f"{safe}-{_digest(f'{stem}::{test}#{call}')}"
+    older = safe if safe == dotted else f"{safe}-{_digest(dotted)}"
+    own_path, older_path = (request.path.parent / "cycles" / f"{stem}.{name}.cycles.json" for name in (own, older))
+    # Baselines that users stored under the shorter name still open.
+    return older_path if not blessing and not own_path.exists() and older_path.exists() else own_path
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]

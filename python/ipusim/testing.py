@@ -13,6 +13,10 @@ from ._values import FilePath
 __all__ = ["assert_cycles"]
 
 
+def blesses(choice: bool | None) -> bool:
+    return os.environ.get("IPUSIM_BLESS") in ("1", "true") if choice is None else bool(choice)
+
+
 def assert_cycles(
     subject: Program | Result,
     baseline: FilePath | None = None,
@@ -21,7 +25,7 @@ def assert_cycles(
     fail_on: Literal["change", "increase"] = "change",
     bless: bool | None = None,
 ) -> None:
-    """Fails, with the steps that moved, if the total cycles or the fullest tile's bytes differ from a baseline.
+    """Fails, with the steps that moved, if the cycles, the seconds or the fullest tile's bytes are not a baseline's.
 
     Args:
         subject: A result, a `Graph`, a dict or a program file. Without `baseline`, it is a program file or a
@@ -33,8 +37,8 @@ def assert_cycles(
     __tracebackhide__ = True
     if fail_on not in ("change", "increase"):
         raise InputError(f"`fail_on` is 'change' or 'increase', not {fail_on!r}")
-    bless = os.environ.get("IPUSIM_BLESS") in ("1", "true") if bless is None else bless
-    choices = str(tolerance), fail_on == "increase", bool(bless)
+    bless = blesses(bless)
+    choices = str(tolerance), fail_on == "increase", bless
     if baseline is not None:
         result = subject if isinstance(subject, Result) else run(subject, timing_only=True)
         if bless:

@@ -1,10 +1,11 @@
 //! A program or an optimizer that is ready to run.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipusim::RunOptions;
-use ipusim::bridge::{self, Choices, Interrupt};
+use ipusim::bridge::{self, Arguments, Interrupt, ProgramText, Roles};
 use pyo3::prelude::*;
 
 use crate::arrays::Source;
@@ -33,37 +34,51 @@ struct Options {
     allow_oversize: bool,
     threads: usize,
     max_cycles: Option<u64>,
-    seed: u64,
+    seed: Option<u64>,
+}
+
+/// The fields of `_checkpoint.Roles`.
+#[derive(FromPyObject)]
+struct KnownRoles {
+    frozen: Vec<String>,
+    buffers: Vec<String>,
+    trained: Vec<String>,
+    tied: BTreeMap<String, usize>,
 }
 
 #[pymethods]
 impl Job {
     #[staticmethod]
-    fn program(py: Python, name: String, text: String, folder: PathBuf, choices: Chosen) -> PyResult<Self> {
-        let choices = choices.read()?;
-        perform(py, move || bridge::Job::program(&name, text, &folder, choices).map(Self::new))
+    fn program(
+        py: Python,
+        name: String,
+        text: String,
+        folder: PathBuf,
+        path: Option<PathBuf>,
+        choices: Chosen,
+    ) -> PyResult<Self> {
+        let (source, arguments) = (ProgramText { name, text, folder, path }, choices.read()?);
+        perform(py, move || bridge::Job::program(source, arguments).map(Self::new))
     }
 
     #[staticmethod]
     fn optimizer(
         py: Python,
         checkpoint: Source,
+        roles: KnownRoles,
         gradients: Option<Source>,
         exclude: Vec<String>,
         choices: Chosen,
     ) -> PyResult<Self> {
-        let (gradients, choices) = (gradients.map(Into::into), choices.read()?);
+        let (gradients, arguments) = (gradients.map(Into::into), choices.read()?);
         perform(py, move || {
-            bridge::Job::optimizer(checkpoint.into(), gradients, &exclude, choices).map(Self::new)
+            bridge::Job::optimizer(checkpoint.into(), &roles.into(), gradients, &exclude, arguments)
+                .map(Self::new)
         })
     }
 
-    fn notes(&self) -> Vec<String> {
-        self.job.notes().to_vec()
-    }
-
     fn run(&self, py: Python, options: Options, keep_state: bool) -> PyResult<Run> {
-        self.perform(py, move |job| job.run(options.into(), keep_state).map(Run::new))
+        self.perform(py, move |job| job.run(&options.into(), keep_state).map(Run::new))
     }
 
     fn check_sweep(&self, py: Python, keys: Vec<String>) -> PyResult<()> {
@@ -98,8 +113,8 @@ impl Job {
 }
 
 impl Chosen {
-    fn read(self) -> PyResult<Choices> {
-        Ok(Choices {
+    fn read(self) -> PyResult<Arguments> {
+        Ok(Arguments {
             settings: parse(serde_json::from_str(&self.settings))?,
             inputs: self.inputs.into_iter().map(|(tensor, source)| (tensor, source.into())).collect(),
             partial_input: self.partial_input,
@@ -110,6 +125,14 @@ impl Chosen {
 impl From<Options> for RunOptions {
     fn from(Options { timing_only, allow_oversize, threads, max_cycles, seed }: Options) -> Self {
         let options = Self::default().timing_only(timing_only).allow_oversize(allow_oversize);
-        max_cycles.into_iter().fold(options.threads(threads).seed(seed), Self::max_cycles)
+        let options = seed.into_iter().fold(options.threads(threads), Self::seed);
+        max_cycles.into_iter().fold(options, Self::max_cycles)
+    }
+}
+
+impl From<KnownRoles> for Roles {
+    fn from(KnownRoles { frozen, buffers, trained, tied }: KnownRoles) -> Self {
+        let [frozen, buffers, trained] = [frozen, buffers, trained].map(FromIterator::from_iter);
+        Self { frozen, buffers, trained, tied }
     }
 }

@@ -25,6 +25,11 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn add_targets(module: &Bound<PyModule>) -> PyResult<()> {
+        module.add("TARGETS", Target::names())
+    }
+
     #[pyfunction]
     fn command(py: Python, arguments: Vec<OsString>) -> u8 {
         py.detach(|| ipusim::cli::execute(arguments))
@@ -47,14 +52,14 @@ mod _native {
     }
 
     #[pyfunction]
-    fn write_text(py: Python, path: PathBuf, text: String) -> PyResult<()> {
-        perform(py, move || bridge::write_file(&path, text.as_bytes()))
+    fn write_program(py: Python, path: PathBuf, text: String, sources: Vec<PathBuf>) -> PyResult<()> {
+        perform(py, move || bridge::write_file(&path, "the program", text.as_bytes(), &sources))
     }
 
     #[pyfunction]
-    fn write_csv(py: Python, path: PathBuf, rows: &str) -> PyResult<()> {
+    fn write_csv(py: Python, path: PathBuf, rows: &str, sources: Vec<PathBuf>) -> PyResult<()> {
         let rows = parse(serde_json::from_str(rows))?;
-        perform(py, move || bridge::write_file(&path, &bridge::csv(rows)))
+        perform(py, move || bridge::write_file(&path, "the rows", &bridge::csv(rows), &sources))
     }
 
     #[pyfunction]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipusim::TraceOptions;
-use ipusim::bridge::{self, Check, Finished};
+use ipusim::bridge::{Check, Finished};
 use pyo3::prelude::*;
 
 use crate::arrays::{Output, output};
@@ -23,19 +23,23 @@ pub fn check_of((tolerance, allow_gains, bless): CheckChoices) -> Check {
 #[pymethods]
 impl Run {
     fn summary(&self, py: Python) -> PyResult<String> {
-        self.perform(py, |done| Ok(done.run.summary_json().to_string()))
+        self.perform(py, |done| Ok(done.summary_json().to_string()))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.0.notes()
     }
 
     fn text(&self, py: Python) -> PyResult<String> {
-        self.perform(py, |done| Ok(done.run.to_string()))
+        self.perform(py, |done| Ok(done.run().to_string()))
     }
 
     fn outputs<'py>(&self, py: Python<'py>) -> Vec<Output<'py>> {
-        self.0.run.outputs().map(|(name, array)| output(py, name, array)).collect()
+        self.0.outputs().into_iter().map(|(name, array)| output(py, name, array)).collect()
     }
 
     fn state<'py>(&self, py: Python<'py>) -> Vec<Output<'py>> {
-        self.0.state.iter().map(|(name, array)| output(py, name, array)).collect()
+        self.0.state().into_iter().map(|(name, array)| output(py, name, array)).collect()
     }
 
     fn explain(&self, py: Python, step: String) -> PyResult<String> {
@@ -47,15 +51,19 @@ impl Run {
     }
 
     fn save_outputs(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.perform(py, move |done| done.run.save_outputs(path))
+        self.perform(py, move |done| done.save_outputs(&path))
     }
 
     fn save_state(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.perform(py, move |done| bridge::save_arrays(&path, &done.state))
+        self.perform(py, move |done| done.save_state(&path))
+    }
+
+    fn save_summary(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        self.perform(py, move |done| done.save_summary(&path))
     }
 
     fn save_report(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.perform(py, move |done| done.run.save_report(path))
+        self.perform(py, move |done| done.run().save_report(path))
     }
 
     fn save_trace(
@@ -69,7 +77,7 @@ impl Run {
         let options =
             tiles.into_iter().fold(TraceOptions::default().real_time(real_time), TraceOptions::tiles);
         let options = window.into_iter().fold(options, |options, (from, to)| options.window(from..to));
-        self.perform(py, move |done| done.run.save_trace(path, &options))
+        self.perform(py, move |done| done.run().save_trace(path, &options))
     }
 }
 

@@ -97,14 +97,9 @@ pub(crate) fn wrap(ty: ElementType, value: i64) -> u32 {
 pub(crate) trait Source: Send + Sync + std::fmt::Debug {
     /// Writes all the elements, row-major and converted to `ty`. `out` is aligned for `ty`.
     fn read(&self, ty: ElementType, out: &mut [u8]) -> Result<()>;
-}
 
-/// A float's bits for a value that may overflow it, as the chip would round it.
-pub(crate) fn nearest_float(ty: ElementType, value: f64, overflow_to_nan: bool) -> u32 {
-    encode(ty, value).unwrap_or(match ty {
-        ElementType::F16 if overflow_to_nan => f16::NAN.to_bits().into(),
-        ElementType::F16 if value > 0.0 => f16::MAX.to_bits().into(),
-        ElementType::F16 => f16::MIN.to_bits().into(),
-        _ => (value as f32).to_bits(),
-    })
+    fn to_array(&self, ty: ElementType, shape: &[usize]) -> Result<Array> {
+        let mut buffer = Buffer::zeroed(shape.iter().product::<usize>() * ty.size());
+        self.read(ty, &mut buffer).map(|()| Array::from_buffer(ty, shape, buffer))
+    }
 }

@@ -100,6 +100,11 @@ impl Error {
         Self::new(ErrorKind::Limit, message)
     }
 
+    /// `action` is a verb, such as `read`.
+    pub(crate) fn io(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {action} `{}`: {cause}", path.display()))
+    }
+
     pub(crate) fn fault(step: &str, what: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Fault, format!("in `{step}`: {what}")).in_step(step)
     }
@@ -123,6 +128,12 @@ impl Error {
 
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
+        self
+    }
+
+    /// Replaces the message with one that is made from it.
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
         self
     }
 

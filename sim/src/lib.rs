@@ -27,6 +27,7 @@ mod ops;
 mod optimizers;
 mod plan;
 mod run;
+mod storage;
 mod syntax;
 mod target;
 
@@ -37,7 +38,9 @@ pub use file::program::Program;
 pub use file::results::TraceOptions;
 pub use graph::{Graph, HalfOverflow, Index, Init, Mapping, Scalar, Tensor};
 pub use isa::ElementType;
-pub use ops::{Accumulation, Collective, Expr, Function, Listing, MatMul, Reduction, Vertex, VertexCost};
+pub use ops::{
+    Accumulation, Collective, Expr, Function, Listing, MatMul, OutOfRange, Reduction, Vertex, VertexCost,
+};
 pub use optimizers::{Group, Hyperparameter, Optimizer, OptimizerHandle};
 pub use run::{Run, RunOptions};
 pub use target::Target;

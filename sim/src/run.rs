@@ -3,11 +3,13 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use traces::profile::{Advice, Profile};
 use traces::text::grouped;
 use traces::timeline::{self, Timing};
 
 use crate::compile::{StepFacts, compile};
+use crate::storage::Files;
 use crate::{Array, Error, ErrorKind, Graph, Result, advice, engine};
 
 /// Is told how many trips of an outermost loop are done, and how many it has if that is known.
@@ -20,7 +22,7 @@ pub struct RunOptions {
     pub(crate) timing_only: bool,
     pub(crate) allow_oversize: bool,
     pub(crate) max_cycles: Option<u64>,
-    pub(crate) seed: u64,
+    pub(crate) seed: Option<u64>,
     pub(crate) portable: bool,
     pub(crate) progress: Option<Progress>,
 }
@@ -50,10 +52,10 @@ impl RunOptions {
         Self { max_cycles: Some(max_cycles), ..self }
     }
 
-    /// The seed of stochastic rounding.
+    /// The seed of stochastic rounding, in place of a program file's. It is 0 by default.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+        Self { seed: Some(seed), ..self }
     }
 
     /// Uses the portable kernels even where the host has faster ones. The values are the same.
@@ -93,6 +95,8 @@ pub struct Run {
     /// One for each of the profile's steps.
     pub(crate) facts: Vec<StepFacts>,
     pub(crate) outputs: Vec<(String, Array)>,
+    /// What it read, and what has been saved from it.
+    pub(crate) files: Mutex<Files>,
 }
 
 impl Run {
@@ -120,6 +124,7 @@ impl Run {
 impl Graph {
     /// Compiles and simulates the program. One that does not fit is refused before any memory is allocated.
     pub fn run(&self, options: &RunOptions) -> Result<Run> {
+        self.optimizers.values().try_for_each(|optimizer| optimizer.check_before_run(self))?;
         let mut executable = compile(self)?;
         if !options.allow_oversize && !executable.profile.fits() {
             return Err(misfit(executable.profile));
@@ -141,6 +146,7 @@ impl Graph {
             advice,
             facts: executable.facts,
             outputs: outcome.outputs,
+            files: Mutex::new(self.files.clone()),
         })
     }
 }

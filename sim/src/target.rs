@@ -15,8 +15,21 @@ use crate::{Error, Result};
 /// assert_eq!(target.tiles(), 64);
 /// # Ok::<(), ipusim::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Target(pub(crate) Arc<isa::Target>);
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub(crate) chip: Arc<isa::Target>,
+    /// The target file that it was read from.
+    pub(crate) file: Option<Arc<Path>>,
+}
+
+/// Where a target was read from does not count.
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        self.chip == other.chip
+    }
+}
+
+impl Eq for Target {}
 
 impl Target {
     /// The names of the built-in targets, the default first.
@@ -26,14 +39,15 @@ impl Target {
 
     /// The built-in target of this name.
     pub fn builtin(name: &str) -> Result<Self> {
-        Ok(Self(isa::Target::builtin(name).map_err(convert)?.into()))
+        Ok(Self { chip: isa::Target::builtin(name).map_err(convert)?.into(), file: None })
     }
 
     /// Reads a target file, such as `{"base": "gc200", "tiles": 64}`.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let document = Document::read(path.as_ref())?;
         let fields = document.root.to_serde(&|json| json.plain("a value").cloned())?;
-        Self::from_json(&fields).map_err(|error| document.place(document.root.blame(error)))
+        let target = Self::from_json(&fields).map_err(|error| document.place(document.root.blame(error)))?;
+        Ok(Self { file: std::path::absolute(path).ok().map(Arc::from), ..target })
     }
 
     /// A built-in target, or else a target file, as `--target` takes it.
@@ -51,23 +65,23 @@ impl Target {
 
     /// Reads a built-in target's name, or the content of a target file.
     pub fn from_json(json: &serde_json::Value) -> Result<Self> {
-        Ok(Self(isa::Target::from_json(json).map_err(convert)?.into()))
+        Ok(Self { chip: isa::Target::from_json(json).map_err(convert)?.into(), file: None })
     }
 
     /// Every field with its evidence, as a target file.
     pub fn to_json(&self) -> serde_json::Value {
-        self.0.to_json()
+        self.chip.to_json()
     }
 
     /// Overrides one field, such as `tiles` or `slots.fdiv`.
     pub fn set(&mut self, field: &str, value: impl Into<serde_json::Value>) -> Result<()> {
-        Arc::make_mut(&mut self.0).set(field, &value.into()).map_err(convert)
+        Arc::make_mut(&mut self.chip).set(field, &value.into()).map_err(convert)
     }
 
     /// The value of one field.
     pub(crate) fn get(&self, field: &str) -> Result<serde_json::Value> {
         if let Some(&parameter) = isa::Parameter::ALL.iter().find(|parameter| parameter.key() == field) {
-            return Ok(self.0.value(parameter).into());
+            return Ok(self.chip.value(parameter).into());
         }
         match self.to_json().pointer(&format!("/{}", field.replace('.', "/"))) {
             Some(found) => Ok(found.get("value").unwrap_or(found).clone()),
@@ -78,22 +92,22 @@ impl Target {
 
     /// Its name, such as `gc200`.
     pub fn name(&self) -> &str {
-        self.0.name()
+        self.chip.name()
     }
 
     /// How many tiles it has.
     pub fn tiles(&self) -> u32 {
-        self.0.tiles()
+        self.chip.tiles()
     }
 
     /// The bytes of memory on each tile.
     pub fn tile_bytes(&self) -> u64 {
-        self.0.tile_bytes()
+        self.chip.tile_bytes()
     }
 
     /// The tiles' clock.
     pub fn clock_hz(&self) -> u64 {
-        self.0.clock_hz()
+        self.chip.clock_hz()
     }
 }
 

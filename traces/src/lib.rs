@@ -2,6 +2,7 @@
 //! This crate knows nothing of tensors, vertices or timing parameters.
 
 pub mod check;
+pub mod json;
 pub mod path;
 pub mod perfetto;
 pub mod profile;

@@ -7,14 +7,16 @@ use crate::series::Series;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Path {
     pub(crate) sites: Vec<Series>,
+    /// The sum of each site's outcomes.
+    totals: Vec<u64>,
 }
 
 /// Stands in for the path of a profile that has none.
-pub(crate) static NO_DECISIONS: Path = Path { sites: Vec::new() };
+pub(crate) static NO_DECISIONS: Path = Path { sites: Vec::new(), totals: Vec::new() };
 
 impl Path {
     pub fn new(sites: usize) -> Self {
-        Self { sites: vec![Series::default(); sites] }
+        Self { sites: vec![Series::default(); sites], totals: vec![0; sites] }
     }
 
     #[inline]
@@ -25,5 +27,11 @@ impl Path {
     #[inline]
     pub fn record_many(&mut self, site: usize, outcome: u64, times: u64) {
         self.sites[site].push_many(outcome, times);
+        self.totals[site] = self.totals[site].saturating_add(outcome.saturating_mul(times));
+    }
+
+    /// All the trips of the loop at this site.
+    pub(crate) fn total(&self, site: usize) -> u64 {
+        self.totals[site]
     }
 }

@@ -20,6 +20,17 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
+/// The first few names in backticks, and how many more there are.
+pub fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 8;
+    let shown: Vec<String> =
+        names.iter().take(SHOWN).map(|name| format!("`{}`", printable(name.as_ref()))).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), grouped(more as u64)),
+    }
+}
+
 /// Such as `812 B` or `1.5 MiB`.
 pub fn bytes(count: u64) -> String {
     match count.max(1).ilog2() / 10 {

@@ -41,7 +41,7 @@ pub(super) fn find<'r>(graph: &Graph, stages: &[Stage<'r>]) -> Vec<Finding<'r>> 
         all.extend(steps);
     }
     let finding = |(scope, (steps, saved)): (&str, (Vec<&Overhead<'_, 'r>>, u64))| {
-        let remedy = match steps.iter().any(|step| step.first.source.shared_rounding) {
+        let remedy = match steps.iter().any(|step| step.first.source.in_optimizer) {
             true => "`merge_updates` lets the weights share them",
             false => "join their tensors into one, or their expressions into one `map`",
         };

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use traces::check::Tolerance;
-use traces::summary::Summary;
 
 use super::{Checked, Checker, failures};
-use crate::{Graph, Result, Run};
+use crate::{Graph, Run};
 
 /// Set this to 1 to write baselines instead of comparing with them.
 const BLESS_VARIABLE: &str = "IPUSIM_BLESS";
@@ -88,8 +87,8 @@ impl CycleCheck {
     /// Checks a program file, or every program in a folder.
     #[track_caller]
     pub fn assert_programs(&self, path: impl AsRef<Path>) {
-        match self.0.paths(&[path.as_ref().into()]) {
-            Ok(checked) => require(checked),
+        match self.0.survey(&[path.as_ref().into()]) {
+            Ok(survey) => require(self.0.check(survey)),
             Err(error) => panic!("{error}"),
         }
     }
@@ -97,18 +96,14 @@ impl CycleCheck {
     /// Times a graph, and compares it with the baseline in a file.
     #[track_caller]
     pub fn assert_graph(&self, graph: &Graph, baseline: impl AsRef<Path>) {
-        self.assert_summary(graph.run(&self.0.options()).map(|run| run.summary()), baseline.as_ref());
+        let summary = graph.run(&self.0.options()).map(|run| run.summary());
+        require(self.0.summary(summary, baseline.as_ref(), &mut graph.files.clone()));
     }
 
     /// Compares a run with the baseline in a file.
     #[track_caller]
     pub fn assert_run(&self, run: &Run, baseline: impl AsRef<Path>) {
-        self.assert_summary(Ok(run.summary()), baseline.as_ref());
-    }
-
-    #[track_caller]
-    fn assert_summary(&self, summary: Result<Summary>, baseline: &Path) {
-        require(self.0.summary(summary, baseline));
+        require(self.0.summary(Ok(run.summary()), baseline.as_ref(), &mut run.files.lock()));
     }
 }
 

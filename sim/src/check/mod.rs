@@ -1,18 +1,22 @@
 //! Compares cycle counts with stored baselines, for `ipusim check` and for users' own tests.
 
 mod assert;
+mod baseline;
 mod search;
 
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
 use traces::check::{Baseline, DEFAULT_CASE, Outcome, Pin, Policy, Status, Tolerance};
 use traces::summary::{Summary, misfit};
 
 pub use self::assert::{CycleCheck, assert_cycles};
-use self::search::{Found, baseline_of};
-use crate::file::atomic;
-use crate::file::document::Document;
+use self::baseline::baseline_of;
+pub(crate) use self::baseline::read_baseline;
+use self::search::Found;
+use crate::file::program::Case;
+use crate::storage::{Destination, Files, Transaction};
 use crate::{Error, ErrorKind, Program, Result, RunOptions};
 
 /// How to check.
@@ -33,76 +37,117 @@ pub(crate) struct Checked {
 struct Attempt {
     case: String,
     tolerance: Option<Tolerance>,
-    summary: Result<Summary>,
+    pin: Result<Pin>,
+}
+
+/// All that a check will read and write, found before any program is run.
+pub(crate) struct Survey {
+    subjects: Vec<(PathBuf, Subject)>,
+    pub files: Files,
+}
+
+enum Subject {
+    Program {
+        cases: Vec<Case<Tolerance>>,
+        blessed: Option<Destination>,
+    },
+    /// A baseline without its program.
+    Orphan,
+    Unusable(Error),
 }
 
 impl Checker {
-    /// Checks files and folders a program at a time, as the iterator is read.
-    pub fn paths(&self, paths: &[PathBuf]) -> Result<impl Iterator<Item = Checked> + use<'_>> {
+    pub fn survey(&self, paths: &[PathBuf]) -> Result<Survey> {
         let found = search::search(paths);
         if found.is_empty() {
             let paths: Vec<_> = paths.iter().map(|path| format!("`{}`", path.display())).collect();
             return Err(Error::invalid(format!("found no program in {}", paths.join(", ")))
-                .with_help("a program is a `.json` file with a `program` key"));
+                .with_help("a program is a `.json` or `.jsonc` file with a `program` key"));
         }
-        Ok(found.into_iter().flat_map(|(path, found)| match found {
-            Found::Program => self.program(&path),
-            Found::Orphan => {
+        let (mut subjects, mut files) = (Vec::new(), Files::default());
+        for (path, found) in found {
+            files.protect(&path, "a program");
+            let subject = match found {
+                Found::Program => cases_of(&path, &mut files)
+                    .map_or_else(Subject::Unusable, |cases| Subject::Program { cases, blessed: None }),
+                Found::Orphan => Subject::Orphan,
+                Found::Unusable(error) => Subject::Unusable(error),
+            };
+            subjects.push((path, subject));
+        }
+        for (path, subject) in &mut subjects {
+            match subject {
+                Subject::Program { blessed, .. } if self.bless => {
+                    match files.claim(&baseline_of(path), &format!("the baseline of `{}`", path.display())) {
+                        Ok(destination) => *blessed = Some(destination),
+                        Err(error) => *subject = Subject::Unusable(error),
+                    }
+                }
+                _ => files.protect(&baseline_of(path), "a baseline"),
+            }
+        }
+        Ok(Survey { subjects, files })
+    }
+
+    /// Checks a program at a time, as the iterator is read.
+    pub fn check(&self, survey: Survey) -> impl Iterator<Item = Checked> + use<'_> {
+        survey.subjects.into_iter().flat_map(|(path, subject)| match subject {
+            Subject::Program { cases, blessed } => {
+                let attempt = |Case { name, program, tolerance }| {
+                    let summary = Program::run(&program, &self.options()).map(|run| run.summary());
+                    Attempt { case: name, tolerance, pin: summary.map(|summary| Pin::new(&summary)) }
+                };
+                let attempts = cases.into_iter().map(attempt).collect();
+                self.judge(&name(&path), &baseline_of(&path), blessed, attempts, false)
+            }
+            Subject::Orphan => {
                 let message = "this baseline has no program: restore that, or delete this";
                 vec![Outcome::new(&name(&path), DEFAULT_CASE, Status::Failed, message).into()]
             }
-            Found::Unreadable(error) => vec![Checked::failure(&name(&path), DEFAULT_CASE, error)],
-        }))
-    }
-
-    /// Checks a run that was built in code.
-    pub fn summary(&self, summary: Result<Summary>, baseline: &Path) -> Vec<Checked> {
-        let attempt = Attempt { case: DEFAULT_CASE.into(), tolerance: None, summary };
-        self.judge(&name(baseline), baseline, vec![attempt], true)
-    }
-
-    fn program(&self, path: &Path) -> Vec<Checked> {
-        match self.attempts(path) {
-            Ok(attempts) => self.judge(&name(path), &baseline_of(path), attempts, false),
-            Err(error) => vec![Checked::failure(&name(path), DEFAULT_CASE, error)],
-        }
-    }
-
-    fn attempts(&self, path: &Path) -> Result<Vec<Attempt>> {
-        let program = Program::load(path)?;
-        let attempt = |case: &str, program: &Program, tolerance| Attempt {
-            case: case.into(),
-            tolerance,
-            summary: program.run(&self.options()).map(|run| run.summary()),
-        };
-        let cases = program.cases(|text| text.parse().map_err(Error::invalid))?;
-        Ok(match &cases[..] {
-            [] => vec![attempt(DEFAULT_CASE, &program, None)],
-            cases => cases.iter().map(|case| attempt(&case.name, &case.program, case.tolerance)).collect(),
+            Subject::Unusable(error) => vec![Checked::failure(&name(&path), DEFAULT_CASE, error)],
         })
+    }
+
+    /// Checks a run that was built in code, from these files.
+    pub fn summary(&self, summary: Result<Summary>, baseline: &Path, files: &mut Files) -> Vec<Checked> {
+        let attempt = Attempt {
+            case: DEFAULT_CASE.into(),
+            tolerance: None,
+            pin: summary.map(|summary| Pin::new(&summary)),
+        };
+        match self.bless.then(|| files.claim(baseline, "the baseline")).transpose() {
+            Ok(blessed) => self.judge(&name(baseline), baseline, blessed, vec![attempt], true),
+            Err(error) => vec![Checked::failure(&name(baseline), DEFAULT_CASE, error)],
+        }
     }
 
     fn options(&self) -> RunOptions {
         self.max_cycles.into_iter().fold(RunOptions::default().timing_only(true), RunOptions::max_cycles)
     }
 
-    fn judge(&self, file: &str, path: &Path, attempts: Vec<Attempt>, from_code: bool) -> Vec<Checked> {
-        let judged = if self.bless {
-            bless(file, path, attempts, from_code)
-        } else {
-            self.compare(file, path, attempts)
+    fn judge(
+        &self,
+        file: &str,
+        baseline: &Path,
+        blessed: Option<Destination>,
+        attempts: Vec<Attempt>,
+        from_code: bool,
+    ) -> Vec<Checked> {
+        let judged = match blessed {
+            Some(destination) => bless(file, &destination, attempts, from_code),
+            None => self.compare(file, baseline, attempts),
         };
         judged.unwrap_or_else(|error| vec![Checked::failure(file, DEFAULT_CASE, error)])
     }
 
     fn compare(&self, file: &str, path: &Path, attempts: Vec<Attempt>) -> Result<Vec<Checked>> {
-        let mut baseline = path.exists().then(|| read_baseline(path)).transpose()?;
+        let baseline = path.exists().then(|| read_baseline(path)).transpose()?;
         let failed = |case: &str, message: String| Outcome::new(file, case, Status::Failed, message).into();
-        let mut checked = Vec::new();
-        for Attempt { case, tolerance, summary } in attempts {
-            let before =
-                baseline.as_mut().map(|baseline| (baseline.cases.shift_remove(&case), baseline.timing_model));
-            checked.push(match (summary, before) {
+        let (mut checked, cases): (_, FxHashSet<String>) =
+            (Vec::new(), attempts.iter().map(|run| run.case.clone()).collect());
+        for Attempt { case, tolerance, pin } in attempts {
+            let before = baseline.as_ref().map(|baseline| (baseline.cases.get(&case), baseline.timing_model));
+            checked.push(match (pin, before) {
                 (Err(error), _) => Checked::failure(file, &case, error),
                 (_, None) => failed(&case, format!("its baseline `{}` is missing", path.display())),
                 (_, Some((None, _))) => {
@@ -111,23 +156,28 @@ impl Checker {
                 (Ok(after), Some((Some(before), timing_model))) => {
                     let policy =
                         Policy { tolerance: tolerance.unwrap_or(self.policy.tolerance), ..self.policy };
-                    Outcome::compare(
-                        file,
-                        &case,
-                        [&before, &Pin::new(&after)],
-                        [timing_model, after.timing_model],
-                        policy,
-                    )
-                    .into()
+                    Outcome::compare(file, &case, [before, &after], [timing_model, isa::TIMING_MODEL], policy)
+                        .into()
                 }
             });
         }
-        let left_over = baseline.iter().flat_map(|baseline| baseline.cases.keys());
+        let left_over =
+            baseline.iter().flat_map(|baseline| baseline.cases.keys()).filter(|case| !cases.contains(*case));
         checked.extend(left_over.map(|case| {
             failed(case, format!("the baseline has the case `{case}`, which the program no longer has"))
         }));
         Ok(checked)
     }
+}
+
+fn cases_of(path: &Path, files: &mut Files) -> Result<Vec<Case<Tolerance>>> {
+    let program = Program::load(path)?;
+    let mut cases = program.cases(|text| text.parse().map_err(Error::invalid))?;
+    if cases.is_empty() {
+        cases.push(Case { name: DEFAULT_CASE.into(), program, tolerance: None });
+    }
+    cases.iter().for_each(|case| case.program.record(files));
+    Ok(cases)
 }
 
 /// What is wrong, as `ipusim check` prints it. It is empty if all is well.
@@ -137,39 +187,31 @@ pub(crate) fn failures(checked: impl IntoIterator<Item = Checked>) -> String {
 }
 
 /// Leaves the baseline as it was unless every case ran.
-fn bless(file: &str, path: &Path, attempts: Vec<Attempt>, from_code: bool) -> Result<Vec<Checked>> {
-    let mut baseline = Baseline { timing_model: 0, from_code, cases: IndexMap::new() };
+fn bless(
+    file: &str,
+    destination: &Destination,
+    attempts: Vec<Attempt>,
+    from_code: bool,
+) -> Result<Vec<Checked>> {
+    let mut baseline = Baseline { timing_model: isa::TIMING_MODEL, from_code, cases: IndexMap::new() };
     let mut failures = Vec::new();
-    for Attempt { case, summary, .. } in attempts {
-        match summary {
-            Ok(summary) => {
-                baseline.timing_model = summary.timing_model;
-                baseline.cases.insert(case, Pin::new(&summary));
-            }
+    for Attempt { case, pin, .. } in attempts {
+        match pin {
+            Ok(pin) => drop(baseline.cases.insert(case, pin)),
             Err(error) => failures.push(Checked::failure(file, &case, error)),
         }
     }
     if !failures.is_empty() {
         return Ok(failures);
     }
-    let old = read_baseline(path).ok();
+    let old = read_baseline(&destination.path).ok();
     if old.as_ref() != Some(&baseline) {
-        atomic::write(path, baseline.to_text())?;
+        Transaction::write(destination, baseline.to_text())?;
     }
     let outcomes = baseline.cases.iter().map(|(case, pin)| {
         Outcome::blessed(file, case, old.as_ref().and_then(|old| old.cases.get(case)), pin)
     });
     Ok(outcomes.map(Checked::from).collect())
-}
-
-/// Reads a baseline, or a saved summary as a baseline of one case.
-pub(crate) fn read_baseline(path: &Path) -> Result<Baseline> {
-    let document = Document::read(path)?;
-    let json = document.root.to_serde(&|leaf| leaf.plain("a value").cloned())?;
-    Baseline::from_json(json).map_err(|why| {
-        Error::invalid(format!("cannot use `{}`: {why}", path.display()))
-            .with_help("`ipusim check --bless` writes baselines, and `ipusim run --json` prints summaries")
-    })
 }
 
 fn name(path: &Path) -> String {

@@ -1,114 +1,102 @@
 //! Finds the programs and baselines in files and folders.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use walkdir::{DirEntry, WalkDir};
 
-use super::read_baseline;
-use crate::Error;
-use crate::file::document::{Document, read_text};
-use crate::file::{extension, io_error};
+use super::baseline::{BASELINE_SUFFIX, baseline_of, read_baseline};
+use crate::error::Error;
+use crate::file::document::Document;
+use crate::file::extension;
 
-const BASELINE_SUFFIX: &str = ".cycles.json";
+const EXTENSIONS: [&str; 2] = ["json", "jsonc"];
 
 pub(super) enum Found {
     Program,
     /// A baseline without its program.
     Orphan,
-    Unreadable(Error),
-}
-
-pub(super) fn baseline_of(program: &Path) -> PathBuf {
-    program.with_extension(&BASELINE_SUFFIX[1..])
+    Unusable(Error),
 }
 
 /// Each once, in the order given, and by name within a folder.
 pub(super) fn search(paths: &[PathBuf]) -> Vec<(PathBuf, Found)> {
-    let mut search = Search::default();
+    let mut found = Vec::new();
     for path in paths {
-        match fs::metadata(path) {
-            Ok(found) if found.is_dir() => search.folder(path),
-            Ok(_) if is_baseline(path) => search.baseline(path),
-            Ok(_) => search.add(path, Found::Program),
-            Err(cause) => search.add(path, Found::Unreadable(io_error("read", path, &cause))),
-        }
-    }
-    search.found
-}
-
-#[derive(Default)]
-struct Search {
-    found: Vec<(PathBuf, Found)>,
-    seen: FxHashSet<PathBuf>,
-}
-
-impl Search {
-    fn add(&mut self, path: &Path, found: Found) {
-        // A link to a program has a baseline of its own, so only the folder is resolved.
-        let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
-        let place = folder.zip(path.file_name()).map_or(path.into(), |(folder, name)| folder.join(name));
-        if self.seen.insert(place) {
-            self.found.push((path.into(), found));
-        }
-    }
-
-    fn folder(&mut self, folder: &Path) {
-        if !self.seen.insert(folder.canonicalize().unwrap_or(folder.into())) {
-            return;
-        }
-        let entries =
-            fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut paths: Vec<PathBuf> = match entries {
-            Ok(paths) => paths,
-            Err(cause) => {
-                return self.found.push((folder.into(), Found::Unreadable(io_error("read", folder, &cause))));
-            }
-        };
-        paths.sort();
-        // Hidden files, and build folders such as Cargo's, hold copies that nobody means to check.
-        paths.retain(|path| !file_name(path).starts_with('.') && !path.join("CACHEDIR.TAG").exists());
-        for path in paths {
-            if path.is_dir() {
-                self.folder(&path);
-            } else if is_baseline(&path) {
-                self.baseline(&path);
-            } else if extension(&path) == "json" && is_program(&path) {
-                self.add(&path, Found::Program);
+        let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_passed_over(entry)) {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() => {}
+                Ok(entry) if is_baseline(entry.path()) => found.extend(program_of(entry.path())),
+                Ok(entry) if entry.depth() == 0 || is_program(entry.path()) => {
+                    found.push((entry.into_path(), Found::Program))
+                }
+                Ok(_) => {}
+                Err(failure) => found.extend(unreadable(&failure)),
             }
         }
     }
+    let mut seen = FxHashSet::default();
+    found.retain(|(path, _)| seen.insert(place(path)));
+    refuse_shared_baselines(&mut found);
+    found
+}
 
-    /// A baseline stands for its program.
-    fn baseline(&mut self, path: &Path) {
-        let stem = path.with_extension("");
-        match ["json", "jsonc"]
-            .map(|extension| stem.with_extension(extension))
-            .iter()
-            .find(|program| is_program(program))
-        {
-            Some(program) => self.add(program, Found::Program),
-            None if read_baseline(path).is_ok_and(|baseline| baseline.from_code) => {}
-            None => self.add(path, Found::Orphan),
-        }
+/// Hidden files, and build folders such as Cargo's, hold copies that nobody means to check.
+fn is_passed_over(entry: &DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(b".") || entry.path().join("CACHEDIR.TAG").exists()
+}
+
+/// A link back to an outer folder hides nothing, and nor does a broken link that could be no program.
+fn unreadable(failure: &walkdir::Error) -> Option<(PathBuf, Found)> {
+    let (path, cause) = failure.path().zip(failure.io_error())?;
+    let matters = failure.depth() == 0 || path.is_dir() || EXTENSIONS.contains(&extension(path).as_str());
+    matters.then(|| (path.to_owned(), Found::Unusable(Error::io("read", path, cause))))
+}
+
+/// A baseline stands for its program.
+fn program_of(baseline: &Path) -> Option<(PathBuf, Found)> {
+    let mut programs =
+        EXTENSIONS.iter().map(|extension| baseline.with_extension("").with_extension(extension));
+    match programs.find(|program| is_program(program)) {
+        Some(program) => Some((program, Found::Program)),
+        None if read_baseline(baseline).is_ok_and(|baseline| baseline.from_code) => None,
+        None => Some((baseline.to_owned(), Found::Orphan)),
     }
 }
 
-fn file_name(path: &Path) -> std::borrow::Cow<'_, str> {
-    path.file_name().unwrap_or_default().to_string_lossy()
+/// A link to a program has a baseline of its own, so only the folder is resolved.
+fn place(path: &Path) -> PathBuf {
+    let folder = path.with_file_name(".").canonicalize().ok();
+    folder.zip(path.file_name()).map_or(path.into(), |(folder, name)| folder.join(name))
+}
+
+/// `a.json` and `a.jsonc` would both have `a.cycles.json`.
+fn refuse_shared_baselines(found: &mut [(PathBuf, Found)]) {
+    let mut owners: FxHashMap<PathBuf, Vec<PathBuf>> = FxHashMap::default();
+    for (path, _) in found.iter().filter(|(_, found)| matches!(found, Found::Program)) {
+        let twins = EXTENSIONS.iter().map(|extension| path.with_extension(extension));
+        let own = owners.entry(place(&baseline_of(path))).or_default();
+        own.extend(twins.filter(|twin| twin != path && is_program(twin)).chain([path.clone()]));
+    }
+    for (path, found) in found.iter_mut().filter(|(_, found)| matches!(found, Found::Program)) {
+        let baseline = baseline_of(path);
+        if let Some(other) = owners[&place(&baseline)].iter().find(|other| *other != path) {
+            let (path, other, baseline) = (path.display(), other.display(), baseline.display());
+            let error =
+                Error::invalid(format!("`{path}` and `{other}` would share the baseline `{baseline}`"));
+            *found = Found::Unusable(error.with_help("rename one of them"));
+        }
+    }
 }
 
 fn is_baseline(path: &Path) -> bool {
-    file_name(path).ends_with(BASELINE_SUFFIX)
+    path.as_os_str().as_encoded_bytes().ends_with(BASELINE_SUFFIX.as_bytes())
 }
 
-/// A file that cannot be read counts if it may be a program, so that a broken one is not passed over.
+/// A file that cannot be read or parsed counts as one, so that a broken program is not passed over.
 fn is_program(path: &Path) -> bool {
-    if !path.is_file() {
-        return false;
-    }
-    let Ok(text) = read_text(path) else { return true };
-    let (mentions_program, has_baseline) = (text.contains("\"program\""), baseline_of(path).exists());
-    (mentions_program || has_baseline)
-        && Document::parse("", text).ok().is_none_or(|document| document.root.member("program").is_some())
+    EXTENSIONS.contains(&extension(path).as_str())
+        && path.is_file()
+        && Document::read(path).ok().is_none_or(|document| document.root.member("program").is_some())
 }

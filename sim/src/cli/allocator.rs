@@ -1,26 +1,26 @@
-//! Turns a lack of the host's memory into the command's error, where Rust would abort.
+//! Ends the command with its usual error when the system refuses memory, where Rust would abort.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-use std::sync::Mutex;
+use std::io::Write;
+use std::sync::OnceLock;
 
-use super::failure;
-use crate::Error;
-use crate::file::atomic;
+use crate::error::Error;
 
 /// The system's allocator. Outside a command, it is nothing more.
 pub struct Allocator;
 
-/// Memory that is given back so that the error can be written, and whether that is to be JSON too.
-static RESERVE: Mutex<Option<(Vec<u8>, bool)>> = Mutex::new(None);
+/// What goes to stderr and to stdout, and the exit code. They are made in advance, as that takes memory.
+static LAST_WORDS: OnceLock<(String, String, u8)> = OnceLock::new();
 
 pub(super) fn report_exhaustion(json: bool) {
-    let reserve = Vec::with_capacity(8 << 20);
-    if let Ok(mut armed) = RESERVE.lock() {
-        *armed = Some((reserve, json));
-    }
+    let error = Error::limit("this computer has no memory left for the simulation")
+        .with_help("try `--timing-only`, fewer `--threads` or a smaller program");
+    // Stdout gets its buffer at its first use.
+    drop(std::io::stdout());
+    let summary = if json { format!("{}\n", error.to_json()) } else { String::new() };
+    LAST_WORDS.get_or_init(|| (format!("error: {error}\n"), summary, error.kind().exit_code()));
 }
 
 // SAFETY: every call goes to `System` as it came, and its result is returned as it is or the process ends.
@@ -52,26 +52,14 @@ unsafe impl GlobalAlloc for Allocator {
 
 #[inline]
 fn checked(block: *mut u8) -> *mut u8 {
-    if block.is_null() {
-        exhausted();
+    if block.is_null()
+        && let Some((message, summary, code)) = LAST_WORDS.get()
+    {
+        // The lock is held to the end, so that other threads that run out say nothing.
+        let mut stderr = std::io::stderr().lock();
+        let _ = stderr.write_all(message.as_bytes());
+        let _ = std::io::stdout().write_all(summary.as_bytes());
+        std::process::exit((*code).into())
     }
     block
-}
-
-/// Returns only if it cannot report, and leaves the failure to Rust.
-#[cold]
-fn exhausted() {
-    thread_local!(static REPORTING: Cell<bool> = const { Cell::new(false) });
-    if REPORTING.get() {
-        return;
-    }
-    // Other threads that run out wait here for the end.
-    let Ok(mut armed) = RESERVE.lock() else { return };
-    let Some((reserve, json)) = armed.take() else { return };
-    REPORTING.set(true);
-    drop(reserve);
-    atomic::abandon_drafts();
-    let error = Error::limit("this computer has no memory left for the simulation")
-        .with_help("try `--timing-only`, fewer `--threads` or a smaller program");
-    std::process::exit(failure::report(&error, json).into())
 }

@@ -1,16 +1,16 @@
 //! `ipusim check`: compares programs' cycle counts with their baselines.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use traces::check::{Outcome, Policy, Status, Tolerance, junit, markdown, tally};
 
 use super::flags::count;
-use super::outputs::check_destination;
+use super::outputs::check_extension;
 use super::{console, failure};
 use crate::Result;
 use crate::check::{Checked, Checker};
-use crate::file::atomic;
+use crate::storage::Transaction;
 
 const CHANGED: u8 = 1;
 
@@ -56,23 +56,24 @@ enum FailOn {
 type Format = fn(&[Outcome]) -> String;
 
 pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
-    let formats = [
-        (&arguments.junit, "--junit", "xml", junit as Format),
-        (&arguments.markdown, "--markdown", "md", markdown),
-    ];
-    let mut reports: Vec<(&Path, Format)> = Vec::new();
-    for (path, flag, usual, format) in formats {
-        if let Some(path) = path {
-            check_destination(path, flag, usual)?;
-            reports.push((path, format));
-        }
-    }
-
     let policy =
         Policy { tolerance: arguments.tolerance, allow_gains: arguments.fail_on == FailOn::Increase };
     let checker = Checker { policy, bless: arguments.bless, max_cycles: arguments.max_cycles };
+    let mut survey = checker.survey(&arguments.paths)?;
+    let formats = [
+        (&arguments.junit, "--junit", "xml", "the JUnit report", junit as Format),
+        (&arguments.markdown, "--markdown", "md", "the Markdown report", markdown),
+    ];
+    let mut reports = Vec::new();
+    for (path, flag, usual, content, format) in formats {
+        if let Some(path) = path {
+            check_extension(path, flag, usual)?;
+            reports.push((survey.files.claim(path, content)?, format));
+        }
+    }
+
     let (mut outcomes, mut error_codes) = (Vec::new(), Vec::new());
-    for Checked { outcome, error } in checker.paths(&arguments.paths)? {
+    for Checked { outcome, error } in checker.check(survey) {
         if let Some(error) = error {
             console::print(outcome.first_line())?;
             failure::show(&error);
@@ -87,7 +88,7 @@ pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     let hint =
         if changed && !arguments.bless { ". To accept a change, run this again with --bless" } else { "" };
     console::print(format!("\n{}{hint}\n", tally(&outcomes)))?;
-    reports.into_iter().try_for_each(|(path, format)| atomic::write(path, format(&outcomes)))?;
+    reports.into_iter().try_for_each(|(path, format)| Transaction::write(&path, format(&outcomes)))?;
     // An invalid program outranks a fault, and either outranks a change.
     Ok(error_codes.into_iter().min().unwrap_or(if changed { CHANGED } else { 0 }))
 }

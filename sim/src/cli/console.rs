@@ -34,24 +34,7 @@ pub(super) fn note(text: impl Display) {
 
 /// Prints an object with a line for each key, and for each record under one.
 pub(super) fn print_json(json: &Value) -> Result<()> {
-    print(layout(json, 0) + "\n")
-}
-
-fn layout(json: &Value, depth: usize) -> String {
-    let indent = "  ".repeat(depth);
-    let lines =
-        |lines: Vec<String>| format!("\n{indent}  {}\n{indent}", lines.join(&format!(",\n{indent}  ")));
-    match json {
-        Value::Object(members) if depth == 0 || (depth == 1 && members.values().any(Value::is_object)) => {
-            let member =
-                |(key, value): (&String, _)| format!("{}: {}", Value::from(&**key), layout(value, depth + 1));
-            format!("{{{}}}", lines(members.iter().map(member).collect()))
-        }
-        Value::Array(items) if depth == 1 && items.iter().any(Value::is_object) => {
-            format!("[{}]", lines(items.iter().map(Value::to_string).collect()))
-        }
-        _ => json.to_string(),
-    }
+    print(traces::json::outlined(json, 2) + "\n")
 }
 
 /// A bar that appears on a terminal once the work has proved long.

@@ -33,7 +33,7 @@ pub(super) fn execute(Arguments { path, target, set }: &Arguments) -> Result<()>
     for (key, value) in set {
         target.set(key.strip_prefix("target.").unwrap_or(key), value.to_json())?;
     }
-    let table = Table::price(&target.0, &read_text(path)?).map_err(|cause| {
+    let table = Table::price(&target.chip, &read_text(path)?).map_err(|cause| {
         Error::invalid(format!("{}:{}: {}", path.display(), cause.line, cause.message)).with_help(cause.help)
     })?;
     console::print_while_read(&table.records().into_iter().flat_map(csv::line).collect::<Vec<_>>())?;

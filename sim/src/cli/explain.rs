@@ -23,7 +23,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(Arguments { path, step, program, simulation }: &Arguments) -> Result<()> {
-    let program = program.load(path)?;
+    let program = program.load(path)?.program()?;
     let graph = program.graph()?;
     let options = simulation.options().timing_only(true).allow_oversize(true);
     let run = graph.run(&options).map_err(|error| program.place_step(error))?;

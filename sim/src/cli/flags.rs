@@ -8,8 +8,9 @@ use clap::Args;
 use super::console::Progress;
 use crate::file::program::Inputs;
 use crate::file::tensors;
+use crate::jobs::{Built, Finished, Job};
 use crate::syntax::Value;
-use crate::{Program, Result, Run, RunOptions, Target};
+use crate::{Program, Result, RunOptions, Target};
 
 /// Choices that are laid over a program file.
 #[derive(Args, Clone, Debug, Default)]
@@ -33,16 +34,17 @@ pub(super) struct ProgramFlags {
 }
 
 impl ProgramFlags {
-    pub fn load(&self, path: &Path) -> Result<Program> {
-        let mut program = Program::load(path)?;
+    pub fn load(&self, path: &Path) -> Result<Job> {
+        self.apply(Job::of_program(Program::load(path)?, self.inputs()?))
+    }
+
+    /// Sets the target and the settings.
+    pub fn apply(&self, mut job: Job) -> Result<Job> {
         if let Some(target) = &self.target {
-            program.set_target(Target::load(target)?);
+            job.set_target(Target::load(target)?);
         }
-        for (key, value) in &self.set {
-            program.set_value(key, value.clone())?;
-        }
-        program.add_inputs(&self.inputs()?);
-        Ok(program)
+        self.set.iter().try_for_each(|(key, value)| job.set(key, value.clone()))?;
+        Ok(job)
     }
 
     pub fn inputs(&self) -> Result<Inputs> {
@@ -94,9 +96,9 @@ pub(super) struct RunFlags {
     #[arg(long, value_name = "N", value_parser = count)]
     pub max_cycles: Option<u64>,
 
-    /// The seed of stochastic rounding
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    /// The seed of stochastic rounding [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
 
     /// Compute values without the host's SIMD instructions: slower, and the same bits
     #[arg(long)]
@@ -108,8 +110,8 @@ impl RunFlags {
         let mut options = RunOptions::default()
             .timing_only(self.timing_only)
             .allow_oversize(self.allow_oversize)
-            .seed(self.seed)
             .portable(self.portable);
+        options.seed = self.seed;
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());
         }
@@ -119,11 +121,11 @@ impl RunFlags {
         options
     }
 
-    /// Runs a program, with its progress on a terminal.
-    pub fn run(&self, program: &Program) -> Result<Run> {
-        let Some(progress) = Progress::on_terminal("trips") else { return program.run(&self.options()) };
+    /// Runs a job, with its progress on a terminal.
+    pub fn run(&self, built: Built) -> Result<Finished> {
+        let Some(progress) = Progress::on_terminal("trips") else { return built.run(&self.options()) };
         let bar = progress.clone();
-        let run = program.run(&self.options().on_progress(move |done, total| bar.update(done, total)));
+        let run = built.run(&self.options().on_progress(move |done, total| bar.update(done, total)));
         progress.clear();
         run
     }

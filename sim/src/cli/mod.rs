@@ -13,8 +13,6 @@ mod optimizer;
 mod outputs;
 mod run;
 mod schema;
-#[cfg(unix)]
-mod signals;
 mod sweep;
 mod targets;
 
@@ -98,17 +96,19 @@ pub fn execute(arguments: Vec<OsString>) -> u8 {
     }
 }
 
+/// Runs the command on a thread with a deep stack, while this one only waits.
 fn supervise(command: Command) -> Result<u8> {
     #[cfg(unix)]
-    let (watch, relief) = signals::Watch::start();
+    use nix::sys::signal::{SigSet, Signal};
+
+    // A write past the limit on a file's size then fails as on a full disk, and does not kill the process.
+    #[cfg(unix)]
+    let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
     thread::scope(|scope| {
-        let worker = spawn(scope, move || {
-            #[cfg(unix)]
-            let _relief = relief;
-            command.execute()
-        })?;
+        let worker = spawn(scope, move || command.execute())?;
+        // Signals are left to the worker, which can then hold them off while it renames files.
         #[cfg(unix)]
-        watch.keep();
+        let _ = SigSet::all().thread_block();
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -6,12 +6,14 @@ use clap::Args;
 
 use super::console;
 use super::flags::{ProgramFlags, RunFlags, count};
-use super::outputs::OutputFlags;
-use super::sweep::{Axis, keys, sweep};
-use crate::file::{atomic, extension, tensors};
-use crate::jobs::optimizer::{Model, OptimizerJob, Recipe};
+use super::outputs::{OutputFlags, check_extension};
+use super::sweep::{Axis, sweep};
+use crate::error::{Error, Result};
+use crate::file::tensors;
+use crate::jobs::optimizer::{Checkpoint, Roles};
+use crate::jobs::{Built, Job};
+use crate::storage::Transaction;
 use crate::syntax::Value;
-use crate::{Error, Result, Run, Target};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -65,101 +67,60 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments) -> Result<()> {
-    let Arguments { vary, outputs, .. } = arguments;
+    let Arguments { vary, outputs, simulation, emit, save_state, .. } = arguments;
     let job = arguments.job()?;
-    let simulation = RunFlags { timing_only: job.timing_only, ..arguments.simulation.clone() };
+    job.notes.iter().for_each(|note| console::note(format!("note: {note}")));
     if !vary.is_empty() {
-        job.check_sweep(&keys(vary))?;
-        return sweep(vary, &simulation, |point| job.program_with(point));
+        return sweep(vary, simulation, &job);
     }
+    arguments.check_values_exist(&job)?;
 
-    arguments.check_destinations(&job.model, job.timing_only)?;
-    let program =
-        if arguments.save_state.is_some() { job.program_keeping_state() } else { job.program_with(&[]) }?;
-    outputs.check(&program, &simulation)?;
-    if let Some(path) = &arguments.emit {
-        program.graph()?;
-        atomic::write(path, job.text()?)?;
+    let built = Built::new(&job, save_state.is_some())?;
+    let mut files = built.graph.files.clone();
+    let mut destinations = outputs.claim(&built, simulation, &mut files)?;
+    destinations.state = save_state.as_ref().map(|path| built.claim_state(&mut files, path)).transpose()?;
+    if let Some(path) = emit {
+        check_extension(path, "--emit", "json")?;
+        let replaced: Vec<&Path> =
+            [&outputs.output, save_state].into_iter().flatten().map(PathBuf::as_path).collect();
+        let destination = files.claim(path, "the program")?;
+        Transaction::write(&destination, built.program.emitted(path, simulation.seed, &replaced)?)?;
     }
-    let outcome = simulation.run(&program).map_err(|error| job.advise(error));
-    outputs.deliver(outcome.and_then(|run| arguments.save_state(run, &job)))
+    if let Some(note) =
+        job.checkpoint().and_then(Checkpoint::gradients_note).filter(|_| !simulation.timing_only)
+    {
+        console::note(format!("note: {note}"));
+    }
+    outputs.deliver(&destinations, simulation.run(built))
 }
 
 impl Arguments {
-    fn job(&self) -> Result<OptimizerJob> {
-        let (checkpoint, gradients) =
-            (tensors::open(&self.checkpoint)?, self.grads.as_deref().map(tensors::open));
-        let model =
-            Model::new(checkpoint, &self.exclude, gradients.transpose()?, self.program.partial_input)?;
-        model.notes.iter().for_each(|note| console::note(format!("note: {note}")));
-        let timing_only = self.simulation.timing_only || !model.has_values() || !self.vary.is_empty();
-        Ok(OptimizerJob { model, recipe: self.recipe()?, inputs: self.program.inputs()?, timing_only })
-    }
-
-    fn recipe(&self) -> Result<Recipe> {
-        let mut recipe =
-            Recipe::new(self.program.target.as_deref().map(Target::load).transpose()?.unwrap_or_default());
+    fn job(&self) -> Result<Job> {
+        let mut checkpoint =
+            Checkpoint::new(tensors::open(&self.checkpoint)?, &self.exclude, &Roles::default())?;
+        if let Some(path) = &self.grads {
+            checkpoint.set_gradients(tensors::open(path)?, self.program.partial_input)?;
+        }
         let texts = [("kind", &self.kind), ("type", &self.ty)]
             .map(|(key, text)| (key, text.clone().map(Value::Text)));
         let counts = [("steps", self.steps), ("replicas", self.replicas)];
         let counts = counts.map(|(key, count)| (key, count.map(|count| Value::Integer(count.into()))));
-        let flags = texts.into_iter().chain(counts).filter_map(|(key, value)| Some((key, value?)));
-        let settings = self.program.set.iter().map(|(key, value)| (key.as_str(), value.clone()));
-        flags.chain(settings).try_for_each(|(key, value)| recipe.set(key, value))?;
-        Ok(recipe)
+        let flags: Vec<_> =
+            texts.into_iter().chain(counts).filter_map(|(key, value)| Some((key, value?))).collect();
+        self.program.apply(Job::of_checkpoint(checkpoint, &self.program.inputs()?).with(&flags)?)
     }
 
-    fn check_destinations(&self, model: &Model, timing_only: bool) -> Result<()> {
-        if !model.has_values() && (self.outputs.output.is_some() || self.save_state.is_some()) {
+    fn check_values_exist(&self, job: &Job) -> Result<()> {
+        if !job.has_values() && (self.outputs.output.is_some() || self.save_state.is_some()) {
             return Err(Error::invalid(format!(
                 "`{}` has only shapes, so there are no values to write",
                 self.checkpoint.display()
             ))
             .with_help("give a checkpoint, or leave out `--output` and `--save-state`"));
-        }
-        if let Some(path) = &self.save_state {
-            if timing_only {
-                return Err(Error::invalid(
-                    "`--save-state` needs the values that `--timing-only` leaves out",
-                )
+        } else if self.save_state.is_some() && self.simulation.timing_only {
+            return Err(Error::invalid("`--save-state` needs the values that `--timing-only` leaves out")
                 .with_help("leave out one of the two"));
-            }
-            tensors::check_savable(path)?;
-        }
-        if let Some(path) = self
-            .emit
-            .as_ref()
-            .filter(|path| matches!(extension(path).as_str(), "npy" | "npz" | "safetensors"))
-        {
-            return Err(Error::invalid(format!("`--emit` writes a program, not `{}`", path.display()))
-                .with_help("end the name in `.json`"));
-        }
-        let target = self.program.target.as_ref().map(PathBuf::from);
-        let others = [&self.grads, &self.outputs.output, &self.outputs.trace, &self.outputs.report, &target];
-        let others = || others.into_iter().flatten().map(PathBuf::as_path).chain(model.files());
-        for (flag, path) in [("--emit", &self.emit), ("--save-state", &self.save_state)] {
-            if let Some(path) = path.as_deref().filter(|path| others().any(|other| is_same_file(path, other)))
-            {
-                return Err(Error::invalid(format!(
-                    "`{flag}` would replace `{}`, which this run uses",
-                    path.display()
-                ))
-                .with_help("give it a file of its own"));
-            }
         }
         Ok(())
     }
-
-    /// Writes the state, and leaves the weights as the run's outputs.
-    fn save_state(&self, mut run: Run, job: &OptimizerJob) -> Result<Run> {
-        if let Some(path) = &self.save_state {
-            tensors::save(path, &job.take_state(&mut run))?;
-        }
-        Ok(run)
-    }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    resolved(a) == resolved(b)
 }

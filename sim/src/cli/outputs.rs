@@ -7,8 +7,12 @@ use clap::Args;
 
 use super::flags::{RunFlags, count};
 use super::{console, failure};
-use crate::file::{atomic, extension, tensors};
-use crate::{Error, Program, Result, Run, TraceOptions};
+use crate::error::{Error, Result};
+use crate::file::extension;
+use crate::file::results::{REPORT, TRACE, TraceOptions};
+use crate::file::tensors::TensorFile;
+use crate::jobs::{Built, Finished};
+use crate::storage::{Destination, Files, Transaction};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Results")]
@@ -48,30 +52,26 @@ enum TileChoice {
     Ranges(Vec<Range<u64>>),
 }
 
+/// The files that a run will write, all of which have been found safe.
+pub(super) struct Destinations {
+    outputs: Option<TensorFile>,
+    pub state: Option<TensorFile>,
+    report: Option<Destination>,
+    trace: Option<Destination>,
+}
+
 impl OutputFlags {
     /// Finds what would go wrong with the results before the run, which may be long.
-    pub fn check(&self, program: &Program, flags: &RunFlags) -> Result<()> {
-        if let Some(path) = &self.output {
-            if flags.timing_only {
-                return Err(Error::invalid("`--output` needs the values that `--timing-only` leaves out")
-                    .with_help("leave out one of the two"));
-            }
-            if !program.has_outputs() {
-                return Err(Error::invalid(
-                    "`--output` has nothing to write, as the program lists no outputs",
-                )
+    pub fn claim(&self, built: &Built, flags: &RunFlags, files: &mut Files) -> Result<Destinations> {
+        if self.output.is_some() && flags.timing_only {
+            return Err(Error::invalid("`--output` needs the values that `--timing-only` leaves out")
+                .with_help("leave out one of the two"));
+        } else if self.output.is_some() && built.graph.outputs.is_empty() {
+            return Err(Error::invalid("`--output` has nothing to write, as the program lists no outputs")
                 .with_help(r#"add some, such as "outputs": ["w"]"#));
-            }
-            tensors::check_savable(path)?;
-        }
-        for (path, flag, usual) in [(&self.trace, "--trace", "pftrace"), (&self.report, "--report", "html")] {
-            path.as_deref().map_or(Ok(()), |path| check_destination(path, flag, usual))?;
-        }
-        if self.trace.is_some() && self.trace == self.report {
-            return Err(Error::invalid("`--trace` and `--report` name the same file"));
         }
         if let Some(TileChoice::Ranges(ranges)) = &self.trace_tiles {
-            let tiles = u64::from(program.target()?.tiles());
+            let tiles = u64::from(built.graph.target.tiles());
             if let Some(beyond) = ranges.iter().find(|range| range.end > tiles) {
                 return Err(Error::invalid(format!(
                     "`--trace-tiles`: there is no tile {}",
@@ -80,40 +80,43 @@ impl OutputFlags {
                 .with_help(format!("the target's {tiles} tiles are numbered from 0")));
             }
         }
-        Ok(())
+        let outputs = self.output.as_ref().map(|path| built.claim_outputs(files, path)).transpose()?;
+        let mut claim = |path: &Option<PathBuf>, flag, usual, content| {
+            path.as_ref()
+                .map(|path| check_extension(path, flag, usual).and_then(|()| files.claim(path, content)))
+                .transpose()
+        };
+        let (report, trace) = (
+            claim(&self.report, "--report", "html", REPORT)?,
+            claim(&self.trace, "--trace", "pftrace", TRACE)?,
+        );
+        Ok(Destinations { outputs, state: None, report, trace })
     }
 
-    /// Writes the files and prints the summary. A program that does not fit still gets its report.
-    pub fn deliver(&self, outcome: Result<Run>) -> Result<()> {
-        let run = outcome.inspect_err(|error| self.report_misfit(error))?;
+    /// Writes all the files or none, and prints the summary. A program that does not fit still gets its report.
+    pub fn deliver(&self, destinations: &Destinations, outcome: Result<Finished>) -> Result<()> {
+        let Destinations { outputs, state, report, trace } = destinations;
+        let finished =
+            outcome.inspect_err(|error| report.iter().for_each(|path| report_memory(error, path)))?;
         let _span = tracing::info_span!("deliver").entered();
-        if let Some(path) = &self.output {
-            run.save_outputs(path)?;
-        }
-        if let Some(path) = &self.report {
-            run.save_report(path)?;
-        }
-        if let Some(path) = &self.trace {
-            for note in run.save_trace(path, &self.trace_options())? {
+        let mut transaction = Transaction::default();
+        outputs.iter().try_for_each(|file| file.stage(&mut transaction, &finished.outputs()))?;
+        state.iter().try_for_each(|file| file.stage(&mut transaction, &finished.state()))?;
+        report.iter().try_for_each(|path| finished.run.stage_report(&mut transaction, path))?;
+        if let Some(path) = trace {
+            for note in finished.run.stage_trace(&mut transaction, path, &self.trace_options())? {
                 console::note(format!("note: {note}"));
             }
         }
+        transaction.commit()?;
         if self.json {
-            return console::print_json(&run.summary_json());
+            return console::print_json(&finished.summary_json());
         }
-        console::print(&run)?;
-        let written = [&self.output, &self.report, &self.trace].into_iter().flatten();
-        let written: Vec<String> = written.map(|path| path.display().to_string()).collect();
+        console::print(&finished.run)?;
+        let written =
+            [outputs, state].into_iter().flatten().map(|file| &file.destination).chain(report).chain(trace);
+        let written: Vec<String> = written.map(|file| file.path.display().to_string()).collect();
         if written.is_empty() { Ok(()) } else { console::print(format!("\nWrote {}\n", written.join(", "))) }
-    }
-
-    fn report_misfit(&self, error: &Error) {
-        if let (Some(path), Some(profile)) = (&self.report, &error.0.misfit) {
-            match atomic::write_with(path, |file| traces::report::write(profile, None, &[], file)) {
-                Ok(()) => console::note(format!("note: wrote {}", path.display())),
-                Err(error) => failure::show(&error),
-            }
-        }
     }
 
     fn trace_options(&self) -> TraceOptions {
@@ -129,17 +132,30 @@ impl OutputFlags {
     }
 }
 
-/// A slip of the hand must not replace a program or a checkpoint.
-pub(super) fn check_destination(path: &Path, flag: &str, usual: &str) -> Result<()> {
+fn report_memory(error: &Error, report: &Destination) {
+    let Some(profile) = &error.0.misfit else { return };
+    let mut transaction = Transaction::default();
+    let staged =
+        transaction.stage(report, |sink| traces::report::write(profile, None, &[], &mut sink.writer));
+    match staged.and_then(|()| transaction.commit()) {
+        Ok(()) => console::note(format!("note: wrote {}", report.path.display())),
+        Err(error) => failure::show(&error),
+    }
+}
+
+/// A slip of the hand must not replace a program or a checkpoint, even one that this run does not read.
+pub(super) fn check_extension(path: &Path, flag: &str, usual: &str) -> Result<()> {
     let extension = extension(path);
-    if matches!(extension.as_str(), "json" | "jsonc" | "npy" | "npz" | "safetensors") {
+    if matches!(extension.as_str(), "json" | "jsonc" | "npy" | "npz" | "safetensors")
+        && !extension.starts_with(usual)
+    {
         return Err(Error::invalid(format!(
             "`{flag}` does not write `.{extension}` files such as `{}`",
             path.display()
         ))
         .with_help(format!("end the name in `.{usual}`")));
     }
-    atomic::check_writable(path)
+    Ok(())
 }
 
 fn tiles(text: &str) -> Result<TileChoice, String> {

@@ -7,7 +7,7 @@ use clap::Args;
 use super::flags::{ProgramFlags, RunFlags};
 use super::outputs::OutputFlags;
 use crate::Result;
-use crate::jobs::misfit;
+use crate::jobs::Built;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -23,7 +23,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(Arguments { path, program, outputs, simulation }: &Arguments) -> Result<()> {
-    let program = program.load(path)?;
-    outputs.check(&program, simulation)?;
-    outputs.deliver(simulation.run(&program).map_err(|error| misfit::with_state_suggestions(error, &program)))
+    let built = Built::new(&program.load(path)?, false)?;
+    let destinations = outputs.claim(&built, simulation, &mut built.graph.files.clone())?;
+    outputs.deliver(&destinations, simulation.run(built))
 }

@@ -15,10 +15,10 @@ use super::console::{self, Progress};
 use super::flags::{ProgramFlags, RunFlags};
 use crate::file::csv;
 use crate::interrupt::Interrupt;
-use crate::jobs::Change;
+use crate::jobs::Job;
 use crate::jobs::sweep::{columns, time_point};
 use crate::syntax::Value;
-use crate::{Error, Program, Result};
+use crate::{Error, Result};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -35,12 +35,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(Arguments { path, vary, program, simulation }: &Arguments) -> Result<()> {
-    let program = program.load(path)?;
-    vary.iter().try_for_each(|axis| program.check_key(&axis.key))?;
-    sweep(vary, simulation, |point| program.with(point))
+    sweep(vary, simulation, &program.load(path)?)
 }
 
-pub(super) fn keys(axes: &[Axis]) -> Vec<&str> {
+fn keys(axes: &[Axis]) -> Vec<&str> {
     axes.iter().map(|axis| axis.key.as_str()).collect()
 }
 
@@ -74,18 +72,15 @@ impl FromStr for Axis {
 }
 
 /// Prints a row for each point, in order. A point's failure goes in its row.
-pub(super) fn sweep(
-    axes: &[Axis],
-    flags: &RunFlags,
-    program_at: impl Fn(&Change) -> Result<Program> + Sync,
-) -> Result<()> {
+pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job) -> Result<()> {
+    job.check_sweep(&keys(axes))?;
     let points = count_points(axes)?;
     let options = flags.options();
     let row_at = |number: usize| {
         let typed = point(axes, number);
         let settings: Vec<_> =
             keys(axes).into_iter().zip(typed.iter().copied().map(Value::from_argument)).collect();
-        csv::line(typed.into_iter().map(Into::into).chain(time_point(program_at(&settings), &options)))
+        csv::line(typed.into_iter().map(Into::into).chain(time_point(job.with(&settings), &options)))
     };
     console::print_while_read(&csv::line(keys(axes).into_iter().chain(columns().map(|name| name as &str))))?;
 

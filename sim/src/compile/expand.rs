@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::graph::{Action, Node, StepId, VarId, While, walk};
+use traces::profile::Warning;
+
+use crate::graph::{Action, LoopIndex, Node, StepId, VarId, While, walk};
 use crate::{Graph, Tensor};
 
 /// It takes the positions from `start` to `end`, both included. A block's `end` comes after all that is in it.
@@ -26,8 +28,14 @@ pub(crate) enum Kind<'g> {
         body: Vec<Item<'g>>,
     },
     Free(Vec<Item<'g>>),
+    /// Runs at no cost, unless such an item for `state` has run before.
+    Once {
+        state: VarId,
+        body: Vec<Item<'g>>,
+    },
     Repeat {
         count: u64,
+        index: Option<LoopIndex>,
         body: Vec<Item<'g>>,
     },
     While {
@@ -46,24 +54,33 @@ pub(crate) enum Kind<'g> {
     },
 }
 
-/// The items, and how many of them decide something at run time.
-pub(super) fn expand(graph: &Graph) -> (Vec<Item<'_>>, usize) {
-    let mut expansion = Expansion { graph, position: 0, sites: 0 };
-    let given = |var: VarId| {
-        graph.names.get(&*graph.variables[var].name).is_some_and(|named| named.initial.is_some())
-    };
+pub(super) struct Expanded<'g> {
+    pub items: Vec<Item<'g>>,
+    /// How many of them decide something at run time.
+    pub sites: usize,
+    /// The first remark of each kind.
+    pub warnings: Vec<Warning>,
+}
+
+pub(super) fn expand(graph: &Graph) -> Expanded<'_> {
+    let mut expansion = Expansion { graph, position: 0, sites: 0, warnings: Vec::new() };
     let mut items = Vec::new();
-    for (_, nodes) in graph.prologue.iter().filter(|&&(var, _)| !given(var)) {
+    for (_, nodes) in graph.prologue.iter().filter(|&&(var, _)| !is_given(graph, var)) {
         items.push(expansion.item(|expansion| Kind::Free(expansion.block(nodes, &"load".into(), true))));
     }
     items.extend(expansion.block(&graph.block.nodes, &"".into(), false));
-    (items, expansion.sites)
+    Expanded { items, sites: expansion.sites, warnings: expansion.warnings }
+}
+
+fn is_given(graph: &Graph, var: VarId) -> bool {
+    graph.has_initial_values(&graph.variables[var].name)
 }
 
 struct Expansion<'g> {
     graph: &'g Graph,
     position: usize,
     sites: usize,
+    warnings: Vec<Warning>,
 }
 
 impl<'g> Expansion<'g> {
@@ -77,10 +94,16 @@ impl<'g> Expansion<'g> {
     fn block(&mut self, nodes: &'g [Node], name: &Arc<str>, free: bool) -> Vec<Item<'g>> {
         let mut items = Vec::with_capacity(nodes.len());
         for (number, node) in nodes.iter().enumerate() {
-            if let Node::Call(callee) = node {
-                items.extend(self.block(&callee.body, name, free));
-            } else {
-                items.push(self.item(|expansion| expansion.kind(node, &nodes[..number], name, free)));
+            match node {
+                Node::Call(callee) => items.extend(self.block(&callee.body, name, free)),
+                Node::Once { state, .. } if is_given(self.graph, *state) => {}
+                Node::Remark { code, text } => {
+                    if !self.warnings.iter().any(|warning| warning.code == *code) {
+                        let message = format!("{text}, first at `{name}`");
+                        self.warnings.push(Warning { code: (*code).to_owned(), message });
+                    }
+                }
+                _ => items.push(self.item(|expansion| expansion.kind(node, &nodes[..number], name, free))),
             }
         }
         items
@@ -97,9 +120,12 @@ impl<'g> Expansion<'g> {
                 Kind::Scope { label, body: self.block(body, &path.into(), free) }
             }
             Node::Free(body) => Kind::Free(self.block(body, name, true)),
-            Node::Call(_) => unreachable!("a call is replaced by its body"),
-            Node::Repeat { count, body } => {
-                Kind::Repeat { count: *count, body: self.block(body, name, free) }
+            Node::Once { state, body } => {
+                Kind::Once { state: *state, body: self.block(body, &"load".into(), true) }
+            }
+            Node::Call(_) | Node::Remark { .. } => unreachable!("these make no item"),
+            Node::Repeat { count, index, body } => {
+                Kind::Repeat { count: *count, index: *index, body: self.block(body, name, free) }
             }
             Node::While(looping) => {
                 let site = self.site();
@@ -139,7 +165,10 @@ impl<'g> Item<'g> {
     pub fn blocks(&self) -> impl Iterator<Item = &[Item<'g>]> {
         let (first, others): (Option<&Vec<Item>>, &[Vec<Item>]) = match &self.kind {
             Kind::Step { .. } | Kind::Define(_) => (None, &[]),
-            Kind::Scope { body, .. } | Kind::Free(body) | Kind::Repeat { body, .. } => (Some(body), &[]),
+            Kind::Scope { body, .. }
+            | Kind::Free(body)
+            | Kind::Once { body, .. }
+            | Kind::Repeat { body, .. } => (Some(body), &[]),
             Kind::While { test, body, .. } => (Some(test), std::slice::from_ref(body)),
             Kind::Switch { arms, .. } => (None, arms),
         };

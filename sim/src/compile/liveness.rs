@@ -81,7 +81,8 @@ impl Analysis<'_> {
             }
             Kind::Define(var) => self.define(*var, item.start),
             Kind::Scope { body, .. } | Kind::Free(body) => body.iter().for_each(|item| self.item(item)),
-            Kind::Repeat { count: 0, body } => self.in_loop(item, &[], body),
+            Kind::Once { body, .. } => drop(self.optional(body)),
+            Kind::Repeat { count: 0, body, .. } => self.in_loop(item, &[], body),
             Kind::Repeat { body, .. } => self.in_loop(item, body, &[]),
             Kind::While { test, body, .. } => self.in_loop(item, test, body),
             Kind::Switch { arms, .. } => {

@@ -55,7 +55,7 @@ pub(crate) fn compile(graph: &Graph) -> Result<Executable<'_>> {
         .with_help("shorten the names of the outer ops, which each step repeats"));
     }
     let layouts = layouts_of(graph);
-    let (items, sites) = expand::expand(graph);
+    let expand::Expanded { items, sites, warnings } = expand::expand(graph);
     let unknown_readers = unknown::readers(graph, &items)?;
     let liveness = Liveness::of(graph, &items);
 
@@ -91,7 +91,7 @@ pub(crate) fn compile(graph: &Graph) -> Result<Executable<'_>> {
         program,
         paths: Vec::new(),
         memory,
-        warnings: graph.warnings.clone(),
+        warnings: [graph.warnings.clone(), warnings].concat(),
     };
     Ok(Executable { graph, layouts, items, sites, liveness, unknown_readers, priced, profile, facts })
 }
@@ -126,7 +126,7 @@ impl Outline<'_> {
                 Kind::Step { step, name, free: false, .. } => {
                     nodes.extend(self.stages(*step, name, item.start))
                 }
-                Kind::Step { .. } | Kind::Free(_) | Kind::Define(_) => {}
+                Kind::Step { .. } | Kind::Free(_) | Kind::Once { .. } | Kind::Define(_) => {}
                 Kind::Scope { label, body } => {
                     let body = self.nodes(body);
                     nodes.extend(

@@ -50,7 +50,9 @@ impl Flow<'_> {
                     }
                 }
                 Kind::Define(var) => drop(unknown.remove(var)),
-                Kind::Scope { body, .. } | Kind::Free(body) => self.follow(body, unknown)?,
+                Kind::Scope { body, .. } | Kind::Free(body) | Kind::Once { body, .. } => {
+                    self.follow(body, unknown)?
+                }
                 Kind::Repeat { count: 0, .. } => {}
                 Kind::Repeat { body, .. } => self.follow_loop(body, &[], unknown)?,
                 Kind::While { test, body, .. } => self.follow_loop(test, body, unknown)?,

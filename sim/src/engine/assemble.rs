@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use isa::ElementType;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vertices::kernel::scalar;
 
 use super::Context;
@@ -14,7 +14,7 @@ use super::needed::Needed;
 use super::task::Tasks;
 use crate::Tensor;
 use crate::compile::{Executable, Item, Kind, visit};
-use crate::graph::{Action, Map, StepId, VarId};
+use crate::graph::{Action, Map, Requirement, StepId, VarId};
 
 impl<'a> Code<'a> {
     pub fn compile(
@@ -22,6 +22,7 @@ impl<'a> Code<'a> {
         executable: &'a Executable<'a>,
         needed: &Needed,
         apart: bool,
+        watched: &FxHashSet<VarId>,
     ) -> Self {
         let graph = executable.graph;
         let mut releases: FxHashMap<usize, Vec<VarId>> = FxHashMap::default();
@@ -39,6 +40,8 @@ impl<'a> Code<'a> {
             loops: Vec::new(),
             switches: Vec::new(),
             meetings: Vec::new(),
+            requirements: Vec::new(),
+            watched: Vec::new(),
             slots: vec![0; graph.variables.len()],
         };
         let tasks = Tasks::new(context);
@@ -46,6 +49,8 @@ impl<'a> Code<'a> {
             executable,
             needed,
             apart,
+            watched,
+            started: FxHashMap::default(),
             releases,
             tasks,
             code,
@@ -64,6 +69,9 @@ struct Compiler<'a, 'n> {
     needed: &'n Needed,
     /// Replicas are simulated one by one, so they must meet at every collective.
     apart: bool,
+    watched: &'n FxHashSet<VarId>,
+    /// For each state that is set at its first use, the slot that says whether it has been.
+    started: FxHashMap<VarId, u32>,
     /// The variables that die at each position.
     releases: FxHashMap<usize, Vec<VarId>>,
     tasks: Tasks<'a>,
@@ -100,12 +108,17 @@ impl<'a> Compiler<'a, '_> {
             Kind::Step { step, name, .. } => {
                 self.name = name.clone();
                 let known = !self.executable.unknown_readers.contains(&item.start);
+                if known && !self.needed.steps[*step] && self.needed.doubtful.contains(&item.start) {
+                    self.check_indices(*step);
+                }
                 self.step_if(*step, known && self.needed.steps[*step]);
+                self.watch(*step);
             }
             // Code that never runs would keep the loops round it from being skipped.
             Kind::Define(_) | Kind::Repeat { count: 0, .. } => {}
             Kind::Scope { body, .. } | Kind::Free(body) => self.block(body),
-            Kind::Repeat { count, body } => {
+            Kind::Once { state, body } => self.once(*state, body),
+            Kind::Repeat { count, body, .. } => {
                 self.counted(Trips::Fixed(*count), budget([body, &[]]), None, body)
             }
             Kind::While { site, name, looping, test, body } => {
@@ -152,6 +165,45 @@ impl<'a> Compiler<'a, '_> {
                 exits.into_iter().for_each(|exit| self.code.instructions[exit] = end);
             }
         }
+    }
+
+    fn once(&mut self, state: VarId, body: &'a [Item<'a>]) {
+        if !self.needed.variables[state] {
+            return self.block(body);
+        }
+        let slots = &mut self.code.slots;
+        let slot = *self.started.entry(state).or_insert_with(|| {
+            slots.push(0);
+            slots.len() as u32 - 1
+        });
+        let start = self.here();
+        self.push(Instruction::Stop);
+        self.block(body);
+        self.code.instructions[start] = Instruction::Once { slot, end: self.here() as u32 };
+    }
+
+    /// A step whose values are left out still has a counted loop's index checked.
+    fn check_indices(&mut self, step: StepId) {
+        for requirement in self.executable.graph.steps[step].action.requirements() {
+            let index = &requirement.value;
+            if self.needed.variables[index.var] && index.var_len == 1 {
+                self.require(index.var as u32, requirement);
+            }
+        }
+    }
+
+    fn require(&mut self, slot: u32, requirement: Requirement) {
+        self.push(Instruction::Require { requirement: self.code.requirements.len() as u32, slot });
+        self.code.requirements.push(requirement);
+    }
+
+    fn watch(&mut self, step: StepId) {
+        self.executable.graph.steps[step].action.for_each_operand(|view, written| {
+            if written && self.watched.contains(&view.var) {
+                self.push(Instruction::Watch(self.code.watched.len() as u32));
+                self.code.watched.push(view);
+            }
+        });
     }
 
     fn counted(&mut self, trips: Trips<'a>, budget: u64, advance: Option<StepId>, body: &'a [Item<'a>]) {
@@ -202,6 +254,10 @@ impl<'a> Compiler<'a, '_> {
             {
                 steps[step].action.for_each_operand(|tensor, _| seen |= written.contains(&tensor.var));
             }
+            Kind::Step { step, .. } if self.needed.doubtful.contains(&item.start) => {
+                seen |=
+                    steps[step].action.requirements().iter().any(|index| written.contains(&index.value.var));
+            }
             Kind::While { looping, .. } => {
                 seen |= looping.counter.iter().any(|inner| written.contains(&inner.limit.var))
             }
@@ -240,6 +296,10 @@ impl<'a> Compiler<'a, '_> {
             }
             Action::Decide(predicate) => self.predicate = self.slot_of(predicate),
             _ if !needed => {}
+            Action::Require(requirement) => {
+                let slot = self.slot_of(&requirement.value);
+                self.require(slot, (**requirement).clone());
+            }
             Action::Map(maps) if maps.iter().all(|map| self.is_scalar(map)) => {
                 maps.iter().for_each(|map| self.scalar(map))
             }
@@ -279,6 +339,9 @@ impl<'a> Compiler<'a, '_> {
             &mut new_slot,
         ) {
             self.push(Instruction::Scalar(instruction));
+        }
+        if map.formula.uses(ElementType::F16) {
+            self.push(Instruction::Collect);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use vertices::kernel::scalar;
 
 use super::task::Task;
-use crate::graph::{Counter, Exchange, StepId};
+use crate::graph::{Counter, Exchange, Requirement, StepId, Tensor};
 
 pub(super) struct Code<'a> {
     pub instructions: Vec<Instruction>,
@@ -15,6 +15,8 @@ pub(super) struct Code<'a> {
     pub loops: Vec<Loop<'a>>,
     pub switches: Vec<Switch>,
     pub meetings: Vec<Meeting<'a>>,
+    pub requirements: Vec<Requirement>,
+    pub watched: Vec<&'a Tensor>,
     /// The slots' first values.
     pub slots: Vec<u32>,
 }
@@ -39,6 +41,20 @@ pub(super) enum Instruction {
     },
     Jump(u32),
     Switch(u32),
+    /// Jumps to `end` if the slot is set, and otherwise sets it.
+    Once {
+        slot: u32,
+        end: u32,
+    },
+    /// Checks a slot against one of the requirements.
+    Require {
+        requirement: u32,
+        slot: u32,
+    },
+    /// Collects the surprises of the scalar instructions before it.
+    Collect,
+    /// Stops the run unless one of the watched views is finite.
+    Watch(u32),
     Task(u32),
     Release(u32),
     Progress(u32),

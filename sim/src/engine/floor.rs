@@ -39,7 +39,7 @@ impl Floor {
                     }
                 }
                 Kind::Scope { body, .. } | Kind::While { test: body, .. } => self.add(executable, body),
-                Kind::Repeat { count, body } => {
+                Kind::Repeat { count, body, .. } => {
                     let mut trip = Self::default();
                     trip.add(executable, body);
                     self.open = self.open.max(trip.per_trip().saturating_mul(*count));

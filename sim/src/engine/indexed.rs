@@ -8,7 +8,7 @@ use super::pool::Worker;
 use super::tiles::CopyPlan;
 use crate::array::{bits_of, decode};
 use crate::buffer::Buffer;
-use crate::graph::{Copy, Indexed, Map};
+use crate::graph::{Copy, Indexed, Map, Requirement};
 use crate::{Error, Result, Tensor};
 
 impl Machine<'_> {
@@ -17,38 +17,27 @@ impl Machine<'_> {
         let mut positions = Vec::new();
         for shift in &view.shifts {
             let index = decode(shift.index.ty, self.memory.element(&shift.index)) as i64;
-            let position = u64::try_from(index.saturating_add(shift.bias))
-                .ok()
-                .filter(|&position| position < shift.choices);
-            positions.push(position.ok_or_else(|| {
-                let (low, high) =
-                    (-i128::from(shift.bias), i128::from(shift.choices - 1) - i128::from(shift.bias));
-                Error::fault(
-                    step,
-                    format!(
-                        "the index `{}` is {index}, which is out of range for `{}`",
-                        shift.index.name, view.name
-                    ),
-                )
-                .with_help(format!("here it must be from {low} to {high}"))
-            })?);
+            if !shift.allowed().contains(&index) {
+                Requirement::index(&shift.index, view, shift.allowed()).check(index, step)?;
+            }
+            positions.push(index.wrapping_add(shift.bias) as u64);
         }
         Ok(view.shifted(&positions))
     }
 
-    /// The table's row for each index, unless it is out of range.
-    fn hits(&self, indexed: &Indexed) -> Result<Vec<Option<u64>>> {
-        let indices = self.memory.read(&indexed.indices)?;
-        let row = |bytes: &[u8]| u64::try_from(decode(indexed.indices.ty, bits_of(bytes)) as i64).ok();
-        Ok(indices
-            .chunks_exact(4)
-            .map(|bytes| row(bytes).filter(|&row| row < indexed.table.shape()[0] as u64))
-            .collect())
+    /// The table's row for each index, or none for one that is out of range and is to be skipped.
+    fn hits(&self, indexed: &Indexed, step: &str) -> Result<Vec<Option<u64>>> {
+        let requirement = Requirement::rows(&indexed.indices, &indexed.table);
+        let row = |bytes: &[u8]| match decode(indexed.indices.ty, bits_of(bytes)) as i64 {
+            row if indexed.skips_out_of_range && !requirement.allowed.contains(&row) => Ok(None),
+            row => requirement.check(row, step).map(|()| Some(row as u64)),
+        };
+        self.memory.read(&indexed.indices)?.chunks_exact(indexed.indices.ty.size()).map(row).collect()
     }
 
-    pub(super) fn gather(&mut self, indexed: &Indexed) -> Result<()> {
+    pub(super) fn gather(&mut self, indexed: &Indexed, name: &str) -> Result<()> {
         const PLANNED_AT_ONCE: usize = 4096;
-        let (Indexed { table, rows, .. }, hits) = (indexed, self.hits(indexed)?);
+        let (Indexed { table, rows, .. }, hits) = (indexed, self.hits(indexed, name)?);
         if hits.contains(&None) {
             self.memory.write(rows, &Buffer::try_zeroed(rows.bytes() as usize, &rows.name)?);
         }
@@ -76,7 +65,7 @@ impl Machine<'_> {
         name: &str,
     ) -> Result<()> {
         let Indexed { table, rows, .. } = indexed;
-        let (hits, given) = (self.hits(indexed)?, self.memory.read(rows)?);
+        let (hits, given) = (self.hits(indexed, name)?, self.memory.read(rows)?);
         let width = rows.shape()[1];
         let mut uniforms = Vec::new();
         for (number, (hit, given)) in hits.into_iter().zip(given.chunks(width * rows.ty.size())).enumerate() {

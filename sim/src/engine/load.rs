@@ -2,6 +2,7 @@
 
 use isa::ElementType;
 use parking_lot::Mutex;
+use traces::text::listed;
 use vertices::kernel::{canonical_nans, random};
 
 use super::Context;
@@ -28,6 +29,7 @@ pub(super) fn initial<'a>(
         |named: &&Named| needed.variables[named.tensor.var] && executable.liveness.initial[named.tensor.var];
     let given: Vec<(&Named, &Initial)> =
         context.graph.names.values().filter(seen).filter_map(|n| Some((n, n.initial.as_ref()?))).collect();
+    check_none_missing(&given)?;
     let (sharded, common): (Vec<_>, Vec<_>) =
         given.into_iter().partition(|(named, _)| named.whole_shape.is_some());
 
@@ -68,6 +70,24 @@ pub(super) fn initial<'a>(
     Ok(memories)
 }
 
+fn check_none_missing(given: &[(&Named, &Initial)]) -> Result<()> {
+    let mut missing = given.iter().filter_map(|(named, initial)| match initial {
+        Initial::Missing(reason) => Some((&*named.tensor.name, reason)),
+        _ => None,
+    });
+    let names: Vec<&str> = missing.clone().map(|(name, _)| name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let reason = missing.find_map(|(_, reason)| reason.as_ref()).map(|reason| format!(": {reason}"));
+    Err(Error::invalid(format!(
+        "the program lacks inputs for {}{}",
+        listed(&names),
+        reason.unwrap_or_default()
+    ))
+    .with_help("give their values with `--input`, or pass `--timing-only`"))
+}
+
 /// Each replica's part is small enough to be granted, so the host is first asked for all of them at once.
 /// What is live together is not known here, and the largest variable stands for it.
 fn check_room(context: &Context, needed: &Needed, replicas: u32) -> Result<()> {
@@ -96,6 +116,7 @@ fn dense(context: &Context, named: &Named, initial: &Initial) -> Result<Buffer> 
     match initial {
         Initial::Streamed(source) => source.read(named.tensor.ty, &mut values)?,
         Initial::Given(init) => generate(context, &named.tensor, init, 0, &mut values)?,
+        Initial::Missing(_) => check_none_missing(&[(named, initial)])?,
     }
     Ok(values)
 }

@@ -9,9 +9,10 @@ use super::Context;
 use super::code::{Body, Code, Instruction, Trips};
 use super::memory::Memory;
 use super::queue::Queue;
+use super::surprises::{Moment, all_finite};
 use crate::array::decode;
-use crate::graph::{Counter, StepId};
-use crate::{Error, Result, interrupt};
+use crate::graph::{Counter, StepId, Tensor};
+use crate::{Error, ErrorKind, Result, interrupt};
 
 pub(super) struct Machine<'a> {
     pub context: &'a Context<'a>,
@@ -21,12 +22,25 @@ pub(super) struct Machine<'a> {
     loops: Vec<LoopState>,
     /// How many trips of the enclosing steady loops this one stands for.
     weight: u64,
-    /// For each part of a named step, a hash of those two and how often it has run.
-    executions: rustc_hash::FxHashMap<(&'a str, usize), (u64, u64)>,
+    /// How often each instruction has run, of those that leave the inner loop.
+    executions: Vec<u64>,
+    /// The latest of those.
+    pub moment: Moment<'a>,
+    /// By the name of a step and the number of its part.
+    roundings: rustc_hash::FxHashMap<(&'a str, usize), Roundings>,
     pub memory: Memory<'a>,
     pub queue: Queue<'a>,
     pub path: Path,
     pub warnings: Vec<Warning>,
+}
+
+/// How often one part of a named step has drawn random bits since the optimizers last took a step.
+struct Roundings {
+    /// A hash of the name and the part.
+    identity: u64,
+    /// A hash of the optimizers' counts of steps.
+    epoch: u64,
+    count: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,7 +70,9 @@ impl<'a> Machine<'a> {
                 .iter()
                 .map(|looping| LoopState { budget: looping.budget, ..LoopState::default() })
                 .collect(),
-            executions: Default::default(),
+            executions: vec![0; code.instructions.len()],
+            moment: Moment { order: 0, step: "", execution: 0 },
+            roundings: Default::default(),
             memory,
             queue: Queue::new(context),
             path: Path::new(sites),
@@ -78,9 +94,22 @@ impl<'a> Machine<'a> {
             let spun = self.spin();
             let (instruction, name) = (code.instructions[self.next], &code.origins[self.next]);
             spun.map_err(|fault| Error::fault(name, fault))?;
+            self.executions[self.next] += 1;
+            self.moment =
+                Moment { order: self.moment.order + 1, step: name, execution: self.executions[self.next] };
             self.next += 1;
             match instruction {
-                Instruction::Task(task) => self.perform(&code.tasks[task as usize])?,
+                Instruction::Task(task) => {
+                    self.perform(&code.tasks[task as usize])?;
+                    self.context.sightings.collect(self.moment);
+                }
+                Instruction::Collect => self.context.sightings.collect(self.moment),
+                Instruction::Watch(view) => self.require_finite(code.watched[view as usize])?,
+                Instruction::Require { requirement, slot } => {
+                    let requirement = &code.requirements[requirement as usize];
+                    let value = decode(requirement.value.ty, self.memory.slots[slot as usize]);
+                    requirement.check(value as i64, name)?;
+                }
                 Instruction::Release(var) => self.queue.release(&mut self.memory, var as usize),
                 Instruction::Enter(number) => self.enter(number as usize, name)?,
                 Instruction::Progress(number) => {
@@ -125,6 +154,10 @@ impl<'a> Machine<'a> {
                     if state.done < state.trips { top as usize } else { next + 1 }
                 }
                 Instruction::Jump(target) => target as usize,
+                Instruction::Once { slot, end } => match std::mem::replace(&mut slots[slot as usize], 1) {
+                    0 => next + 1,
+                    _ => end as usize,
+                },
                 Instruction::Test { looping, slot, expected } => {
                     let (state, looping) = (&mut loops[looping as usize], &code.loops[looping as usize]);
                     if (slots[slot as usize] != 0) != expected {
@@ -214,20 +247,42 @@ impl<'a> Machine<'a> {
         Ok(trips)
     }
 
+    fn require_finite(&mut self, view: &Tensor) -> Result<()> {
+        self.settle(&[view.var])?;
+        let is_finite = match view.var_len {
+            1 => decode(view.ty, self.memory.element(view)).is_finite(),
+            _ => all_finite(view.ty, &self.memory.read(&self.resolve(view, self.moment.step)?)?),
+        };
+        if is_finite {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::Fault,
+            format!("the output `{}` stops being finite at {}", view.name, self.moment),
+        ))
+    }
+
     /// The key of stochastic rounding for this execution of a step's part. It follows the step's name,
-    /// which no mapping and no other op changes.
+    /// which no mapping and no other op changes. Executions are counted from the last optimizer step, whose
+    /// number is saved with the state, so a resumed run draws the bits that one long run would.
     pub fn rounding_key(&mut self, step: StepId, name: &'a str, part: usize) -> u64 {
         let graph = self.context.graph;
         if !graph.float.stochastic {
             return 0;
         }
-        let (identity, count) = self
-            .executions
-            .entry((name, part))
-            .or_insert_with(|| (name.bytes().map(u64::from).fold(part as u64, mix), 0));
-        *count += 1;
+        let counts = graph.step_counters.iter().map(|&counter| u64::from(self.memory.slots[counter]));
+        let epoch =
+            counts.fold(0, |epoch, count| if epoch == 0 && count == 0 { 0 } else { mix(epoch, count) });
+        let identity = || name.bytes().map(u64::from).fold(part as u64, mix);
+        let drawn = self.roundings.entry((name, part)).or_insert_with(|| Roundings {
+            identity: identity(),
+            epoch,
+            count: 0,
+        });
+        drawn.count = if std::mem::replace(&mut drawn.epoch, epoch) == epoch { drawn.count + 1 } else { 1 };
         let replica = if graph.steps[step].shared_rounding { 0 } else { self.replica };
-        [*identity, *count, replica].into_iter().fold(self.context.options.seed, mix)
+        let seed = self.context.options.seed.unwrap_or(graph.seed);
+        [drawn.identity, drawn.count, replica].into_iter().fold(seed ^ epoch, mix)
     }
 }
 

@@ -1,7 +1,10 @@
 //! Which steps' values a run needs.
 
+use std::collections::BTreeSet;
+
 use isa::ElementType;
 
+use super::bounds::doubtful_steps;
 use crate::Graph;
 use crate::compile::{Executable, Item, Kind, visit};
 use crate::graph::{Action, ExchangeKind, Step, StepId, VarId};
@@ -10,6 +13,8 @@ pub(super) struct Needed {
     pub steps: Vec<bool>,
     /// The variables that those steps, the predicates and the outputs touch.
     pub variables: Vec<bool>,
+    /// The positions of the steps that are left out, but whose indices may be out of range.
+    pub doubtful: BTreeSet<usize>,
 }
 
 impl Needed {
@@ -19,8 +24,23 @@ impl Needed {
         let mut writers: Vec<Vec<StepId>> = vec![Vec::new(); graph.variables.len()];
         let mut wanted: Vec<VarId> = graph.output_vars.iter().copied().filter(|_| !timing_only).collect();
         let mut present = vec![false; graph.steps.len()];
+        let doubtful = if timing_only { doubtful_steps(graph, &executable.items) } else { BTreeSet::new() };
+        let mut steps = vec![false; graph.steps.len()];
         visit(&executable.items, &mut |item: &Item| match &item.kind {
-            Kind::Step { step, .. } => present[*step] = true,
+            Kind::Step { step, .. } => {
+                present[*step] = true;
+                match &graph.steps[*step].action {
+                    Action::Require(requirement) if !timing_only => {
+                        steps[*step] = true;
+                        wanted.push(requirement.value.var);
+                    }
+                    action if doubtful.contains(&item.start) => {
+                        let indices = action.requirements().into_iter().map(|requirement| requirement.value);
+                        wanted.extend(indices.filter(|index| index.var_len == 1).map(|index| index.var));
+                    }
+                    _ => {}
+                }
+            }
             Kind::While { looping, .. } => match &looping.counter {
                 Some(counter) => {
                     wanted.push(counter.limit.var);
@@ -39,13 +59,16 @@ impl Needed {
                 wanted.extend((!timing_only && !graph.steps[step].bookkeeping).then_some(var));
             }
         }
-        let mut needed =
-            Self { steps: vec![false; graph.steps.len()], variables: vec![false; graph.variables.len()] };
+        let mut needed = Self { steps, variables: vec![false; graph.variables.len()], doubtful };
         while let Some(var) = wanted.pop() {
             needed.variables[var] = true;
             for step in std::mem::take(&mut writers[var]) {
                 if !std::mem::replace(&mut needed.steps[step], true) {
-                    graph.steps[step].action.for_each_operand(|tensor, _| wanted.push(tensor.var));
+                    let action = &graph.steps[step].action;
+                    action.for_each_operand(|tensor, _| wanted.push(tensor.var));
+                    if graph.float.stochastic && touches_halves(action) {
+                        wanted.extend(&graph.step_counters);
+                    }
                 }
             }
         }

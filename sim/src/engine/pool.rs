@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use crossbeam::queue::SegQueue;
 use parking_lot::Mutex;
-use vertices::kernel::Scratch;
+use vertices::kernel::{Scratch, Surprise};
 
 use crate::buffer::Buffer;
 use crate::interrupt::Interrupt;
@@ -55,6 +55,7 @@ impl Pool {
         let queue = SegQueue::new();
         tasks.into_iter().enumerate().for_each(|task| queue.push(task));
         let failure: Mutex<Option<(usize, E)>> = Mutex::new(None);
+        let surprises = Mutex::new(Vec::new());
         let drain = |worker: &mut Worker| {
             while let Some((number, task)) = queue.pop().filter(|_| !self.interrupt.is_raised()) {
                 if let Err(error) = run(worker, task) {
@@ -64,6 +65,7 @@ impl Pool {
                     }
                 }
             }
+            surprises.lock().extend(Surprise::take());
         };
         let joined = crossbeam::scope(|scope| {
             let share = || self.interrupt.guard(|| self.with_worker(drain));
@@ -75,6 +77,8 @@ impl Pool {
         });
         joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         self.interrupt.check();
+        // The caller finds what the kernels met on its own thread, as if it had done all the work.
+        surprises.into_inner().into_iter().for_each(Surprise::raise);
         failure.into_inner().map_or(Ok(()), |(_, error)| Err(error))
     }
 

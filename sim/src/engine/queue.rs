@@ -12,6 +12,7 @@ use vertices::kernel::{Kernel, Operand};
 use super::Context;
 use super::memory::Memory;
 use super::pool::Worker;
+use super::surprises::{Moment, Sightings};
 use crate::buffer::Buffer;
 use crate::geometry::Layout;
 use crate::graph::VarId;
@@ -61,7 +62,7 @@ struct Lane {
 
 struct Entry<'a> {
     kernel: &'a Kernel,
-    name: &'a str,
+    moment: Moment<'a>,
     uniforms: usize,
     out: u32,
     inputs: SmallVec<[u32; 4]>,
@@ -97,12 +98,15 @@ impl<'a> Queue<'a> {
         &mut self,
         memory: &mut Memory,
         map: &'a Aligned,
-        name: &'a str,
+        moment: Moment<'a>,
         scalars: &[u32],
         key: u64,
     ) -> Result<()> {
         let uniforms = self.uniforms.len();
-        map.kernel.bind(scalars, key, &mut self.uniforms).map_err(|fault| Error::fault(name, fault))?;
+        map.kernel
+            .bind(scalars, key, &mut self.uniforms)
+            .map_err(|fault| Error::fault(moment.step, fault))?;
+        self.context.sightings.collect(moment);
         let len = self.context.graph.variables[map.out].len;
         let number = *self.group_of.entry(Arc::as_ptr(&self.context.layouts[map.out])).or_insert_with(|| {
             self.groups.push(Group {
@@ -124,7 +128,7 @@ impl<'a> Queue<'a> {
         };
         let inputs = map.inputs.iter().map(|&input| lane(input, true)).collect();
         let out = lane(map.out, false);
-        group.entries.push(Entry { kernel: &map.kernel, name, uniforms, out, inputs });
+        group.entries.push(Entry { kernel: &map.kernel, moment, uniforms, out, inputs });
         group.operations += map.operations;
         self.entries += 1;
         self.work += len;
@@ -162,7 +166,10 @@ impl<'a> Queue<'a> {
         let work = groups
             .iter()
             .fold(0u64, |work, group| work.saturating_add(group.operations.saturating_mul(group.len as u64)));
-        let result = self.context.pool.run(chunks, work, |worker, chunk| chunk.run(worker, &uniforms));
+        let result = self
+            .context
+            .pool
+            .run(chunks, work, |worker, chunk| chunk.run(worker, &uniforms, &self.context.sightings));
         lanes()
             .zip(buffers)
             .filter(|(lane, _)| !lane.dead)
@@ -193,7 +200,7 @@ impl<'a> Group<'a> {
 }
 
 impl Chunk<'_, '_> {
-    fn run(mut self, worker: &mut Worker, uniforms: &[u32]) -> Result<()> {
+    fn run(mut self, worker: &mut Worker, uniforms: &[u32], sightings: &Sightings) -> Result<()> {
         let Worker { scratch, staging, .. } = worker;
         const SCRATCH_BYTES: usize = BLOCK * size_of::<u32>();
         let spare = staging.space(self.lanes.iter().filter(|lane| lane.is_none()).count() * SCRATCH_BYTES);
@@ -227,7 +234,8 @@ impl Chunk<'_, '_> {
                     (self.first + start) as u64,
                     1,
                 );
-                result.map_err(|fault| Error::fault(entry.name, fault))?;
+                result.map_err(|fault| Error::fault(entry.moment.step, fault))?;
+                sightings.collect(entry.moment);
                 drop(inputs);
                 blocks[entry.out as usize] = out;
             }

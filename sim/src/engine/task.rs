@@ -166,7 +166,7 @@ impl<'a> Machine<'a> {
             Kind::Aligned { map, scalars } => {
                 let scalars: SmallVec<[u32; 8]> =
                     scalars.iter().map(|scalar| memory.element(scalar)).collect();
-                self.queue.push(memory, map, name, &scalars, key)?;
+                self.queue.push(memory, map, self.moment, &scalars, key)?;
             }
             Kind::Map(plan) => plan.run(context, memory, key).map_err(faulted)?,
             Kind::Copy(plan) => plan.run(context, memory),
@@ -179,7 +179,7 @@ impl<'a> Machine<'a> {
             }
             Kind::Amp(amp, blocks) => super::tiles::multiply(context, memory, amp, blocks, key),
             Kind::LoadSlot(view, slot) => memory.slots[*slot] = memory.element(view),
-            Kind::Gather(indexed) => self.gather(indexed)?,
+            Kind::Gather(indexed) => self.gather(indexed, name)?,
             Kind::Scatter(indexed, update, kernel) => self.scatter(indexed, update, kernel, key, name)?,
         }
         Ok(())

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-use super::io_error;
 use super::json::Json;
 use crate::{Error, Result, limits};
 
@@ -70,7 +69,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 
 /// A pipe or a device does not say how long it is.
 fn read_bounded(path: &Path) -> Result<Vec<u8>> {
-    let unreadable = |cause| io_error("read", path, &cause);
+    let unreadable = |cause| Error::io("read", path, &cause);
     let file = File::open(path).map_err(unreadable)?;
     check_length(path.display(), file.metadata().map_err(unreadable)?.len())?;
     let mut bytes = Vec::new();

@@ -12,6 +12,8 @@ use crate::{Array, Error, Result};
 pub(crate) enum Initial {
     Given(Init),
     Streamed(Arc<dyn Source>),
+    /// The program needs an input here and has none, which matters only if the values do. It says why.
+    Missing(Option<String>),
 }
 
 /// A tensor's initial values. Without one they are zero.
@@ -42,9 +44,25 @@ impl Graph {
         Ok(())
     }
 
-    pub(crate) fn init_from(&mut self, name: &str, source: Arc<dyn Source>) -> Result<()> {
-        self.named_mut(name)?.initial = Some(Initial::Streamed(source));
+    pub(crate) fn init_from(&mut self, name: &str, initial: Initial) -> Result<()> {
+        self.named_mut(name)?.initial = Some(initial);
         Ok(())
+    }
+
+    pub(crate) fn has_initial_values(&self, name: &str) -> bool {
+        self.names.get(name).is_some_and(|named| named.initial.is_some())
+    }
+
+    /// The initial values of a small tensor, if they were given one by one.
+    pub(crate) fn initial_values(&self, name: &str) -> Result<Vec<f64>> {
+        let named = self.named_tensor(name)?;
+        Ok(match &named.initial {
+            Some(Initial::Streamed(source)) => source.to_array(named.tensor.ty, named.shape())?.to_f64(),
+            Some(Initial::Given(Init::Array(array))) => array.to_f64(),
+            Some(Initial::Given(Init::Values(values))) => values.clone(),
+            Some(Initial::Given(Init::Constant(value))) => vec![*value],
+            _ => Vec::new(),
+        })
     }
 }
 
@@ -73,14 +91,21 @@ fn check_init(init: &Init, name: &str, ty: ElementType, shape: &[usize]) -> Resu
             )?;
             if array.element_type() == ty { Ok(()) } else { array.to_f64().into_iter().try_for_each(fits) }
         }
-        Init::Normal { mean, std, .. } => require(
-            mean.is_finite() && std.is_finite() && std >= 0.0,
-            format!("`{name}` needs a finite `mean` and a finite `std` of 0 or more"),
-        ),
-        Init::Uniform { low, high, .. } => require(
-            low.is_finite() && high.is_finite() && low <= high,
-            format!("`{name}` needs a finite `low` and `high`, in that order"),
-        ),
+        Init::Normal { mean, std, .. } => {
+            require(
+                mean.is_finite() && std.is_finite() && std >= 0.0,
+                format!("`{name}` needs a finite `mean` and a finite `std` of 0 or more"),
+            )?;
+            if ty.is_float() { fits(mean).and(fits(std)) } else { fits(mean.round()) }
+        }
+        Init::Uniform { low, high, .. } => {
+            require(
+                low.is_finite() && high.is_finite() && low <= high,
+                format!("`{name}` needs a finite `low` and `high`, in that order"),
+            )?;
+            let integers = [low.ceil(), (high.ceil() - 1.0).max(low.ceil())];
+            (if ty.is_float() { [low, high] } else { integers }).into_iter().try_for_each(fits)
+        }
         Init::Iota { start, step } => {
             (0..len.min(2)).chain(len.checked_sub(1)).try_for_each(|i| fits(start + step * i as f64))
         }

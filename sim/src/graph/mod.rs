@@ -4,6 +4,7 @@ mod index;
 mod init;
 mod mapping;
 mod operand;
+mod requirement;
 mod scope;
 mod size;
 mod step;
@@ -21,6 +22,7 @@ pub(crate) use init::Initial;
 pub use mapping::Mapping;
 pub(crate) use mapping::linear;
 pub use operand::Scalar;
+pub(crate) use requirement::Requirement;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use size::Size;
 pub(crate) use step::*;
@@ -31,6 +33,7 @@ use vertices::kernel::FloatMode;
 
 use crate::limits::REPLICAS;
 use crate::ops::matmul::plan::{Plan, Problem};
+use crate::storage::Files;
 use crate::{Error, ErrorKind, Result, Target};
 
 /// A program under construction: declare tensors, append ops, then [`run`](Graph::run) it.
@@ -56,6 +59,12 @@ pub struct Graph {
     pub(crate) target: Arc<isa::Target>,
     pub(crate) replicas: u32,
     pub(crate) float: FloatMode,
+    /// The seed of stochastic rounding, unless the run's options give one.
+    pub(crate) seed: u64,
+    /// The optimizers' counts of their steps. Stochastic rounding follows them, so that it can resume.
+    pub(crate) step_counters: Vec<VarId>,
+    /// The files that it was built from, which its results must not replace.
+    pub(crate) files: Files,
     pub(crate) params: serde_json::Map<String, serde_json::Value>,
     pub(crate) variables: Vec<Variable>,
     pub(crate) layouts: mapping::Layouts,
@@ -64,6 +73,7 @@ pub struct Graph {
     pub(crate) indices: Vec<Tensor>,
     pub(crate) outputs: Vec<String>,
     pub(crate) output_vars: FxHashSet<VarId>,
+    pub(crate) companions: Vec<variable::Companions>,
     /// Every tile knows its replica, so this scalar is never exchanged.
     pub(crate) replica_index: Option<Tensor>,
     pub(crate) optimizers: BTreeMap<String, crate::OptimizerHandle>,
@@ -94,11 +104,17 @@ impl Graph {
     /// An empty program for one IPU of this kind.
     pub fn new(target: Target) -> Self {
         static GRAPHS: AtomicU64 = AtomicU64::new(0);
+        let mut files = Files::default();
+        target.file.iter().for_each(|file| files.protect(file, "the target"));
         Self {
             id: GRAPHS.fetch_add(1, Ordering::Relaxed),
-            target: target.0,
+            target: target.chip,
             replicas: 1,
             float: FloatMode::default(),
+            seed: 0,
+            step_counters: Vec::new(),
+            files,
+            companions: Vec::new(),
             params: serde_json::Map::new(),
             variables: Vec::new(),
             layouts: mapping::Layouts::default(),

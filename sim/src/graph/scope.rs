@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Action, Graph, Node, Step, StepId, Tensor};
+use super::{Action, Graph, Node, Requirement, Step, StepId, Tensor};
 use crate::limits::{BLOCK_DEPTH, STEPS};
 use crate::{Error, Result, interrupt};
 
@@ -22,6 +22,7 @@ pub(crate) struct Context {
     pub free: bool,
     pub loading: bool,
     pub bookkeeping: bool,
+    pub in_optimizer: bool,
     pub shared_rounding: bool,
     pub unrolled: bool,
 }
@@ -100,21 +101,56 @@ impl Graph {
         built
     }
 
+    /// Appends ops that take no cycles and no memory.
+    pub(crate) fn uncounted(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let nodes = self.with_context(|context| context.free = true, |graph| graph.scope_body(build))?;
+        self.block.nodes.push(Node::Free(nodes));
+        Ok(())
+    }
+
     /// Ops that give `state` its first values at no cost, unless the user gives it some.
     pub(crate) fn at_load(
         &mut self,
         state: &Tensor,
         build: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let loading = |context: &mut Context| (context.free, context.loading) = (true, true);
-        let nodes = self.with_context(loading, |graph| graph.scope_body(build))?;
+        let nodes = self.loading(build)?;
         self.prologue.push((state.var, nodes));
         Ok(())
     }
 
+    /// The same, but they run here, and only if no other such ops for `state` have run.
+    pub(crate) fn at_first_use(
+        &mut self,
+        state: &Tensor,
+        build: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let body = self.loading(build)?;
+        self.block.nodes.push(Node::Once { state: state.var, body });
+        Ok(())
+    }
+
+    fn loading(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Node>> {
+        let loading = |context: &mut Context| (context.free, context.loading) = (true, true);
+        self.with_context(loading, |graph| graph.scope_body(build))
+    }
+
+    /// Has the simulator check a value here, at no cost.
+    pub(crate) fn require(&mut self, requirement: Requirement) -> Result<()> {
+        self.uncounted(|graph| {
+            graph.emit(Action::Require(Box::new(requirement)));
+            Ok(())
+        })
+    }
+
+    /// Warns of something in the op being lowered, whose name is added once it is known.
+    pub(crate) fn remark(&mut self, code: &'static str, text: String) {
+        self.block.nodes.push(Node::Remark { code, text });
+    }
+
     pub(crate) fn add_step(&mut self, action: Action) -> StepId {
-        let Context { bookkeeping, shared_rounding, unrolled, .. } = self.context;
-        self.steps.push(Step { action, bookkeeping, shared_rounding, unrolled });
+        let Context { bookkeeping, in_optimizer, shared_rounding, unrolled, .. } = self.context;
+        self.steps.push(Step { action, bookkeeping, in_optimizer, shared_rounding, unrolled });
         self.steps.len() - 1
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use vertices::cost::{UserVertex, Work};
 use vertices::formula::{Formula, Reduction};
 
-use super::{Size, Tensor, VarId};
+use super::{Requirement, Size, Tensor, VarId};
 use crate::plan::Job;
 
 pub(crate) type StepId = usize;
@@ -23,8 +23,19 @@ pub(crate) enum Node {
     Free(Vec<Node>),
     /// From here the variable's old values are dead, though no single step writes it whole.
     Define(VarId),
+    /// Ops that give `state` its first values at no cost, the first time that any such node for it is reached.
+    Once {
+        state: VarId,
+        body: Vec<Node>,
+    },
+    /// A warning that is completed with the name of the op that it stands in.
+    Remark {
+        code: &'static str,
+        text: String,
+    },
     Repeat {
         count: u64,
+        index: Option<LoopIndex>,
         body: Vec<Node>,
     },
     While(Box<While>),
@@ -34,6 +45,16 @@ pub(crate) enum Node {
         cases: Vec<i64>,
         arms: Vec<Vec<Node>>,
     },
+}
+
+/// A counted loop's index.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LoopIndex {
+    pub var: VarId,
+    pub first: u32,
+    pub step: u32,
+    /// Whether the body leaves it alone.
+    pub is_regular: bool,
 }
 
 #[derive(Debug)]
@@ -69,6 +90,8 @@ pub(crate) struct Step {
     pub action: Action,
     /// It only counts a loop's trips, so its value matters only if something reads it.
     pub bookkeeping: bool,
+    /// It is part of an optimizer's op.
+    pub in_optimizer: bool,
     /// Every replica rounds it with the same random bits.
     pub shared_rounding: bool,
     /// On the chip it is a later trip of a loop, so it has no code or vertex state of its own.
@@ -90,6 +113,8 @@ pub(crate) enum Action {
     Sync,
     /// A predicate is sent to every tile, which branches on it.
     Decide(Box<Tensor>),
+    /// A check that the simulator makes, and the chip does not.
+    Require(Box<Requirement>),
     LoopTrip,
     Call,
 }
@@ -138,6 +163,8 @@ pub(crate) struct Indexed {
     pub indices: Tensor,
     /// With this map from a table's row and a given row, the table is updated. Without it, `rows` are gathered.
     pub update: Option<Map>,
+    /// Whether an index out of range is passed over, and not a fault.
+    pub skips_out_of_range: bool,
 }
 
 /// One pass of a matrix multiply over the chip.
@@ -190,12 +217,12 @@ pub(crate) enum ExchangeKind {
 
 impl Action {
     /// Visits what it reads, and then what it writes (with `true`).
-    pub fn for_each_operand(&self, mut visit: impl FnMut(&Tensor, bool)) {
-        let mut all = |tensors: &mut dyn Iterator<Item = &Tensor>, written: bool| {
+    pub fn for_each_operand<'a>(&'a self, mut visit: impl FnMut(&'a Tensor, bool)) {
+        let mut all = |tensors: &mut dyn Iterator<Item = &'a Tensor>, written: bool| {
             tensors.for_each(|t| visit(t, written))
         };
-        let mut operands = |reads: &mut dyn Iterator<Item = &Tensor>,
-                            writes: &mut dyn Iterator<Item = &Tensor>| {
+        let mut operands = |reads: &mut dyn Iterator<Item = &'a Tensor>,
+                            writes: &mut dyn Iterator<Item = &'a Tensor>| {
             all(reads, false);
             all(writes, true);
         };
@@ -212,7 +239,7 @@ impl Action {
                 operands(&mut all.iter().map(|reduce| &reduce.src), &mut all.iter().map(|reduce| &reduce.dst))
             }
             Self::Indexed(indexed) => {
-                let Indexed { table, rows, indices, update } = &**indexed;
+                let Indexed { table, rows, indices, update, .. } = &**indexed;
                 let mut reads = [table, indices].into_iter().chain(update.iter().flat_map(|map| &map.inputs));
                 operands(&mut reads, &mut [if update.is_some() { table } else { rows }].into_iter());
             }
@@ -228,7 +255,23 @@ impl Action {
                 operands(&mut [&exchange.src].into_iter(), &mut [&exchange.dst].into_iter())
             }
             Self::Decide(predicate) => operands(&mut [&**predicate].into_iter(), &mut [].into_iter()),
+            Self::Require(requirement) => {
+                operands(&mut [&requirement.value].into_iter(), &mut [].into_iter())
+            }
             Self::Sync | Self::LoopTrip | Self::Call => {}
+        }
+    }
+
+    /// The ranges that its single run-time indices must keep to.
+    pub fn requirements(&self) -> Vec<Requirement> {
+        match self {
+            Self::Copy(copies) => {
+                copies.iter().flat_map(|copy| [&copy.dst, &copy.src]).flat_map(Requirement::of_view).collect()
+            }
+            Self::Indexed(indexed) if indexed.indices.elements() == 1 && !indexed.skips_out_of_range => {
+                vec![Requirement::rows(&indexed.indices, &indexed.table)]
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -248,8 +291,11 @@ impl Node {
     /// The blocks directly inside it.
     pub fn blocks(&self) -> Vec<&[Node]> {
         match self {
-            Self::Step(_) | Self::Define(_) => Vec::new(),
-            Self::Scope { body, .. } | Self::Free(body) | Self::Repeat { body, .. } => vec![body],
+            Self::Step(_) | Self::Define(_) | Self::Remark { .. } => Vec::new(),
+            Self::Scope { body, .. }
+            | Self::Free(body)
+            | Self::Once { body, .. }
+            | Self::Repeat { body, .. } => vec![body],
             Self::Call(callee) => vec![&callee.body],
             Self::While(looping) => vec![&looping.test, &looping.body],
             Self::Switch { arms, .. } => arms.iter().map(Vec::as_slice).collect(),

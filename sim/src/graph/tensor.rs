@@ -1,6 +1,6 @@
 //! A tensor: a view of a variable's elements, which never copies them.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use isa::ElementType;
@@ -32,6 +32,13 @@ pub(crate) struct Shift {
     pub choices: u64,
     pub layer: usize,
     pub stride: i64,
+}
+
+impl Shift {
+    /// The values that the index itself may take.
+    pub fn allowed(&self) -> RangeInclusive<i64> {
+        self.bias.saturating_neg()..=(self.choices as i64 - 1).saturating_sub(self.bias)
+    }
 }
 
 impl Tensor {
@@ -246,6 +253,11 @@ impl Tensor {
             });
         }
         pieces
+    }
+
+    /// The view's places in its variable, as nests of one walk.
+    pub(crate) fn footprint(&self) -> Vec<Nest> {
+        self.pieces(&Layout::on_tile(self.var_len, 0)).into_iter().map(|(_, nest)| nest.select([1])).collect()
     }
 
     /// The tile of the first element, and its place in that tile's share.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use isa::ElementType;
+use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use super::mapping::Slot;
@@ -40,6 +41,13 @@ pub(crate) struct Named {
     pub whole_shape: Option<Vec<usize>>,
 }
 
+/// Tensors that become outputs by themselves, once all of some others are.
+#[derive(Debug)]
+pub(crate) struct Companions {
+    awaited: FxHashSet<VarId>,
+    tensors: Vec<Tensor>,
+}
+
 impl Named {
     pub fn shape(&self) -> &[usize] {
         self.whole_shape.as_deref().unwrap_or(self.tensor.shape())
@@ -73,6 +81,13 @@ impl Graph {
         let tensor = self.add_variable(name, ty, shape, mapping, Role::Declared)?;
         self.names
             .insert(name.to_owned(), Named { tensor: tensor.clone(), initial: None, whole_shape: None });
+        Ok(tensor)
+    }
+
+    /// Declares a tensor that the simulator keeps for itself. Inputs and outputs can name it, but it is not on the chip.
+    pub(crate) fn add_record(&mut self, name: &str, ty: ElementType, shape: &[usize]) -> Result<Tensor> {
+        let tensor = self.add_tensor(name, ty, shape, Mapping::Tile(0))?;
+        self.variables[tensor.var].role = Role::Weightless;
         Ok(tensor)
     }
 
@@ -197,7 +212,7 @@ impl Graph {
         self.named_tensor(name).map(|named| (named.tensor.ty, named.shape().to_vec()))
     }
 
-    fn named_tensor(&self, name: &str) -> Result<&Named> {
+    pub(super) fn named_tensor(&self, name: &str) -> Result<&Named> {
         self.names.get(name).ok_or_else(|| Error::unknown("tensor", name, self.tensor_names()))
     }
 
@@ -211,7 +226,22 @@ impl Graph {
         let var = self.named_tensor(name)?.tensor.var;
         if self.output_vars.insert(var) {
             self.outputs.push(name.to_owned());
+            let is_complete = |group: &mut Companions| group.awaited.remove(&var) && group.awaited.is_empty();
+            let complete: Vec<_> = self.companions.extract_if(.., is_complete).collect();
+            complete
+                .iter()
+                .flat_map(|group| &group.tensors)
+                .try_for_each(|tensor| self.output(&tensor.name))?;
         }
         Ok(())
+    }
+
+    /// Makes `tensors` outputs as soon as all of `awaited` are.
+    pub(crate) fn output_with<'a>(
+        &mut self,
+        tensors: Vec<Tensor>,
+        awaited: impl Iterator<Item = &'a Tensor>,
+    ) {
+        self.companions.push(Companions { awaited: awaited.map(|tensor| tensor.var).collect(), tensors });
     }
 }

@@ -1,10 +1,10 @@
-//! What the command and the Python package both do with programs, beyond running one. Nothing here prints.
+//! What the command and the Python package both do, beyond running a graph. Nothing here prints.
 
-pub(crate) mod misfit;
+mod built;
+mod fitting;
+mod job;
 pub(crate) mod optimizer;
 pub(crate) mod sweep;
 
-use crate::syntax::Value;
-
-/// Settings to be made together, each under its key of `--set`.
-pub(crate) type Change<'a> = [(&'a str, Value)];
+pub(crate) use self::built::{Built, Finished};
+pub(crate) use self::job::Job;

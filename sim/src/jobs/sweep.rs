@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 use traces::profile::Phase;
 
-use crate::{Program, Result, RunOptions};
+use super::job::Job;
+use crate::{Result, RunOptions};
 
 /// The columns after the varied keys.
 pub(crate) fn columns() -> impl Iterator<Item = &'static str> {
@@ -12,9 +13,9 @@ pub(crate) fn columns() -> impl Iterator<Item = &'static str> {
 }
 
 /// Times a point on one thread, and gives a cell for each column. A failure leaves `null` for what is unknown.
-pub(crate) fn time_point(program: Result<Program>, options: &RunOptions) -> Vec<Value> {
+pub(crate) fn time_point(job: Result<Job>, options: &RunOptions) -> Vec<Value> {
     let options = options.clone().timing_only(true).threads(1);
-    let (figures, phases) = match program.and_then(|program| program.run(&options)) {
+    let (figures, phases) = match job.and_then(|job| job.program()?.run(&options)) {
         Ok(run) => {
             let (profile, timing) = (&run.profile, &run.timing);
             let seconds = timing.total as f64 / profile.chip.clock_hz as f64;

@@ -4,7 +4,7 @@ use isa::ElementType::F32;
 use vertices::cost::Work;
 use vertices::formula::{Binary, Unary};
 
-use super::scaled_add::in_f32;
+use super::scaled_add::{in_f32, wide};
 use crate::{Error, Expr, Graph, Result, Scalar, Tensor};
 
 super::kinds! {
@@ -65,7 +65,7 @@ impl Graph {
                 DecayAdd => as_type(f, &factor, accum) * a + u,
                 DecayAddSquare => as_type(f, &factor, accum) * a + u.unary(Unary::Square),
                 MovingAverage | MovingAverageSquare | Infinity => {
-                    decay(kind, as_type(f, &factor, accum), accum, update, &factor)
+                    decay(kind, as_type(f, &factor, accum) * accum, accum, update, &factor)
                 }
             };
             graph.evaluate(accum, expr)
@@ -94,8 +94,15 @@ impl Graph {
                     graph.axpby(accum, &old, update, &new)
                 }
                 Accumulation::MovingAverageSquare | Accumulation::Infinity => {
-                    let old = as_type(in_f32(&ratio) * in_f32(&factor), &ratio, accum);
-                    graph.evaluate(accum, decay(kind, old, accum, update, &factor))
+                    let share = in_f32(&ratio) * in_f32(&factor);
+                    let priced =
+                        decay(kind, as_type(share.clone(), &ratio, accum) * accum, accum, update, &factor);
+                    if accum.ty == F32 {
+                        return graph.evaluate(accum, priced);
+                    }
+                    // A change of loss scale can be beyond the range of f16, so the old state is scaled in f32.
+                    let old = (share * wide(accum)).cast(accum.ty);
+                    graph.evaluate_priced_as(accum, decay(kind, old, accum, update, &factor), &priced)
                 }
                 _ => Err(Error::invalid(format!("`rescale_accumulate` has no kind `{}`", kind.name()))
                     .with_help("use `moving_average`, `moving_average_square` or `infinity`")
@@ -184,9 +191,9 @@ impl Graph {
     }
 }
 
-/// The kinds that weigh the old state by `old`.
+/// The kinds that add to `old`, which is the state once it has decayed.
 fn decay(kind: Accumulation, old: Expr, accum: &Tensor, update: &Tensor, factor: &Scalar) -> Expr {
-    let (old, u) = (old * accum, Expr::from(update).cast(accum.ty));
+    let u = Expr::from(update).cast(accum.ty);
     let new = match factor {
         Scalar::Constant(factor) => Expr::from(f64::from(1.0 - *factor as f32)),
         Scalar::Tensor(_) => as_type(1.0 - in_f32(factor), factor, accum),

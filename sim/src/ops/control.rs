@@ -26,17 +26,16 @@ impl Graph {
 
     /// Runs the body `count` times. Each tile counts for itself, so this needs no sync.
     pub fn repeat(&mut self, count: u64, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
-        self.op("repeat", |graph| graph.emit_repeat(count, body))
+        self.op("repeat", |graph| {
+            let body = graph.trip(body)?;
+            graph.block.nodes.push(Node::Repeat { count, index: None, body });
+            Ok(())
+        })
     }
 
-    pub(super) fn emit_repeat(&mut self, count: u64, body: impl Body) -> Result<()> {
-        let body = self.capture(|graph| {
-            body(graph)?;
-            graph.emit(Action::LoopTrip);
-            Ok(())
-        })?;
-        self.block.nodes.push(Node::Repeat { count, body });
-        Ok(())
+    /// The nodes of one trip of a loop that counts for itself.
+    pub(super) fn trip(&mut self, body: impl Body) -> Result<Vec<Node>> {
+        self.capture(|graph| body(graph).map(|()| graph.emit(Action::LoopTrip)))
     }
 
     /// Runs `cond`, and while the predicate is then true, `body` and `cond` again.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use vertices::cost::UserVertex;
 
-use crate::graph::{Action, Node, UserWork};
+use crate::geometry::{Nest, union_size};
+use crate::graph::{Action, UserWork};
 use crate::{Error, Graph, Result, Tensor};
 
 /// One of the user's own vertices: where it runs, what it costs, and what it touches.
@@ -86,11 +87,35 @@ impl Graph {
                 }
             }
             work.sort_by_key(|vertex| vertex.tile);
-            let values =
-                graph.with_context(|context| context.free = true, |graph| graph.scope_body(values))?;
-            graph.block.nodes.push(Node::Free(values));
+            check_writes_apart(&work).map_err(|error| error.at("vertices"))?;
+            graph.uncounted(values)?;
             graph.emit(Action::User(work));
             Ok(())
         })
     }
+}
+
+/// Vertices run at once, so Poplar does not compile a compute set in which two write one element.
+fn check_writes_apart(vertices: &[UserWork]) -> Result<()> {
+    let numbered = vertices.iter().enumerate();
+    let mut writes: Vec<_> =
+        numbered.flat_map(|(number, vertex)| vertex.writes.iter().map(move |view| (view, number))).collect();
+    writes.sort_by_key(|&(view, number)| (view.var, number));
+    for same_variable in writes.chunk_by(|a, b| a.0.var == b.0.var) {
+        let (mut all, mut written) = (Vec::new(), 0);
+        for same_vertex in same_variable.chunk_by(|a, b| a.1 == b.1) {
+            let own: Vec<Nest> = same_vertex.iter().flat_map(|(view, _)| view.footprint()).collect();
+            written +=
+                u128::from(if let [(view, _)] = same_vertex { view.elements() } else { union_size(&own) });
+            all.extend(own);
+        }
+        if u128::from(union_size(&all)) < written {
+            let name = &same_variable[0].0.name;
+            return Err(Error::invalid(format!(
+                "two vertices of one compute set write the same element of `{name}`"
+            ))
+            .with_help("give each vertex its own elements, and combine them in a later op"));
+        }
+    }
+    Ok(())
 }

@@ -5,18 +5,42 @@ use vertices::cost::Work;
 
 use super::scaled_add::axpy_expr;
 use crate::geometry::{Layout, even_cuts};
-use crate::graph::{Action, Indexed};
+use crate::graph::{Action, Indexed, Requirement};
 use crate::{Accumulation, Error, Graph, Result, Scalar, Tensor};
 
+super::kinds! {
+    /// What an index that is negative or too large does.
+    OutOfRange {
+        /// It stops the run.
+        Fault "fault",
+        /// It gathers zeros, and its update is skipped, as on the chip.
+        Ignore "ignore",
+    }
+}
+
 impl Graph {
-    /// `numpy.take`, with zeros for an index out of range.
+    /// `numpy.take`. An index out of range is a fault.
     pub fn gather(&mut self, out: &Tensor, x: &Tensor, indices: &Tensor, axis: isize) -> Result<()> {
+        self.gather_with(out, x, indices, axis, OutOfRange::Fault)
+    }
+
+    /// [`Graph::gather`], with a choice of what an index out of range does.
+    pub fn gather_with(
+        &mut self,
+        out: &Tensor,
+        x: &Tensor,
+        indices: &Tensor,
+        axis: isize,
+        out_of_range: OutOfRange,
+    ) -> Result<()> {
         self.op("gather", |graph| {
             graph.check_operand("out", out)?;
             graph.check_operand("x", x)?;
             x.check_type_of("out", out)?;
             let x = graph.saved_from(out, x)?;
-            let Some(indexed) = graph.indexed(&x, ("out", out), indices, axis)? else { return Ok(()) };
+            let Some(indexed) = graph.indexed(&x, ("out", out), indices, axis, out_of_range)? else {
+                return Ok(());
+            };
             if x.elements() == 0 {
                 return graph.set(out, 0, Work::Fill(out.ty));
             }
@@ -25,7 +49,7 @@ impl Graph {
         })
     }
 
-    /// Slice `indices[j]` of `accum` gains `factor` times slice `j` of `update`. Indices out of range are skipped.
+    /// Slice `indices[j]` of `accum` gains `factor` times slice `j` of `update`. An index out of range is a fault.
     pub fn sparse_accumulate(
         &mut self,
         kind: Accumulation,
@@ -34,6 +58,21 @@ impl Graph {
         indices: &Tensor,
         axis: isize,
         factor: impl Into<Scalar>,
+    ) -> Result<()> {
+        self.sparse_accumulate_with(kind, accum, update, indices, axis, factor, OutOfRange::Fault)
+    }
+
+    /// [`Graph::sparse_accumulate`], with a choice of what an index out of range does.
+    #[allow(clippy::too_many_arguments)]
+    pub fn sparse_accumulate_with(
+        &mut self,
+        kind: Accumulation,
+        accum: &Tensor,
+        update: &Tensor,
+        indices: &Tensor,
+        axis: isize,
+        factor: impl Into<Scalar>,
+        out_of_range: OutOfRange,
     ) -> Result<()> {
         let factor = factor.into();
         self.op("sparse_accumulate", |graph| {
@@ -44,23 +83,22 @@ impl Graph {
             }
             graph.check_accumulation(accum, update, &factor)?;
             let update = graph.saved_from(accum, update)?;
-            let indexed = graph.indexed(accum, ("update", &update), indices, axis)?;
-            let Some(Indexed { table, rows, indices, .. }) = indexed.filter(|_| accum.elements() > 0) else {
-                return Ok(());
-            };
+            let indexed = graph.indexed(accum, ("update", &update), indices, axis, out_of_range)?;
+            let Some(indexed) = indexed.filter(|_| accum.elements() > 0) else { return Ok(()) };
+            let Indexed { table, rows, indices, .. } = &indexed;
             let (first, given) = (table.narrow(0, 0..1), rows.narrow(0, 0..1));
             let work = Work::MultiUpdateAdd { ty: accum.ty, offsets: indices.elements() };
             let factor = match factor {
                 // Kept apart from the two rows, which are replaced for each index.
                 Scalar::Tensor(factor) => {
-                    let apart = graph.saved_from(&table, &factor)?;
-                    Scalar::Tensor(graph.saved_from(&rows, &apart)?)
+                    let apart = graph.saved_from(table, &factor)?;
+                    Scalar::Tensor(graph.saved_from(rows, &apart)?)
                 }
                 other => other,
             };
             let update = graph.lower_map(&first, &axpy_expr(&first, &given, &factor), work)?;
             update.inputs.iter().for_each(|input| drop(graph.settle(input.var)));
-            graph.emit(Action::Indexed(Box::new(Indexed { table, rows, indices, update: Some(update) })));
+            graph.emit(Action::Indexed(Box::new(Indexed { update: Some(update), ..indexed })));
             Ok(())
         })
     }
@@ -72,6 +110,7 @@ impl Graph {
         (field, rows): (&str, &Tensor),
         indices: &Tensor,
         axis: isize,
+        out_of_range: OutOfRange,
     ) -> Result<Option<Indexed>> {
         self.check_operand("indices", indices)?;
         if !matches!(indices.ty, I32 | U32) {
@@ -99,7 +138,13 @@ impl Graph {
         }
         [table, rows, indices].iter().for_each(|operand| drop(self.settle(operand.var)));
         let (table, rows) = (matrix(table, table.shape()[axis]), matrix(rows, indices.elements() as usize));
-        Ok(Some(Indexed { table, rows, indices: indices.flatten(), update: None }))
+        let (indices, skips_out_of_range) = (indices.flatten(), out_of_range == OutOfRange::Ignore);
+        if table.elements() == 0 && !skips_out_of_range {
+            // No step will read the indices, and none of them can be in range.
+            let requirement = Requirement::rows(&indices.narrow(0, 0..1), &table);
+            self.require(requirement)?;
+        }
+        Ok(Some(Indexed { table, rows, indices, update: None, skips_out_of_range }))
     }
 
     /// Splits a table by its columns first, so that each tile deals with little of each slice.

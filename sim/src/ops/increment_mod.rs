@@ -1,6 +1,6 @@
 //! `increment_mod`: PopART's wrapping counter.
 
-use crate::array::{decode, nearest_float, wrap};
+use super::constant::constant_bits;
 use crate::{Error, Expr, Graph, Result, Tensor};
 
 impl Graph {
@@ -22,11 +22,16 @@ impl Graph {
                 .with_help("use an integer or floating-point tensor")
                 .at("x"));
             }
-            let increment = graph.truncated("increment", increment, x);
-            let modulus = graph.truncated("modulus", modulus, x);
+            // Adding a negative number to an unsigned one subtracts, as in `map`.
+            let is_unsigned = x.ty.is_integer() && !x.ty.is_signed_integer();
+            for (field, value) in
+                [("increment", if is_unsigned { increment.abs() } else { increment }), ("modulus", modulus)]
+            {
+                constant_bits(&format!("the `{field}`"), value, x.ty).map_err(|error| error.at(field))?;
+            }
             if modulus == 0.0 && x.ty.is_integer() {
-                return Err(Error::invalid(format!("the `modulus` is 0 as {}", x.ty))
-                    .with_help("give a modulus that the type can hold, other than 0")
+                return Err(Error::invalid("the `modulus` is 0")
+                    .with_help("an integer cannot be divided by 0")
                     .at("modulus"));
             }
             graph.evaluate(out, (Expr::from(x) + increment) % modulus)
@@ -41,18 +46,5 @@ impl Graph {
         x.check_shape_of("out", out)?;
         x.check_type_of("out", out)?;
         Ok(out)
-    }
-
-    fn truncated(&mut self, field: &str, value: f64, x: &Tensor) -> f64 {
-        let ty = x.ty;
-        let kept =
-            decode(ty, if ty.is_float() { nearest_float(ty, value, false) } else { wrap(ty, value as i64) });
-        // Rounding a decimal fraction to f32 is no surprise.
-        if kept as f32 != value as f32 || ty.is_integer() && kept != value {
-            let message =
-                format!("`increment_mod` of `{}`: the {field} {value} becomes {kept} as {ty}", x.name);
-            self.warn("constant_truncated", message);
-        }
-        kept
     }
 }

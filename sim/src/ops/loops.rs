@@ -4,8 +4,8 @@ use isa::ElementType::{Bool, I32, U32};
 use vertices::cost::Work;
 use vertices::formula::Binary;
 
-use crate::array::{encode, wrap};
-use crate::graph::{Action, Counter, Node, walk};
+use crate::array::{decode, encode, wrap};
+use crate::graph::{Action, Counter, LoopIndex, Node, walk};
 use crate::{Error, Expr, Graph, Mapping, Result, Tensor};
 
 impl Graph {
@@ -32,16 +32,21 @@ impl Graph {
             index.map_or(Ok(()), |name| graph.check_unused(name)).map_err(|error| error.at("index"))?;
             let counter = graph.temporary(index.unwrap_or("loop index"), U32, &[], Mapping::Tile(0))?;
             graph.bookkeeping("set_index", |graph| graph.set(&counter, begin, Work::Copy(U32)))?;
-            graph.emit_repeat((end - begin).div_ceil(step).into(), |graph| {
+            let mut is_regular = true;
+            let body = graph.trip(|graph| {
                 let visible = graph.indices.len();
                 graph.indices.extend(index.map(|_| counter.clone()));
                 let built = body(graph, &counter);
                 graph.indices.truncate(visible);
                 built?;
+                is_regular = !graph.writes_either(&graph.block.nodes, &counter, &counter);
                 graph.bookkeeping("next_index", |graph| {
                     graph.evaluate(&counter, Expr::from(&counter) + f64::from(step))
                 })
-            })
+            })?;
+            let index = Some(LoopIndex { var: counter.var, first: begin, step, is_regular });
+            graph.block.nodes.push(Node::Repeat { count: (end - begin).div_ceil(step).into(), index, body });
+            Ok(())
         })
     }
 
@@ -61,8 +66,11 @@ impl Graph {
             let (ty, before) = (count.ty, wrap(count.ty, initial - step));
             graph.bookkeeping("set_count", |graph| graph.set(&count, before, Work::Copy(ty)))?;
 
-            let stepped =
-                graph.lower_map(&count, &(Expr::from(&count) + step as f64), Work::ForLoopCounter)?;
+            let stepped = graph.lower_map(
+                &count,
+                &(Expr::from(&count) + decode(ty, wrap(ty, step))),
+                Work::ForLoopCounter,
+            )?;
             let tested = graph.lower_map(
                 &going,
                 &Expr::from(&count).binary(Binary::NotEqual, limit),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use vertices::cost::{self, Work};
 use vertices::formula::{Formula, Op};
 
+use super::constant::constant_bits;
 use super::expr;
-use crate::array::{encode, nearest_float};
 use crate::graph::{Action, Map};
-use crate::{Error, Expr, Graph, Mapping, Result, Tensor};
+use crate::{Expr, Graph, Mapping, Result, Tensor};
 
 impl Graph {
     /// `out = expr`, with the operands broadcast to the shape of `out` and the result cast to its type.
@@ -23,11 +23,8 @@ impl Graph {
     pub fn fill(&mut self, dst: &Tensor, value: f64) -> Result<()> {
         self.op("fill", |graph| {
             graph.check_operand("dst", dst)?;
-            let rounded =
-                dst.ty.is_float().then(|| nearest_float(dst.ty, value, graph.float.overflow_to_nan));
-            let bits = rounded.or(encode(dst.ty, value)).ok_or_else(|| {
-                Error::invalid(format!("`{}` is {}, which cannot hold {value}", dst.name, dst.ty)).at("value")
-            })?;
+            let what = format!("the value for `{}`", dst.name);
+            let bits = constant_bits(&what, value, dst.ty).map_err(|error| error.at("value"))?;
             graph.set(dst, bits, Work::Fill(dst.ty))
         })
     }
@@ -64,6 +61,13 @@ impl Graph {
         self.emit_map(map)
     }
 
+    /// `out = expr` in one step, at the price of the vertex for `priced`, which reads the same tensors.
+    pub(crate) fn evaluate_priced_as(&mut self, out: &Tensor, expr: Expr, priced: &Expr) -> Result<()> {
+        let (formula, inputs) = expr::lower(self, priced, out.ty)?;
+        let work = map_work(out, Arc::new(formula), &broadcast_all(out, &inputs)?);
+        self.evaluate_as(out, expr, work)
+    }
+
     pub(crate) fn lower_map(&mut self, out: &Tensor, expr: &Expr, work: Work) -> Result<Map> {
         let (formula, inputs) = expr::lower(self, expr, out.ty)?;
         Ok(Map { out: out.clone(), inputs: broadcast_all(out, &inputs)?, formula: Arc::new(formula), work })
@@ -71,8 +75,7 @@ impl Graph {
 
     fn emit_formula(&mut self, out: &Tensor, formula: Formula, inputs: &[Tensor]) -> Result<()> {
         let (formula, inputs) = (Arc::new(formula), broadcast_all(out, inputs)?);
-        let in_place = inputs.iter().any(|input| input.var == out.var && input.walks_like(out));
-        let work = Work::Map { formula: formula.clone(), in_place };
+        let work = map_work(out, formula.clone(), &inputs);
         self.emit_map(Map { out: out.clone(), inputs, formula, work })
     }
 
@@ -152,6 +155,10 @@ impl Graph {
         self.emit(Action::Map(vec![map]));
         self.op("copy", |graph| graph.emit_copy(&out, &result))
     }
+}
+
+fn map_work(out: &Tensor, formula: Arc<Formula>, inputs: &[Tensor]) -> Work {
+    Work::Map { formula, in_place: inputs.iter().any(|input| input.var == out.var && input.walks_like(out)) }
 }
 
 /// The inputs with the shape of `out`, apart from single elements, which stay as they are.

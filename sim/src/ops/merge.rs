@@ -49,6 +49,8 @@ impl Graph {
     fn absorb(&mut self, first: &Node, other: &Node) -> bool {
         match (first, other) {
             (Node::Scope { label: a, .. }, Node::Scope { label: b, .. }) => a == b,
+            // Only the first remark of a kind is ever shown.
+            (Node::Remark { code: a, .. }, Node::Remark { code: b, .. }) => a == b,
             (&Node::Step(a), &Node::Step(b)) => {
                 match self.steps.get_disjoint_mut([a, b]).map(|pair| pair.map(|s| &mut s.action)) {
                     Ok([Action::Map(a), Action::Map(b)]) => {

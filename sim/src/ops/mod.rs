@@ -2,6 +2,7 @@
 
 mod accumulate;
 mod collective;
+mod constant;
 mod control;
 mod copy;
 mod execute;
@@ -18,10 +19,12 @@ mod thresholded_relu;
 
 pub use accumulate::Accumulation;
 pub use collective::Collective;
+pub(crate) use constant::constant_bits;
 pub use control::Function;
 pub(crate) use control::check_called;
 pub use execute::{Listing, Vertex, VertexCost};
 pub use expr::Expr;
+pub use gather::OutOfRange;
 pub use matmul::MatMul;
 pub use reduce::Reduction;
 

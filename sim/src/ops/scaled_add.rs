@@ -35,6 +35,18 @@ impl Graph {
         self.evaluate_as(x, axpy_expr(x, y, scale), work)
     }
 
+    /// `out = x * factor`, priced as a map in the type of `x`. The product is made in `f32`, where a factor
+    /// that was computed, such as the one that clips gradients, keeps its range.
+    pub(crate) fn scale(&mut self, out: &Tensor, x: &Tensor, factor: &Scalar) -> Result<()> {
+        let priced = match *factor {
+            _ if x.ty != F16 => return self.evaluate(out, Expr::from(x) * in_f32(factor)),
+            // Every constant but 1 has one price, so any that f16 holds can stand in for it.
+            Scalar::Constant(_) if scale_type(F16, factor) != F16 => Expr::from(3.0),
+            _ => in_f32(factor),
+        };
+        self.evaluate_priced_as(out, wide(x) * in_f32(factor), &(Expr::from(x) * priced))
+    }
+
     /// `x = a * x + b * y`
     pub(crate) fn axpby(&mut self, x: &Tensor, a: &Scalar, y: &Tensor, b: &Scalar) -> Result<()> {
         let scale = if [a, b].iter().all(|scale| scale_type(x.ty, scale) == F16) { F16 } else { F32 };
@@ -48,7 +60,7 @@ pub(super) fn axpy_expr(x: &Tensor, y: &Tensor, scale: &Scalar) -> Expr {
     wide(x) + scale * wide(y)
 }
 
-fn wide(tensor: &Tensor) -> Expr {
+pub(super) fn wide(tensor: &Tensor) -> Expr {
     if tensor.ty == F16 { Expr::from(tensor).cast(F32) } else { tensor.into() }
 }
 

@@ -2,6 +2,7 @@
 
 use vertices::formula::Binary;
 
+use super::constant::constant_bits;
 use crate::{Expr, Graph, Result, Tensor};
 
 impl Graph {
@@ -13,7 +14,7 @@ impl Graph {
             if out.is_some() {
                 graph.op("copy", |graph| graph.emit_copy(result, x))?;
             }
-            graph.evaluate(result, is_cut(result, alpha).select(0.0, result))
+            graph.evaluate(result, is_cut(result, alpha)?.select(0.0, result))
         })
     }
 
@@ -31,11 +32,12 @@ impl Graph {
             graph.check_float("out", out)?;
             x.check_shape_of("grad", grad)?;
             x.check_shape_of("out", out)?;
-            graph.evaluate(out, is_cut(x, alpha).select(0.0, 1.0) * grad)
+            graph.evaluate(out, is_cut(x, alpha)?.select(0.0, 1.0) * grad)
         })
     }
 }
 
-fn is_cut(x: &Tensor, alpha: f64) -> Expr {
-    Expr::from(x).binary(Binary::LessEqual, alpha)
+fn is_cut(x: &Tensor, alpha: f64) -> Result<Expr> {
+    constant_bits("`alpha`", alpha, x.ty).map_err(|error| error.at("alpha"))?;
+    Ok(Expr::from(x).binary(Binary::LessEqual, alpha))
 }

@@ -77,12 +77,12 @@ impl Optimizer {
     }
 
     /// The distinct settings, starting with the optimizer's own, and each weight's among them.
-    pub(super) fn settle(&self, graph: &mut Graph) -> Result<(Vec<Settings>, Vec<usize>)> {
+    pub(super) fn settle(&self, graph: &Graph) -> Result<(Vec<Settings>, Vec<usize>)> {
         let mut own = Settings::new(self.kind, graph.replicas);
         self.values.iter().try_for_each(|(key, value)| own.set(graph, key, value))?;
         self.kind.rule.check(&own)?;
 
-        let members = self.groups.iter().map(|group| group.members(graph, &self.weights));
+        let members = self.groups.iter().map(|group| group.members(&self.weights));
         let members: Vec<Vec<bool>> = members.collect::<Result<_>>().map_err(|error| error.at("groups"))?;
         let (mut memberships, mut settings) = (vec![Vec::new()], vec![own]);
         let mut chosen = Vec::new();
@@ -115,25 +115,17 @@ impl Group {
     }
 
     /// Whether each weight is in the group.
-    fn members(&self, graph: &mut Graph, weights: &[Pair]) -> Result<Vec<bool>> {
+    fn members(&self, weights: &[Pair]) -> Result<Vec<bool>> {
+        if self.patterns.is_empty() {
+            return Err(
+                Error::invalid("a group lists no weights").with_help("give it a glob such as `*.bias`")
+            );
+        }
         let mut members = vec![false; weights.len()];
-        let mut idle = Vec::new();
         for pattern in &self.patterns {
-            let pattern = NamePattern::new(pattern)?;
-            let matches = weights.iter().map(|pair| pattern.matches(&pair.name));
-            matches.clone().zip(&mut members).for_each(|(matches, member)| *member |= matches);
-            if !matches.into_iter().any(|matches| matches) {
-                idle.push(pattern.text);
-            }
-        }
-        if !members.contains(&true) {
-            let pattern = idle.first().map_or("", String::as_str);
-            let mut error = Error::unknown("weight", pattern, weights.iter().map(|pair| &pair.name));
-            error.0.message = format!("the group of {:?} matches no weight", self.patterns);
-            return Err(error);
-        }
-        for pattern in idle {
-            graph.warn("unmatched_pattern", format!("the pattern `{pattern}` of a group matches no weight"));
+            let names = weights.iter().map(|pair| pair.name.as_str());
+            let matches = NamePattern::new(pattern)?.select("weight", names)?;
+            members.iter_mut().zip(matches).for_each(|(member, matches)| *member |= matches);
         }
         Ok(members)
     }
@@ -155,8 +147,15 @@ impl NamePattern {
         Ok(Self { text: text.to_owned(), glob: glob.compile_matcher() })
     }
 
-    pub fn matches(&self, name: &str) -> bool {
-        name == self.text || self.glob.is_match(name)
+    /// Whether each name matches. It is an error if none does; `what` is what they are the names of.
+    pub fn select<'n>(&self, what: &str, names: impl Iterator<Item = &'n str> + Clone) -> Result<Vec<bool>> {
+        let matches: Vec<bool> =
+            names.clone().map(|name| name == self.text || self.glob.is_match(name)).collect();
+        if !matches.contains(&true) {
+            let unknown = Error::unknown(what, &self.text, names);
+            return Err(unknown.reworded(|_| format!("the pattern `{}` matches no {what}", self.text)));
+        }
+        Ok(matches)
     }
 }
 

@@ -3,8 +3,8 @@
 use isa::ElementType::F32;
 use vertices::formula::{Binary, Unary};
 
-use super::Instance;
 use super::factor::Factor;
+use super::instance::Instance;
 use super::settings::{Location, Settings};
 use super::weight::Weight;
 use crate::geometry::Layout;

@@ -4,46 +4,60 @@
 mod description;
 mod factor;
 mod gradient;
+mod instance;
 mod kinds;
 mod location;
 mod pass;
+mod records;
+mod saved;
 mod settings;
 mod update;
 mod weight;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 pub(crate) use description::NamePattern;
 pub use description::{Group, Hyperparameter, Optimizer};
 use isa::ElementType::U32;
 pub(crate) use kinds::Kind;
+pub(crate) use saved::split_state_name;
 pub(crate) use settings::{Domain, HYPERPARAMETERS};
 
+use self::instance::Instance;
 use self::pass::Pass;
-use self::settings::Settings;
+use self::records::Records;
 use self::weight::Weight;
-use crate::{Error, Graph, Mapping, Result, Tensor};
+use crate::{Error, Graph, Mapping, Result};
 
 /// An optimizer that has been added to a graph.
 #[derive(Clone, Debug)]
 pub struct OptimizerHandle(Arc<Instance>);
 
-#[derive(Debug)]
-struct Instance {
-    graph: u64,
-    name: String,
-    kind: Kind,
-    /// The optimizer's own, then those of each set of groups that some weight is in.
-    settings: Vec<Settings>,
-    weights: Vec<Weight>,
-    /// How many gradients a running mean has taken.
-    counter: Option<Tensor>,
-}
-
 impl OptimizerHandle {
     /// The names of its state tensors. With the weights, they are all that a run needs to resume.
     pub fn state_names(&self) -> impl Iterator<Item = &str> {
-        self.0.weights.iter().flat_map(Weight::all_state).chain(&self.0.counter).map(|state| &*state.name)
+        let Instance { weights, counter, records, .. } = &*self.0;
+        weights
+            .iter()
+            .flat_map(Weight::all_state)
+            .chain(counter)
+            .chain(records.all())
+            .map(|state| &*state.name)
+    }
+
+    /// Refuses saved state that is another kind's or is incomplete. Returns the names that it can pass over.
+    pub(crate) fn check_saved<'n>(
+        &self,
+        graph: &Graph,
+        saved: &[&'n str],
+        has_taken: bool,
+    ) -> Result<Vec<&'n str>> {
+        self.0.check_saved(graph, saved, has_taken)
+    }
+
+    pub(crate) fn check_before_run(&self, graph: &Graph) -> Result<()> {
+        self.0.check_before_run(graph)
     }
 }
 
@@ -80,17 +94,23 @@ impl Graph {
         let counter = (weights.iter().any(|weight| settings[weight.group].keeps_running_mean()))
             .then(|| self.add_tensor(&format!("{name}.n"), U32, &[], Mapping::Tile(0)))
             .transpose()?;
-        if settings[0].accumulates() {
-            self.warn("never_accumulates", never_accumulates(name));
-        }
-        let handle = OptimizerHandle(Arc::new(Instance {
+        let records = Records::declare(self, name, kind, settings[0].accumulates())?;
+        let instance = Instance {
             graph: self.id,
             name: name.to_owned(),
             kind,
             settings,
             weights,
             counter,
-        }));
+            records,
+            accumulated: false.into(),
+            stepped: false.into(),
+        };
+        // State that is saved whole says whose it is, and how far its run had come.
+        let Records { kind, steps, taken } = &instance.records;
+        self.output_with(vec![kind.clone(), steps.clone()], instance.moments());
+        self.output_with(Vec::from_iter(taken.clone()), instance.moments().chain(instance.accumulators()));
+        let handle = OptimizerHandle(Arc::new(instance));
         self.optimizers.insert(name.to_owned(), handle.clone());
         Ok(handle)
     }
@@ -104,24 +124,17 @@ impl Graph {
     /// Takes in the current gradients. Run it `accumulation_steps` times before each step; if that is 1,
     /// it does nothing, and the step reads the gradients itself.
     pub fn optimizer_accumulate(&mut self, optimizer: &OptimizerHandle) -> Result<()> {
-        let outdated = never_accumulates(&optimizer.0.name);
-        self.warnings.retain(|warning| warning.message != outdated);
+        optimizer.0.accumulated.store(true, Ordering::Relaxed);
         self.op("optimizer_accumulate", |graph| Pass::lower(graph, &optimizer.0, Pass::accumulate))
     }
 
     /// Updates the weights and the state. The gradient tensors are left as they were.
     pub fn optimizer_step(&mut self, optimizer: &OptimizerHandle) -> Result<()> {
+        optimizer.0.stepped.store(true, Ordering::Relaxed);
         // Replicas' weights would drift apart if each rounded by its own random bits.
         self.with_context(
             |context| context.shared_rounding = true,
             |graph| graph.op("optimizer_step", |graph| Pass::lower(graph, &optimizer.0, Pass::step)),
         )
     }
-}
-
-/// A warning that stands until the program accumulates.
-fn never_accumulates(optimizer: &str) -> String {
-    format!(
-        "`{optimizer}` has `accumulation_steps` above 1 but no `optimizer_accumulate`, so its steps see no gradient"
-    )
 }

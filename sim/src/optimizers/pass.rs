@@ -1,12 +1,15 @@
 //! A pass over all an optimizer's weights, one by one or merged: to accumulate, or to take a step.
 
-use super::Instance;
+use rustc_hash::FxHashSet;
+
 use super::factor::Scalars;
 use super::gradient::{Gradient, clip_factor, combine_together};
+use super::instance::Instance;
 use super::location::{Task, piece_limit};
 use super::settings::{Location, Settings};
 use super::weight::Weight;
-use crate::{Accumulation, Error, Graph, Result, Scalar};
+use crate::graph::Requirement;
+use crate::{Accumulation, Error, Expr, Graph, Result, Scalar, Tensor};
 
 pub(super) struct Pass<'a> {
     pub optimizer: &'a Instance,
@@ -31,17 +34,56 @@ impl<'a> Pass<'a> {
         }
         optimizer.weights.iter().try_for_each(|weight| weight.settle(graph))?;
         let mut pass = Self { optimizer, scalars: Scalars::default(), clip: None };
-        let body = graph.capture(|graph| build(&mut pass, graph))?;
-        pass.scalars.compute(graph)?;
-        graph.block.nodes.extend(body);
-        Ok(())
+        let lower = |graph: &mut Graph| {
+            let body = graph.capture(|graph| build(&mut pass, graph))?;
+            pass.scalars.compute(graph)?;
+            graph.block.nodes.extend(body);
+            Ok(())
+        };
+        graph.with_context(|context| context.in_optimizer = true, lower)
+    }
+
+    /// State that starts as a multiple of its weight takes the weight that the first gradient meets, which
+    /// the program may have loaded. State that the program has written itself is left alone.
+    fn start_state(&self, graph: &mut Graph) -> Result<()> {
+        let Instance { kind, weights, .. } = self.optimizer;
+        let mut starts =
+            weights.iter().flat_map(|weight| weight.starts(*kind, self.settings(weight))).peekable();
+        if starts.peek().is_none() {
+            return Ok(());
+        }
+        let others = graph.steps.iter().filter(|step| !step.in_optimizer);
+        let written: FxHashSet<_> = others.flat_map(|step| step.action.variables().1).collect();
+        starts
+            .filter(|start| !written.contains(&start.state.var))
+            .try_for_each(|start| graph.at_first_use(start.state, |graph| start.build(graph)))
+    }
+
+    /// A sum needs one gradient at least, and a mean exactly as many as it divides by.
+    fn gradients_needed(&self, taken: &Tensor) -> Requirement {
+        let Instance { name, settings, weights, .. } = self.optimizer;
+        let count = settings[0].accumulation_steps() as i64;
+        let (allowed, problem) = match weights
+            .iter()
+            .all(|weight| self.settings(weight).is("accumulation", "sum"))
+        {
+            true => (1..=i64::MAX, "so the step has no gradient".to_owned()),
+            false => (count..=count, format!("but its mean is over `accumulation_steps`, which is {count}")),
+        };
+        Requirement {
+            value: taken.clone(),
+            allowed,
+            subject: format!("the count of gradients that `{name}` has taken since its last step"),
+            problem,
+            help: "run `optimizer_accumulate` `accumulation_steps` times before each step".to_owned(),
+        }
     }
 
     pub fn accumulate(&mut self, graph: &mut Graph) -> Result<()> {
-        let Instance { settings, weights, counter, .. } = self.optimizer;
-        if !settings[0].accumulates() {
-            return Ok(());
-        }
+        let Instance { settings, weights, counter, records, .. } = self.optimizer;
+        let Some(taken) = &records.taken else { return Ok(()) };
+        self.start_state(graph)?;
+        graph.uncounted(|graph| graph.evaluate(taken, Expr::from(taken) + 1.0))?;
         for bucket in self.buckets(graph)? {
             graph.op(self.label(&bucket), |graph| {
                 graph.merged(bucket.len(), |graph, at| self.accumulate_one(graph, &weights[bucket[at]]))
@@ -64,6 +106,11 @@ impl<'a> Pass<'a> {
 
     pub fn step(&mut self, graph: &mut Graph) -> Result<()> {
         let (optimizer, buckets) = (self.optimizer, self.buckets(graph)?);
+        self.start_state(graph)?;
+        if let Some(taken) = &optimizer.records.taken {
+            graph.require(self.gradients_needed(taken))?;
+            graph.uncounted(|graph| graph.evaluate(taken, 0.0.into()))?;
+        }
         let mut gradients: Vec<Gradient> =
             optimizer.weights.iter().map(|weight| Gradient::of(weight, self.settings(weight))).collect();
         if let Some(limit) = optimizer.settings[0].optional("clip_norm") {
@@ -82,7 +129,9 @@ impl<'a> Pass<'a> {
                     self.step_one(graph, &optimizer.weights[bucket[at]], gradients[bucket[at]].clone())
                 })
             })
-        })
+        })?;
+        let steps = &optimizer.records.steps;
+        graph.uncounted(|graph| graph.evaluate(steps, Expr::from(steps) + 1.0))
     }
 
     fn step_one(&mut self, graph: &mut Graph, weight: &Weight, gradient: Gradient) -> Result<()> {

@@ -6,6 +6,7 @@ use super::factor::{Factor, Scalars};
 use super::gradient::Gradient;
 use super::settings::Settings;
 use super::weight::Weight;
+use crate::ops::constant_bits;
 use crate::{Accumulation, Expr, Graph, Result, Scalar, Tensor};
 
 pub(super) struct Update<'a> {
@@ -44,7 +45,8 @@ impl Update<'_> {
     pub fn gradient(&mut self) -> Result<Tensor> {
         let ty = self.state_type();
         if ty.size() > self.part.gradient.tensor.ty.size() {
-            self.rewrite_gradient("cast", ty, self.scaled_gradient().into())?;
+            let (narrow, wide) = (self.scaled_gradient(), self.scratch_gradient(ty)?);
+            self.graph.named("cast").map(&wide, narrow)?;
         }
         let unscale = self.scalar("unscale", 1.0 / self.settings.gradient_scale())?;
         if !unscale.is(1.0) {
@@ -64,15 +66,27 @@ impl Update<'_> {
 
     pub fn scale_gradient(&mut self, step: &str, factor: &Scalar) -> Result<()> {
         let gradient = self.scaled_gradient();
-        self.rewrite_gradient(step, gradient.ty, Expr::from(gradient) * Factor::from(factor).expr())
+        let scaled = self.scratch_gradient(gradient.ty)?;
+        self.graph.op(step, |graph| graph.scale(&scaled, &gradient, factor))
     }
 
-    fn rewrite_gradient(&mut self, step: &str, ty: ElementType, expr: Expr) -> Result<()> {
+    /// A tensor of this type that holds the gradient from here on, and may be written.
+    fn scratch_gradient(&mut self, ty: ElementType) -> Result<Tensor> {
         if !self.part.gradient.is_scratch || ty != self.part.gradient.tensor.ty {
             let tensor = self.temporary("gradient", ty)?;
             self.part.gradient = Gradient { tensor, is_scratch: true, ..self.part.gradient };
         }
-        self.graph.named(step).map(&self.part.gradient.tensor, expr)
+        Ok(self.scaled_gradient())
+    }
+
+    /// A hyperparameter that meets a tensor of this type in a map.
+    pub fn meeting(&self, key: &str, ty: ElementType) -> Result<Expr> {
+        if let Scalar::Constant(value) = self.settings.scalar(key) {
+            constant_bits(&format!("`{key}`"), value, ty).map_err(|error| {
+                error.with_help(format!("give another `{key}`, or keep `state_type` at f32"))
+            })?;
+        }
+        Ok(self.settings.factor(key).expr())
     }
 
     pub fn state(&self, letter: &str) -> Tensor {

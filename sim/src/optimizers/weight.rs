@@ -12,6 +12,9 @@ use super::settings::{Location, Settings};
 use crate::geometry::Layout;
 use crate::{Error, Graph, Mapping, Result, Tensor};
 
+/// The letter of the tensor that gradients are accumulated in.
+pub(super) const ACCUMULATOR: &str = "a";
+
 #[derive(Debug)]
 pub(super) struct Weight {
     pub name: String,
@@ -82,35 +85,26 @@ impl Weight {
             }
         }
         let accumulator = (settings.accumulates() && !kind.rule.accumulates_in_state(settings))
-            .then(|| graph.add_tensor(&name_of("a"), ty, shape, Mapping::Like(tensor.clone())))
+            .then(|| graph.add_tensor(&name_of(ACCUMULATOR), ty, shape, Mapping::Like(tensor.clone())))
             .transpose()?;
 
         let weight = Self { name, tensor, gradient, group: settings.number, state, step, accumulator, shard };
-        for (letter, state) in &weight.state {
-            let multiple = kind.rule.first_state(letter, settings);
-            if !multiple.is(0.0) {
-                weight.start(graph, state, &multiple, settings.location())?;
-            }
+        for start in weight.starts(kind, settings) {
+            let load = |graph: &mut Graph| graph.at_load(start.state, |graph| start.build(graph));
+            graph.with_context(|context| context.in_optimizer = true, load)?;
         }
         Ok(weight)
     }
 
-    /// Has `state` start as a multiple of the weight.
-    fn start(&self, graph: &mut Graph, state: &Tensor, multiple: &Factor, location: Location) -> Result<()> {
-        let first = multiple.expr() * as_type(&self.tensor, F32);
-        let build = |graph: &mut Graph| {
-            if location == Location::Sram {
-                return graph.map(state, first);
-            }
-            let whole = graph.temporary_like(&state.name, state.ty, &self.tensor)?;
-            graph.map(&whole, first)?;
-            if location == Location::Remote {
-                graph.copy(state, &whole)
-            } else {
-                graph.own_shard(state, &whole)
-            }
+    /// The state that does not start at zero.
+    pub fn starts<'a>(&'a self, kind: Kind, settings: &'a Settings) -> impl Iterator<Item = Start<'a>> {
+        let start = move |(letter, state): &'a (&str, Tensor)| Start {
+            state,
+            weight: &self.tensor,
+            multiple: kind.rule.first_state(letter, settings),
+            location: settings.location(),
         };
-        graph.with_context(|context| context.shared_rounding = true, |graph| graph.at_load(state, build))
+        self.state.iter().map(start).filter(|start| !start.multiple.is(0.0))
     }
 
     pub fn all_state(&self) -> impl Iterator<Item = &Tensor> {
@@ -152,6 +146,34 @@ impl Weight {
     pub fn interferes_with(&self, other: &Weight) -> bool {
         [other.tensor.var, other.gradient.var].contains(&self.tensor.var)
             || other.tensor.var == self.gradient.var
+    }
+}
+
+/// State that starts as a multiple of its weight.
+pub(super) struct Start<'a> {
+    pub state: &'a Tensor,
+    weight: &'a Tensor,
+    multiple: Factor,
+    location: Location,
+}
+
+impl Start<'_> {
+    pub fn build(&self, graph: &mut Graph) -> Result<()> {
+        let Self { state, weight, location, .. } = *self;
+        let first = self.multiple.expr() * as_type(weight, F32);
+        let build = |graph: &mut Graph| {
+            if location == Location::Sram {
+                return graph.map(state, first);
+            }
+            let whole = graph.temporary_like(&state.name, state.ty, weight)?;
+            graph.map(&whole, first)?;
+            if location == Location::Remote {
+                graph.copy(state, &whole)
+            } else {
+                graph.own_shard(state, &whole)
+            }
+        };
+        graph.with_context(|context| context.shared_rounding = true, build)
     }
 }
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::json::outlined;
 use crate::profile::Phase;
-use crate::summary::{self, Summary};
+use crate::summary::{self, LoopSummary, Summary};
 
 const FORMAT: u32 = 1;
 
@@ -17,7 +18,7 @@ pub const DEFAULT_CASE: &str = "default";
 /// Beside a step's phases: those of its cycles that are off the critical path.
 const OVERLAPPED: &str = "overlapped";
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Baseline {
     pub timing_model: u32,
     /// Whether it pins a graph that was built in code, and so has no program file.
@@ -27,12 +28,18 @@ pub struct Baseline {
 }
 
 /// What is kept of one run.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     pub total_cycles: u64,
+    /// A baseline without it is compared on the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
     pub max_tile_bytes: u64,
     #[serde(default)]
     pub(super) bytes_by_kind: BTreeMap<String, u64>,
+    /// All the trips of each loop. A baseline without it says nothing of them.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(super) loops: IndexMap<String, u64>,
     /// For each step, its slowest tile's cycles in each phase.
     #[serde(default)]
     pub(super) steps: IndexMap<String, IndexMap<String, u64>>,
@@ -62,19 +69,12 @@ impl Baseline {
 
     /// JSON with a line for each step, so that a change to one step is a change to one line.
     pub fn to_text(&self) -> String {
-        let cases = self.cases.iter().map(|(name, pin)| {
-            let steps = pin.steps.iter().map(|(name, phases)| member(name, inline(phases)));
-            let members = [
-                member("total_cycles", pin.total_cycles),
-                member("max_tile_bytes", pin.max_tile_bytes),
-                member("bytes_by_kind", inline(&pin.bytes_by_kind)),
-                member("steps", object(steps, 3)),
-            ];
-            member(name, object(members, 2))
-        });
-        let header = [member("format", FORMAT), member("timing_model", self.timing_model)];
-        let from_code = self.from_code.then(|| member("from_code", true));
-        object(header.into_iter().chain(from_code).chain([member("cases", object(cases, 1))]), 0) + "\n"
+        let mut file = json!({"format": FORMAT, "timing_model": self.timing_model});
+        if self.from_code {
+            file["from_code"] = true.into();
+        }
+        file["cases"] = json!(self.cases);
+        outlined(&file, 4) + "\n"
     }
 }
 
@@ -96,24 +96,12 @@ fn read<'a, T: Deserialize<'a>>(json: &'a Value) -> Result<T, String> {
     serde_path_to_error::deserialize(json).map_err(|error| error.to_string())
 }
 
-fn member(key: &str, value: impl std::fmt::Display) -> String {
-    format!("{}: {value}", json!(key))
-}
-
-fn inline<'a>(counts: impl IntoIterator<Item = (&'a String, &'a u64)>) -> String {
-    format!("{{{}}}", Vec::from_iter(counts.into_iter().map(|(key, count)| member(key, count))).join(", "))
-}
-
-fn object(members: impl IntoIterator<Item = String>, depth: usize) -> String {
-    let indent = "  ".repeat(depth);
-    let lines: Vec<_> = members.into_iter().map(|member| format!("\n{indent}  {member}")).collect();
-    if lines.is_empty() { "{}".into() } else { format!("{{{}\n{indent}}}", lines.join(",")) }
-}
-
 impl Pin {
     pub fn new(summary: &Summary) -> Self {
         let mut pin = Self {
             total_cycles: summary.cycles.total,
+            seconds: Some(summary.seconds),
+            loops: trips(&summary.loops),
             max_tile_bytes: summary.memory.max_tile_bytes,
             bytes_by_kind: summary.memory.fullest.by_kind.clone().into_iter().collect(),
             steps: IndexMap::new(),
@@ -145,12 +133,19 @@ impl Pin {
     }
 }
 
+fn trips(loops: &[LoopSummary]) -> IndexMap<String, u64> {
+    loops.iter().map(|each| (each.name.clone(), each.trips)).collect()
+}
+
 /// Only the keys that are compared, so that summaries from other releases open.
 #[derive(Deserialize)]
 struct SavedSummary {
     timing_model: u32,
     cycles: SavedCycles,
+    seconds: Option<f64>,
     memory: SavedMemory,
+    #[serde(default)]
+    loops: Vec<LoopSummary>,
     steps: Vec<SavedStep>,
 }
 
@@ -179,9 +174,11 @@ struct SavedStep {
 }
 
 impl From<SavedSummary> for Baseline {
-    fn from(SavedSummary { timing_model, cycles, memory, steps }: SavedSummary) -> Self {
+    fn from(SavedSummary { timing_model, cycles, seconds, memory, loops, steps }: SavedSummary) -> Self {
         let mut pin = Pin {
             total_cycles: cycles.total,
+            seconds,
+            loops: trips(&loops),
             max_tile_bytes: memory.max_tile_bytes,
             bytes_by_kind: memory.fullest.by_kind,
             steps: IndexMap::new(),

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use indexmap::IndexMap;
 
 use super::baseline::Pin;
-use crate::text::{grouped, printable, table};
+use crate::text::{duration, grouped, printable, table};
 
 #[derive(Clone, Debug)]
 pub struct Comparison {
@@ -16,6 +16,10 @@ pub struct Comparison {
     /// The steps that moved, and the kinds of memory, largest change first.
     pub(super) steps: Vec<Change>,
     kinds: Vec<Change>,
+    /// Present if the time changed by more than the cycles explain, as it does with the clock.
+    seconds: Option<[f64; 2]>,
+    /// The loops of both runs whose trips differ.
+    loops: Vec<Change>,
 }
 
 /// A figure before and after. Either is missing for something new or gone.
@@ -55,7 +59,11 @@ impl Comparison {
         if steps.is_empty() {
             steps = changes(before.step_cycles(true), after.step_cycles(true));
         }
+        let mut loops = changes(trips(before), trips(after));
+        loops.retain(|change| change.before.is_some() && change.after.is_some());
         Self {
+            seconds: changed_seconds(before, after),
+            loops,
             cycles: whole("total", "cycles", before.total_cycles, after.total_cycles),
             bytes: whole("fullest tile", "bytes", before.max_tile_bytes, after.max_tile_bytes),
             steps,
@@ -64,18 +72,28 @@ impl Comparison {
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.totals_hold() && self.steps.is_empty() && self.kinds.is_empty()
+        self.totals_hold() && self.steps.is_empty() && self.kinds.is_empty() && self.loops.is_empty()
     }
 
     pub fn totals_hold(&self) -> bool {
-        self.cycles.difference() == 0 && self.bytes.difference() == 0
+        self.cycles.difference() == 0 && self.bytes.difference() == 0 && self.seconds.is_none()
     }
 
     pub fn passes(&self, policy: Policy) -> bool {
-        [&self.cycles, &self.bytes].into_iter().all(|change| {
-            let drift = change.difference() as f64;
-            policy.allow_gains && drift < 0.0
-                || drift.abs() * 100.0 <= policy.tolerance.percent * change.before.unwrap_or(0) as f64
+        let counts = [&self.cycles, &self.bytes]
+            .map(|change| (change.before.unwrap_or(0) as f64, change.difference() as f64));
+        let mut drifts =
+            counts.into_iter().chain(self.seconds.map(|[before, after]| (before, after - before)));
+        drifts.all(|(before, drift)| {
+            policy.allow_gains && drift < 0.0 || drift.abs() * 100.0 <= policy.tolerance.percent * before
+        })
+    }
+
+    /// A line for each loop whose trips changed.
+    pub fn loop_lines(&self) -> impl Iterator<Item = String> {
+        self.loops.iter().map(|change| {
+            let [name, _, before, after, ..] = change.cells();
+            format!("The trips of the loop `{name}` changed: {before} -> {after}")
         })
     }
 
@@ -88,7 +106,15 @@ impl Comparison {
             let [_, _, before, after, _, percent] = change.cells();
             format!("{what} {before} -> {after} ({percent})")
         });
-        Vec::from_iter(parts).join(", ")
+        let seconds = self.seconds.map(|[before, after]| {
+            format!(
+                "time {} -> {} ({:+.2}%)",
+                duration(before),
+                duration(after),
+                100.0 * (after / before - 1.0)
+            )
+        });
+        Vec::from_iter(parts.chain(seconds)).join(", ")
     }
 
     /// The two totals, each followed by the parts of it that moved.
@@ -136,6 +162,18 @@ type Figure<'a> = ((&'a str, &'a str), u64);
 
 fn kinds(pin: &Pin) -> impl Iterator<Item = Figure<'_>> {
     pin.bytes_by_kind.iter().map(|(kind, &bytes)| ((&**kind, "bytes"), bytes))
+}
+
+fn trips(pin: &Pin) -> impl Iterator<Item = Figure<'_>> {
+    pin.loops.iter().map(|(name, &trips)| ((&**name, "trips"), trips))
+}
+
+fn changed_seconds(before: &Pin, after: &Pin) -> Option<[f64; 2]> {
+    // Tools that rewrite a baseline may keep fewer digits of a float.
+    const SAME_CLOCK: f64 = 1e-12;
+    let seconds = [before.seconds?, after.seconds?];
+    let [old, new] = [seconds[0] * after.total_cycles as f64, seconds[1] * before.total_cycles as f64];
+    ((old - new).abs() > SAME_CLOCK * old).then_some(seconds)
 }
 
 fn changes<'a>(

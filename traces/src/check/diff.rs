@@ -19,10 +19,12 @@ pub fn diff(before: &Baseline, after: &Baseline, most_steps: usize) -> String {
         match [before, after].map(|side| side.cases.get(name).or(lone_run(side))) {
             [Some(before), Some(after)] => match Comparison::new(before, after) {
                 same if same.is_unchanged() => format!("{title}no change: {after}\n"),
-                moved if moved.totals_hold() => {
-                    format!("{title}steps moved, but the totals are the same\n{}", moved.table(most_steps))
+                moved => {
+                    let same = || "steps moved, but the totals are the same".to_owned();
+                    let headline = if moved.totals_hold() { same() } else { moved.headline() };
+                    let loops: String = moved.loop_lines().map(|line| format!("  {line}\n")).collect();
+                    format!("{title}{headline}\n{loops}{}", moved.table(most_steps))
                 }
-                moved => format!("{title}{}\n{}", moved.headline(), moved.table(most_steps)),
             },
             [None, _] => format!("{title}only in the second file\n"),
             [_, None] => format!("{title}only in the first file\n"),

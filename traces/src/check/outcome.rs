@@ -17,6 +17,8 @@ pub struct Outcome {
     pub message: String,
     /// Any more lines.
     pub details: String,
+    /// Lines that are shown even if all is well.
+    pub notes: Vec<String>,
     /// What moved, if anything did.
     pub comparison: Option<Comparison>,
 }
@@ -38,6 +40,7 @@ impl Outcome {
             status,
             message: message.into(),
             details: String::new(),
+            notes: Vec::new(),
             comparison: None,
         }
     }
@@ -51,10 +54,12 @@ impl Outcome {
         policy: Policy,
     ) -> Self {
         let comparison = Comparison::new(before, after);
+        let loops = Vec::from_iter(comparison.loop_lines());
         if comparison.totals_hold() {
             let [old, new] = timing_models;
             let stale = (old != new).then(|| format!(", unmoved by timing_model {old} -> {new}"));
-            return Self::new(file, case, Status::Passed, after.to_string() + &stale.unwrap_or_default());
+            let message = after.to_string() + &stale.unwrap_or_default();
+            return Self { notes: loops, ..Self::new(file, case, Status::Passed, message) };
         }
         let (status, excuse) = match comparison.passes(policy) {
             false => (Status::Failed, String::new()),
@@ -66,6 +71,7 @@ impl Outcome {
         let outcome = Self::new(file, case, status, comparison.headline() + &excuse);
         Self {
             details: timing_model_note(timing_models).unwrap_or_default(),
+            notes: loops,
             comparison: Some(comparison),
             ..outcome
         }
@@ -73,10 +79,14 @@ impl Outcome {
 
     /// For a baseline that has been written.
     pub fn blessed(file: &str, case: &str, before: Option<&Pin>, after: &Pin) -> Self {
-        let comparison =
-            before.map(|before| Comparison::new(before, after)).filter(|moved| !moved.totals_hold());
+        let comparison = before.map(|before| Comparison::new(before, after));
+        let idle = after.loops.iter().filter(|&(_, &trips)| trips == 0);
+        let idle = idle
+            .map(|(name, _)| format!("The loop `{}` never ran, so its body is not pinned.", printable(name)));
+        let notes = comparison.iter().flat_map(Comparison::loop_lines).chain(idle).collect();
+        let comparison = comparison.filter(|moved| !moved.totals_hold());
         let message = comparison.as_ref().map_or_else(|| after.to_string(), Comparison::headline);
-        Self { comparison, ..Self::new(file, case, Status::Blessed, message) }
+        Self { notes, comparison, ..Self::new(file, case, Status::Blessed, message) }
     }
 
     pub fn first_line(&self) -> String {
@@ -98,8 +108,9 @@ impl Outcome {
 
     /// All but the first line.
     pub(super) fn explanation(&self) -> String {
-        let details = self.details.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n");
-        details.chain(self.comparison.iter().map(|comparison| comparison.table(SHOWN_STEPS))).collect()
+        let tables = self.comparison.iter().map(|comparison| comparison.table(SHOWN_STEPS));
+        indented(self.notes.iter().map(String::as_str).chain(self.details.lines()))
+            + &tables.collect::<String>()
     }
 }
 
@@ -112,7 +123,11 @@ impl Status {
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.first_line())?;
-        if self.is_fine() { Ok(()) } else { f.write_str(&self.explanation()) }
+        f.write_str(&if self.is_fine() {
+            indented(self.notes.iter().map(String::as_str))
+        } else {
+            self.explanation()
+        })
     }
 }
 
@@ -125,6 +140,10 @@ impl fmt::Display for Pin {
             counted(self.max_tile_bytes, "byte")
         )
     }
+}
+
+fn indented<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    lines.map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect()
 }
 
 pub(super) fn timing_model_note([old, new]: [u32; 2]) -> Option<String> {

@@ -1,5 +1,6 @@
 //! A run in figures: what `--json` prints, and what the terminal shows.
 
+mod loops;
 pub(crate) mod steps;
 mod terminal;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tests;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub use self::loops::LoopSummary;
 pub use self::steps::StepSummary;
 pub use self::terminal::misfit;
 use crate::profile::{Advice, Evidence, Phase, Profile, Warning};
@@ -32,6 +34,8 @@ pub struct Summary {
     pub fits: bool,
     pub memory: MemorySummary,
     pub scopes: Vec<ScopeTiming>,
+    #[serde(default)]
+    pub loops: Vec<LoopSummary>,
     pub steps: Vec<StepSummary>,
     pub warnings: Vec<Warning>,
     pub advice: Vec<Advice>,
@@ -96,6 +100,7 @@ impl Summary {
             fits: profile.fits(),
             memory: MemorySummary::new(profile),
             scopes: timing.scopes.clone(),
+            loops: loops::summarize(profile, &timing.steps),
             steps,
             warnings: profile.warnings.clone(),
             advice: advice.to_vec(),

@@ -4,7 +4,7 @@ use isa::ElementType::F32;
 
 use super::pass::{BlockPass, Formats};
 use super::primitive::{MAX_OPERANDS, Pass};
-use super::rounding::{Rounding, replace_overflow, round_stochastically};
+use super::rounding::{Overflow, Rounding, replace_overflow, round_stochastically};
 use super::simd::{Task, Vector};
 
 /// Several primitives in one loop, which rounds just as they would.
@@ -81,25 +81,26 @@ impl<const HALVES: bool> FusedPass<'_, HALVES> {
         if !HALVES {
             return pass.stream(formats, function);
         }
-        let Rounding { mode, site } = half_result.unwrap_or_default();
-        let (formats, overflow) =
-            (Formats { half_operands, half_result: half_result.is_some(), ..formats }, mode.overflow());
+        let Rounding { mode, site, .. } = half_result.unwrap_or_default();
+        let (formats, mut overflow) =
+            (Formats { half_operands, half_result: half_result.is_some(), ..formats }, Overflow::new(mode));
         if mode.stochastic {
             let mut noise = pass.noise(site);
             pass.stream(
                 Formats { half_result: true, ..formats },
                 #[inline(always)]
-                |operands| round_stochastically(function(operands), overflow, &mut noise),
+                |operands| round_stochastically(function(operands), &mut overflow, &mut noise),
             );
         } else {
             pass.stream(
                 formats,
                 #[inline(always)]
                 |operands| match function(operands) {
-                    result if formats.half_result => replace_overflow(result, overflow),
+                    result if formats.half_result => replace_overflow(result, &mut overflow),
                     result => result,
                 },
             );
         }
+        overflow.report();
     }
 }

@@ -57,8 +57,9 @@ impl Lowered {
     pub fn new(formula: &Formula, mode: FloatMode) -> Self {
         let mut lowered = Self::default();
         let mut words = Vec::with_capacity(formula.nodes.len());
+        let scalars = narrowed_scalars(formula);
         for (site, &node) in formula.nodes.iter().enumerate() {
-            let round = Primitive::Round(Rounding { mode, site: site as u32 });
+            let round = Primitive::Round(Rounding { mode, site: site as u32, of_scalar: scalars[site] });
             words.push(lowered.node(formula, node, &words, round));
         }
         lowered.result = lowered.narrow(formula.result_type(), words[words.len() - 1]);
@@ -235,6 +236,17 @@ impl Lowered {
             _ => self.apply(Primitive::Narrow(ty), &[word]),
         }
     }
+}
+
+/// For each node, whether it is a scalar that is cast to `f16` as an operand of arithmetic.
+fn narrowed_scalars(formula: &Formula) -> Vec<bool> {
+    let (uniform, mut narrowed) = (formula.uniform_nodes(), vec![false; formula.nodes.len()]);
+    for node in formula.nodes.iter().filter(|node| node.ty == F16 && matches!(node.op, Op::Binary(..))) {
+        for operand in node.op.operands() {
+            narrowed[operand] = uniform[operand] && matches!(formula.nodes[operand].op, Op::Cast(_));
+        }
+    }
+    narrowed
 }
 
 /// The values of an integer type, or of `bool`.

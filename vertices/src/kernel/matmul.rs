@@ -4,7 +4,7 @@ use isa::ElementType::{self, F16, F32};
 
 use super::Scratch;
 use super::hash::{Indices, Noise, mix};
-use super::rounding::{FloatMode, round_stochastically, round_to_nearest};
+use super::rounding::{FloatMode, Overflow, round_stochastically, round_to_nearest};
 use super::simd::{LANES, Simd, Task, Vector};
 
 /// The product of a dense `[m, k]` and a dense `[k, n]`, into dense `[m, n]` partials.
@@ -133,7 +133,13 @@ impl Product<'_> {
             F16 => for_sums!(|sum, _, index| *sum = V::load_some(F16, &self.c[index * 2..])),
             _ => for_sums!(|sum, _, index| *sum = V::load_some(F32, &self.c[index * 4..])),
         }
-        let (mut depth, overflow) = (panel.first_row, self.mode.overflow());
+        let (mut depth, mut overflow) = (panel.first_row, Overflow::new(self.mode));
+        // The lanes beyond the last column are cleared, so that they cannot count as overflows.
+        macro_rules! within_row {
+            ($sum:expr, $row:expr, $index:expr) => {
+                $sum & V::iota(0, 1).int_less(V::splat((($row + 1) * n - $index).min(LANES) as u32))
+            };
+        }
         for b in panel.rows.chunks(if partials == F16 { pass } else { k }) {
             let a = &a[top * k + depth..];
             macro_rules! by_rows {
@@ -148,15 +154,18 @@ impl Product<'_> {
             by_rows!(1 2 3 4 5 6);
             if partials == F16 && self.mode.stochastic {
                 let key = mix(self.key, depth as u64);
-                for_sums!(|sum, _, index| {
+                for_sums!(|sum, row, index| {
                     let mut noise = Noise::new(key, Indices { first: index as u32, step: 1 });
-                    *sum = round_stochastically(*sum, overflow, &mut noise);
+                    *sum = round_stochastically(within_row!(*sum, row, index), &mut overflow, &mut noise);
                 });
             } else if partials == F16 {
-                for_sums!(|sum, _, _| *sum = round_to_nearest(*sum, overflow));
+                for_sums!(
+                    |sum, row, index| *sum = round_to_nearest(within_row!(*sum, row, index), &mut overflow)
+                );
             }
             depth += b.len();
         }
+        overflow.report();
         match partials {
             F16 => {
                 for_sums!(|sum, row, index| sum.store_some(F16, &mut self.c[index * 2..(row + 1) * n * 2]))

@@ -16,6 +16,7 @@ pub mod reduce;
 mod rounding;
 pub mod scalar;
 mod simd;
+mod surprise;
 
 use isa::ElementType;
 
@@ -23,6 +24,7 @@ pub use bulk::{Kernel, Operand};
 pub use hash::mix;
 pub use rounding::FloatMode;
 pub use simd::Simd;
+pub use surprise::Surprise;
 
 const _: () = assert!(cfg!(target_endian = "little"), "tensors are held as the IPU's little-endian bytes");
 

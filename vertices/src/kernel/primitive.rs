@@ -3,7 +3,7 @@
 use isa::ElementType::{self, F16, I8, I16, U8, U16, U32};
 
 use super::hash::Noise;
-use super::rounding::{self, Rounding};
+use super::rounding::{self, Overflow, Rounding};
 use super::simd::Vector;
 use super::{Fault, math};
 use crate::formula::{Binary, Unary};
@@ -89,20 +89,21 @@ impl Primitive {
 }
 
 #[inline(always)]
-fn round<V: Vector>(Rounding { mode, site }: Rounding, and_narrow: bool, pass: &mut impl Pass<V>) {
-    let overflow = mode.overflow();
+fn round<V: Vector>(Rounding { mode, site, .. }: Rounding, and_narrow: bool, pass: &mut impl Pass<V>) {
+    let mut overflow = Overflow::new(mode);
     if mode.stochastic {
         let mut noise = pass.noise(site);
         if and_narrow {
-            map!(pass, U32 => F16, |x| rounding::round_stochastically(x, overflow, &mut noise));
+            map!(pass, U32 => F16, |x| rounding::round_stochastically(x, &mut overflow, &mut noise));
         } else {
-            map!(pass, |x| rounding::round_stochastically(x, overflow, &mut noise));
+            map!(pass, |x| rounding::round_stochastically(x, &mut overflow, &mut noise));
         }
     } else if and_narrow {
-        map!(pass, U32 => F16, |x| rounding::replace_overflow(x, overflow));
+        map!(pass, U32 => F16, |x| rounding::replace_overflow(x, &mut overflow));
     } else {
-        map!(pass, |x| rounding::round_to_nearest(x, overflow));
+        map!(pass, |x| rounding::round_to_nearest(x, &mut overflow));
     }
+    overflow.report();
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ use isa::ElementType::{self, F16, F32};
 use super::hash::{Indices, Noise, mix};
 use super::lower::integer_range;
 use super::math::{log, polynomial};
-use super::rounding::{FloatMode, replace_overflow};
+use super::rounding::{FloatMode, Overflow, replace_overflow};
 use super::simd::{LANES, Simd, Task, Vector, Word};
 
 /// Fills `out` from a normal distribution. Values go to the nearest that the type has.
@@ -123,7 +123,9 @@ impl Draw<'_> {
             let values = sample(a.next_words(), b.next_words());
             match self.ty {
                 F32 => values.store_some(F32, bytes),
-                F16 => replace_overflow(values, FloatMode::default().overflow()).store_some(F16, bytes),
+                F16 => {
+                    replace_overflow(values, &mut Overflow::new(FloatMode::default())).store_some(F16, bytes)
+                }
                 ty => values.store_some(ty, bytes),
             }
         }

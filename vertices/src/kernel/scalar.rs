@@ -6,8 +6,9 @@ use super::Fault;
 use super::hash::{Indices, Noise, mix};
 use super::lower::{Definition, Lowered};
 use super::primitive::{MAX_OPERANDS, Pass, Primitive, divide};
-use super::rounding::FloatMode;
+use super::rounding::{FloatMode, Rounding};
 use super::simd::{Vector, Word};
+use super::surprise::Surprise;
 use crate::formula::{Binary, Formula, Unary};
 
 /// Instructions that give what a [`Kernel`](super::Kernel) gives at index 0. Only the last writes `out_slot`.
@@ -133,6 +134,12 @@ impl Instruction {
     fn evaluate(&self, operands: [u32; MAX_OPERANDS], key: u64) -> Result<u32, Fault> {
         let mut pass = ScalarPass { operands, key, result: 0 };
         self.primitive.apply(&mut pass)?;
+        if let Primitive::Round(Rounding { of_scalar: true, .. }) = self.primitive {
+            let [before, after] = [operands[0], pass.result].map(f32::from_bits);
+            if before != after && (after == 0.0 || after == 1.0) {
+                Surprise::ScalarLost.raise();
+            }
+        }
         Ok(pass.result)
     }
 

@@ -19,7 +19,7 @@ struct Holding {
 
 impl Pricer<'_> {
     pub(super) fn indexed(&mut self, indexed: &Indexed) {
-        let Indexed { table, rows, indices, update } = indexed;
+        let Indexed { table, rows, indices, update, .. } = indexed;
         let holdings = self.holdings(table, rows);
         let tiles: Vec<u32> = holdings.iter().map(|held| held.tile).collect();
         let (count, size) = (indices.elements(), table.ty.size() as u64);

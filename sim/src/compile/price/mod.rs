@@ -148,6 +148,7 @@ impl<'a> Pricer<'a> {
             Action::Collective(exchange) => self.collective(exchange),
             Action::Sync => self.sync(),
             Action::Decide(predicate) => self.decide(predicate),
+            Action::Require(_) => {}
             Action::LoopTrip => self.whole_chip(Phase::Control, Barrier::None, self.target.loop_trip(), 0),
             Action::Call => self.whole_chip(Phase::Control, Barrier::None, self.target.call(), 0),
         }

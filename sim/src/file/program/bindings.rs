@@ -80,9 +80,7 @@ impl<'a> Bindings<'a> {
     }
 
     fn overridden<T>(&self, key: &str, read: impl FnOnce(&Value) -> Result<T>) -> Result<Option<T>> {
-        let Some((_, value)) = self.program.settings.iter().rfind(|(other, _)| other == key) else {
-            return Ok(None);
-        };
+        let Some(value) = self.program.choices.get(key) else { return Ok(None) };
         self.resolve(value).and_then(|value| read(&value)).map(Some).map_err(|mut error| {
             error.0.message = format!("cannot set `{key}`: {}", error.message());
             error.0.span = None;
@@ -93,7 +91,7 @@ impl<'a> Bindings<'a> {
     pub fn target(&self) -> Result<&Target> {
         self.once("the target", &self.target, || {
             let mut target = self.base_target()?;
-            for (key, _) in &self.program.settings {
+            for (key, _) in &self.program.choices.settings {
                 if let Some(field) = key.strip_prefix("target.") {
                     self.setting(key, |value| target.set(field, value.to_json()))?;
                 }
@@ -104,7 +102,10 @@ impl<'a> Bindings<'a> {
 
     fn base_target(&self) -> Result<Target> {
         let chosen = self.setting("target", |name| Target::load(name.text()?))?;
-        match (chosen.or_else(|| self.program.target.clone()), self.program.document.root.get("target")) {
+        match (
+            chosen.or_else(|| self.program.choices.target.clone()),
+            self.program.document.root.get("target"),
+        ) {
             (Some(target), _) => Ok(target),
             (None, Some(json)) => self.read_target(json),
             (None, None) => Ok(Target::default()),

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use super::bindings::Bindings;
 use super::form::{Form, Key, OPS, PLAIN, check_keys, optional, required};
 use super::functions::Functions;
+use super::inputs::Inputs;
 use super::node::Node;
-use super::{Program, checks, ops, optimizers, tensors};
+use super::{Program, checks, listed_inputs, ops, optimizers, tensors};
 use crate::file::json::Json;
 use crate::syntax::{Parameters, Surroundings, Term, Value};
 use crate::{Error, Graph, HalfOverflow, Result};
@@ -21,6 +22,7 @@ pub(super) const KEYS: &[Key] = &[
     optional("replicas", Form::Integer, "How many IPUs run the program; 1 by default"),
     optional("float", Form::Object(FLOAT), "How `f16` rounds and overflows"),
     optional("tensors", Form::Map(&Form::Object(tensors::KEYS)), "The tensors, by name"),
+    optional("inputs", listed_inputs::FORM, "The files that tensors start from, by the tensors' names"),
     optional("optimizers", Form::Map(&Form::Object(optimizers::KEYS)), "The optimizers, by name"),
     optional("functions", Form::Map(&OPS), "Lists of ops that `call` runs, by name"),
     required("program", OPS, "The list of ops to run"),
@@ -37,6 +39,7 @@ pub(super) const TARGET: Form = Form::Either(&[Form::Text, Form::Map(&Form::Any)
 pub(super) const FLOAT: &[Key] = &[
     optional("stochastic_rounding", Form::Bool, "Round `f16` up or down at random; false by default"),
     optional("half_overflow", Form::Choice(|| vec!["saturate", "nan"]), "What an `f16` overflow gives"),
+    optional("seed", Form::Integer, "The seed of stochastic rounding; 0 by default"),
 ];
 
 /// The state of one reading of a file.
@@ -67,7 +70,8 @@ impl<'a> Loader<'a> {
         Node { json: &self.program.document.root, loader: self }
     }
 
-    pub fn build(&'a self) -> Result<Graph> {
+    /// The graph, and the inputs that the file lists.
+    pub fn build(&'a self) -> Result<(Graph, Inputs)> {
         let root = self.root();
         let params = self.bindings.all()?;
         Form::Object(KEYS).check(root)?;
@@ -81,6 +85,7 @@ impl<'a> Loader<'a> {
         self.configure("float.half_overflow", |mode| {
             half_overflow(mode).map(|mode| graph.set_half_overflow(mode))
         })?;
+        self.configure("float.seed", |seed| seed.whole().map(|seed| graph.seed = seed))?;
 
         tensors::declare(&mut graph, root)?;
         optimizers::declare(&mut graph, root)?;
@@ -92,7 +97,8 @@ impl<'a> Loader<'a> {
             let name = exact.map_or_else(|| output.text(), |name| Ok(name.to_owned()))?;
             output.blame(graph.output(&name))?;
         }
-        Ok(graph)
+        let inputs = listed_inputs::read(&graph, root, &self.program.folder)?;
+        Ok((graph, inputs))
     }
 
     /// Applies what was set for a dotted key, or else what the file has there.

@@ -2,11 +2,14 @@
 
 mod bindings;
 mod checks;
+mod choices;
 mod control;
+mod emit;
 mod execute;
 mod form;
 mod functions;
 mod inputs;
+mod listed_inputs;
 mod loader;
 mod node;
 mod ops;
@@ -21,11 +24,15 @@ use std::sync::Arc;
 
 pub(crate) use schema::schema;
 
+pub(crate) use self::checks::Case;
+pub(crate) use self::choices::Choices;
 pub(crate) use self::inputs::Inputs;
+use self::inputs::Values;
 use self::loader::Loader;
 use super::document::Document;
+use crate::storage::Files;
 use crate::syntax::Value;
-use crate::{Graph, Result, Run, RunOptions, Target};
+use crate::{Array, Graph, Result, Run, RunOptions, Target};
 
 /// A program file, and what has been chosen for it: parameters, a target and initial values.
 ///
@@ -47,17 +54,16 @@ pub struct Program {
     document: Arc<Document>,
     /// Where the file's own relative paths start.
     folder: PathBuf,
-    target: Option<Target>,
-    /// In the order given. The last for a key wins.
-    settings: Vec<(String, Value)>,
-    inputs: Inputs,
+    /// The file that it was read from.
+    path: Option<PathBuf>,
+    choices: Choices,
 }
 
 impl Program {
     /// Reads a program file. Its ops are checked when its graph is built.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::new(Document::read(path)?, path.parent().unwrap_or(path))
+        Ok(Self::new(Document::read(path)?, path.parent().unwrap_or(path))?.read_from(path))
     }
 
     /// Reads the text of a program file.
@@ -75,15 +81,26 @@ impl Program {
         Ok(Self {
             document: document.into(),
             folder: folder.to_owned(),
-            target: None,
-            settings: Vec::new(),
-            inputs: Inputs::default(),
+            path: None,
+            choices: Choices::default(),
         })
+    }
+
+    pub(crate) fn read_from(self, path: &Path) -> Self {
+        Self { path: std::path::absolute(path).ok(), ..self }
+    }
+
+    /// Lays further choices over it, whose keys have been checked.
+    pub(crate) fn with_choices(mut self, later: &Choices) -> Self {
+        self.choices.target = later.target.clone().or(self.choices.target);
+        self.choices.settings.extend_from_slice(&later.settings);
+        self.choices.inputs.extend(&later.inputs);
+        self
     }
 
     /// Runs on this target in place of the file's.
     pub fn set_target(&mut self, target: Target) {
-        self.target = Some(target);
+        self.choices.target = Some(target);
     }
 
     /// Overrides a parameter (`n`), a field of the target (`target.tiles`) or of `float`
@@ -92,16 +109,29 @@ impl Program {
         self.set_value(key, Value::of_setting(key, &value.into())?)
     }
 
-    /// A copy with these settings made.
-    pub(crate) fn with(&self, settings: &[(&str, Value)]) -> Result<Self> {
-        let mut program = self.clone();
-        settings.iter().try_for_each(|(key, value)| program.set_value(key, value.clone()))?;
-        Ok(program)
+    /// Starts a tensor with these values.
+    pub fn input(&mut self, tensor: &str, values: Array) {
+        self.choices.inputs.push(vec![(tensor.to_owned(), Values::Array(values))], None);
+    }
+
+    /// Starts a tensor with a file's only array, or else with its array of that name.
+    pub fn input_file(&mut self, tensor: &str, path: impl AsRef<Path>) -> Result<()> {
+        self.choices.inputs.add(Some(tensor), super::tensors::open(path.as_ref())?)
+    }
+
+    /// Starts tensors, by name, with the arrays of a `.npz` or `.safetensors` file or a model folder.
+    pub fn inputs_from(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.choices.inputs.add(None, super::tensors::open(path.as_ref())?)
+    }
+
+    /// Whether to pass over an input whose name matches no tensor. By default it is an error.
+    pub fn set_partial_input(&mut self, partial: bool) {
+        self.choices.inputs.partial = partial;
     }
 
     pub(crate) fn set_value(&mut self, key: &str, value: Value) -> Result<()> {
         self.check_key(key)?;
-        self.settings.push((key.to_owned(), value));
+        self.choices.settings.push((key.to_owned(), value));
         Ok(())
     }
 
@@ -118,19 +148,31 @@ impl Program {
     /// Builds the graph. An error in the file is shown at its line.
     pub fn graph(&self) -> Result<Graph> {
         let _span = tracing::info_span!("build").entered();
-        let mut graph =
+        let (mut graph, mut inputs) =
             Loader::new(self).and_then(|loader| loader.build()).map_err(|e| self.document.place(e))?;
-        self.inputs.apply(&mut graph)?;
+        self.path.iter().for_each(|path| graph.files.protect(path, "the program"));
+        inputs.extend(&self.choices.inputs);
+        inputs.apply(&mut graph)?;
         Ok(graph)
+    }
+
+    /// Records the files that it reads, as far as they are known without building it.
+    pub(crate) fn record(&self, files: &mut Files) {
+        self.path.iter().for_each(|path| files.protect(path, "a program"));
+        self.target()
+            .into_iter()
+            .flat_map(|target| target.file)
+            .for_each(|path| files.protect(&path, "a target"));
+        let listed =
+            self.document.root.get("inputs").and_then(|inputs| inputs.members().ok()).unwrap_or_default();
+        let paths =
+            listed.iter().filter_map(|input| input.value.get("file").unwrap_or(&input.value).as_text());
+        paths.for_each(|path| files.protect(&self.folder.join(path), "an input"));
+        self.choices.inputs.record(files);
     }
 
     /// Builds the graph and runs it. A fault is shown at its op's line.
     pub fn run(&self, options: &RunOptions) -> Result<Run> {
         self.graph()?.run(options).map_err(|error| self.place_step(error))
-    }
-
-    /// Whether the file lists any outputs.
-    pub(crate) fn has_outputs(&self) -> bool {
-        self.document.root.get("outputs").is_some_and(|names| !names.list().is_ok_and(<[_]>::is_empty))
     }
 }

@@ -3,7 +3,7 @@
 use super::form::{Form, Key, OPERAND, SCALAR, optional, required};
 use super::node::Node;
 use super::{control, execute, optimizers, tensors};
-use crate::{Accumulation, Collective, Error, Graph, MatMul, Reduction, Result, Scalar, Tensor};
+use crate::{Accumulation, Collective, Error, Graph, MatMul, OutOfRange, Reduction, Result, Scalar, Tensor};
 
 pub(super) struct Op {
     pub name: &'static str,
@@ -57,6 +57,11 @@ const UPDATE: Key = required("update", OPERAND, "What is accumulated");
 const FACTOR: Key = optional("factor", SCALAR, "The factor of the kind's formula; 1 by default");
 const AXIS: Key = optional("axis", Form::Integer, "The axis that the indices run along; 0 by default");
 const INDICES: Key = required("indices", OPERAND, "The `i32` or `u32` indices");
+const OUT_OF_RANGE: Key = optional(
+    "out_of_range",
+    Form::Choice(|| OutOfRange::NAMES.to_vec()),
+    "Whether an index that is negative or too large is a `fault`, the default, or is passed over",
+);
 const ALPHA: Key = optional("alpha", Form::Number, "The threshold; 1 by default");
 const X: Key = required("x", OPERAND, "The input");
 const OUT: Key = required("out", OPERAND, "The result");
@@ -114,11 +119,11 @@ const OPS: &[Op] = &[
     },
     Op {
         name: "gather",
-        about: "As `numpy.take`, with zeros for an index out of range",
-        keys: &[OUT, X, INDICES, AXIS],
+        about: "As `numpy.take`",
+        keys: &[OUT, X, INDICES, AXIS, OUT_OF_RANGE],
         build: |g, op| {
             let [out, x, indices] = views(g, op, ["out", "x", "indices"])?;
-            g.gather(&out, &x, &indices, op.or("axis", 0, Node::whole)?)
+            g.gather_with(&out, &x, &indices, op.or("axis", 0, Node::whole)?, out_of_range(op)?)
         },
     },
     Op {
@@ -178,11 +183,12 @@ const OPS: &[Op] = &[
     Op {
         name: "sparse_accumulate",
         about: "Adds slices of an update at the indices: the gradient of `gather`",
-        keys: &[ACCUMULATION, ACCUM, UPDATE, INDICES, AXIS, FACTOR],
+        keys: &[ACCUMULATION, ACCUM, UPDATE, INDICES, AXIS, FACTOR, OUT_OF_RANGE],
         build: |g, op| {
             let [accum, update, indices] = views(g, op, ["accum", "update", "indices"])?;
             let axis = op.or("axis", 0, Node::whole)?;
-            g.sparse_accumulate(op.at("kind").choice()?, &accum, &update, &indices, axis, factor(g, op)?)
+            let (kind, factor) = (op.at("kind").choice()?, factor(g, op)?);
+            g.sparse_accumulate_with(kind, &accum, &update, &indices, axis, factor, out_of_range(op)?)
         },
     },
     Op {
@@ -246,4 +252,8 @@ fn views<const N: usize>(graph: &Graph, op: Node, keys: [&str; N]) -> Result<[Te
 
 fn factor(graph: &Graph, op: Node) -> Result<Scalar> {
     op.or("factor", 1.0.into(), |factor| factor.scalar(graph))
+}
+
+fn out_of_range(op: Node) -> Result<OutOfRange> {
+    op.or("out_of_range", OutOfRange::Fault, Node::choice)
 }

@@ -38,7 +38,7 @@ fn describe(form: Form) -> Value {
     let or_parameter = |plain: Value| json!({"anyOf": [plain, reference("parameter")]});
     match form {
         Form::Number => {
-            json!({"anyOf": [{"type": "number"}, {"enum": ["nan", "inf", "-inf"]}, reference("parameter")]})
+            json!({"anyOf": [{"type": "number"}, {"enum": ["nan", "inf", "-inf", "NaN", "Infinity", "-Infinity"]}, reference("parameter")]})
         }
         Form::Integer => or_parameter(json!({"type": "integer"})),
         Form::Bool => or_parameter(json!({"type": "boolean"})),
@@ -53,8 +53,8 @@ fn describe(form: Form) -> Value {
         Form::Object(keys) => object(&[keys]),
         Form::OneOf(keys) => {
             let mut schema = object(&[keys]);
-            schema["minProperties"] = 1.into();
-            schema["maxProperties"] = 1.into();
+            let is_given = |key: &Key| json!({"required": [key.name], "properties": {key.name: {"not": {"type": "null"}}}});
+            schema["oneOf"] = keys.iter().map(is_given).collect();
             schema
         }
         Form::Either(forms) => json!({"anyOf": forms.iter().copied().map(describe).collect::<Value>()}),
@@ -66,7 +66,9 @@ fn describe(form: Form) -> Value {
 fn object(tables: &[&[Key]]) -> Value {
     let keys = || tables.iter().copied().flatten();
     let property = |key: &Key| {
-        let mut schema = describe(key.form);
+        // `null` is the same as leaving a key out.
+        let schema = describe(key.form);
+        let mut schema = if key.required { schema } else { json!({"anyOf": [schema, {"type": "null"}]}) };
         schema["description"] = key.about.into();
         (key.name.to_owned(), schema)
     };

@@ -8,10 +8,15 @@ use super::stored::Stored;
 use crate::array::encode;
 
 /// The position in its block, and the value, of an element that the type cannot hold.
-pub(super) struct Misfit(pub usize, pub f64);
+pub(super) struct Unrepresentable(pub usize, pub f64);
 
 /// Both `from` and `to` are little-endian and aligned, and have as many elements.
-pub(super) fn convert(stored: &Stored, from: &[u8], ty: ElementType, to: &mut [u8]) -> Result<(), Misfit> {
+pub(super) fn convert(
+    stored: &Stored,
+    from: &[u8],
+    ty: ElementType,
+    to: &mut [u8],
+) -> Result<(), Unrepresentable> {
     match (stored, ty) {
         (Stored::Native(same), _) if *same == ty && ty != ElementType::Bool => to.copy_from_slice(from),
         (Stored::Native(ElementType::F16), ElementType::F32) => {
@@ -43,9 +48,9 @@ fn all_fit_f16(values: &[f32]) -> bool {
     values.iter().fold(true, |fit, value| fit & (value.abs() <= f16::MAX.to_f32_const()))
 }
 
-fn narrow<const SIZE: usize>(values: &[f64], ty: ElementType, to: &mut [u8]) -> Result<(), Misfit> {
+fn narrow<const SIZE: usize>(values: &[f64], ty: ElementType, to: &mut [u8]) -> Result<(), Unrepresentable> {
     for (position, (&value, element)) in values.iter().zip(to.as_chunks_mut::<SIZE>().0).enumerate() {
-        let bits = encode(ty, value).ok_or(Misfit(position, value))?;
+        let bits = encode(ty, value).ok_or(Unrepresentable(position, value))?;
         element.copy_from_slice(&bits.to_le_bytes()[..SIZE]);
     }
     Ok(())

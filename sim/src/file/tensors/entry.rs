@@ -1,69 +1,88 @@
 //! One tensor of a file, and the streaming of its values.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use isa::ElementType;
 
-use super::convert::{Misfit, convert};
-use super::malformed;
+use super::convert::{Unrepresentable, convert};
 use super::stored::Stored;
 use crate::array::Source;
-use crate::file::io_error;
-use crate::{Error, Result, interrupt};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::storage::SourceFile;
 
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub name: String,
     pub shape: Vec<usize>,
-    pub path: PathBuf,
-    pub(super) layout: Layout,
+    /// Its file, or what messages call the arrays that it is one of.
+    pub origin: PathBuf,
+    pub(super) encoding: Encoding,
     pub(super) location: Location,
 }
 
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(super) struct Encoding {
     pub stored: Stored,
     pub big_endian: bool,
     pub column_major: bool,
 }
 
-#[derive(Debug)]
 pub(super) enum Location {
-    /// The file gives only the shape.
+    /// Only the shape is known.
     Nowhere,
-    Offset(u64),
-    Held(super::held::Bytes),
-    /// A member of a zip archive, whose first `header` bytes come before the elements.
-    Member {
-        offset: u64,
-        bytes: u64,
-        deflated: bool,
-        header: u64,
-        checksum: u32,
-    },
+    Memory(Arc<dyn AsRef<[u8]> + Send + Sync>),
+    File(Arc<SourceFile>, Extent),
+}
+
+/// The bytes of a file that hold one tensor.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extent {
+    pub offset: u64,
+    pub bytes: u64,
+    /// The length of the `.npy` header that comes before the elements, or 0.
+    pub header: u64,
+    /// Present for a member of a zip archive.
+    pub packing: Option<Packing>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Packing {
+    pub deflated: bool,
+    pub unpacked_bytes: u64,
+    pub checksum: u32,
 }
 
 /// Elements converted at a time, few enough to stay in the cache.
 const BLOCK: usize = 1 << 13;
 
-impl Layout {
+impl Encoding {
     pub fn plain(stored: Stored) -> Self {
         Self { stored, big_endian: false, column_major: false }
     }
 }
 
+pub(super) fn malformed(path: &std::path::Path, why: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("cannot read tensors from `{}`: {why}", path.display()))
+}
+
 impl Entry {
     /// The type in the file, such as `bf16`.
     pub fn type_name(&self) -> &str {
-        self.layout.stored.name()
+        self.encoding.stored.name()
     }
 
     pub fn is_float(&self) -> bool {
-        self.layout.stored.is_float()
+        self.encoding.stored.is_float()
+    }
+
+    /// Whether its type cannot be read, and may yet hold a weight, as raw bytes do.
+    pub fn is_opaque(&self) -> bool {
+        self.encoding.stored.is_opaque()
     }
 
     /// False for an entry of a JSON file of shapes.
@@ -71,11 +90,15 @@ impl Entry {
         !matches!(self.location, Location::Nowhere)
     }
 
+    pub fn file(&self) -> Option<&Arc<SourceFile>> {
+        if let Location::File(file, _) = &self.location { Some(file) } else { None }
+    }
+
     /// Its name and file, for a message.
     pub fn describe(&self) -> String {
         match self.name.as_str() {
-            "" => format!("`{}`", self.path.display()),
-            name => format!("`{name}` in `{}`", self.path.display()),
+            "" => format!("`{}`", self.origin.display()),
+            name => format!("`{name}` in `{}`", self.origin.display()),
         }
     }
 
@@ -84,7 +107,7 @@ impl Entry {
         if !self.has_values() {
             return Err(Error::invalid(format!("{} has a shape but no values", self.describe())));
         }
-        self.layout.stored.size().ok_or_else(|| {
+        self.encoding.stored.size().ok_or_else(|| {
             Error::invalid(format!(
                 "{} has the type `{}`, which cannot be converted",
                 self.describe(),
@@ -94,9 +117,65 @@ impl Entry {
         })
     }
 
-    fn open_at(&self, offset: u64) -> Result<File> {
-        let seek = |mut file: File| file.seek(SeekFrom::Start(offset)).map(|_| file);
-        File::open(&self.path).and_then(seek).map_err(|cause| self.unreadable(&cause))
+    /// The length of its `.npy` header, if it is stored with one.
+    pub(super) fn npy_header(&self) -> Option<u64> {
+        match self.location {
+            Location::File(_, extent) if extent.header > 0 => Some(extent.header),
+            _ => None,
+        }
+    }
+
+    /// Gives `read` the stored bytes, after the first `skipped`. The file is opened afresh, so that threads
+    /// share no position and many shards hold no descriptors.
+    pub(super) fn with_bytes<T>(
+        &self,
+        skipped: u64,
+        read: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
+        let (file, Extent { offset, bytes, packing, .. }) = match &self.location {
+            Location::Nowhere => return read(&mut io::empty()),
+            Location::Memory(bytes) => return read(&mut (**bytes).as_ref()),
+            Location::File(file, extent) => (file, *extent),
+        };
+        let drain =
+            |from: &mut dyn Read| io::copy(from, &mut io::sink()).map_err(|cause| self.unreadable(&cause));
+        file.read_again(|mut file| {
+            file.seek(SeekFrom::Start(offset)).map_err(|cause| self.unreadable(&cause))?;
+            let mut stored = file.take(bytes);
+            let Some(Packing { deflated, unpacked_bytes, checksum }) = packing else {
+                drain(&mut stored.by_ref().take(skipped))?;
+                return read(&mut stored);
+            };
+            let unpacked: Box<dyn Read> =
+                if deflated { Box::new(DeflateDecoder::new(stored)) } else { Box::new(stored) };
+            let mut member = CrcReader::new(unpacked.take(unpacked_bytes));
+            drain(&mut member.by_ref().take(skipped))?;
+            let result = read(&mut member)?;
+            drain(&mut member)?;
+            if member.crc().sum() == checksum { Ok(result) } else { Err(self.damaged()) }
+        })
+    }
+
+    /// The elements in their stored type, row-major and little-endian.
+    pub(super) fn plain_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.with_bytes(self.npy_header().unwrap_or(0), |from| {
+            from.read_to_end(&mut bytes).map_err(|cause| self.unreadable(&cause))
+        })?;
+        let Some(size) = self.encoding.stored.size() else { return Ok(bytes) };
+        let needed = self.shape.iter().product::<usize>() * size;
+        if bytes.len() < needed {
+            return Err(self.damaged());
+        }
+        bytes.truncate(needed);
+        if self.encoding.big_endian {
+            bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        }
+        if self.encoding.column_major {
+            let stored = bytes.clone();
+            self.place_by_columns(0, &stored, size, &mut bytes);
+        }
+        Ok(bytes)
     }
 
     fn unreadable(&self, cause: &io::Error) -> Error {
@@ -104,16 +183,16 @@ impl Entry {
             io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => {
                 self.damaged()
             }
-            _ => io_error("read", &self.path, cause),
+            _ => Error::io("read", &self.origin, cause),
         }
     }
 
     fn damaged(&self) -> Error {
-        malformed(&self.path, format!("the values of `{}` are damaged or cut short", self.name))
+        malformed(&self.origin, format!("the values of `{}` are damaged or cut short", self.name))
     }
 
     fn stream(&self, from: &mut dyn Read, size: usize, ty: ElementType, out: &mut [u8]) -> Result<()> {
-        let Layout { stored, big_endian, column_major } = &self.layout;
+        let Encoding { stored, big_endian, column_major } = &self.encoding;
         if *stored == Stored::Native(ty) && ty != ElementType::Bool && !big_endian && !column_major {
             return from.read_exact(out).map_err(|cause| self.unreadable(&cause));
         }
@@ -129,11 +208,9 @@ impl Entry {
                 raw.chunks_exact_mut(size).for_each(<[u8]>::reverse);
             }
             convert(stored, raw, ty, converted)
-                .map_err(|Misfit(at, value)| self.misfit(first + at, value, ty))?;
+                .map_err(|Unrepresentable(at, value)| self.unrepresentable(first + at, value, ty))?;
             if *column_major {
-                for (position, element) in (first..).zip(converted.chunks_exact(ty.size())) {
-                    out[self.row_major(position) * ty.size()..][..ty.size()].copy_from_slice(element);
-                }
+                self.place_by_columns(first, converted, ty.size(), out);
             } else {
                 out[first * ty.size()..][..converted.len()].copy_from_slice(converted);
             }
@@ -141,9 +218,16 @@ impl Entry {
         Ok(())
     }
 
+    /// Puts elements of a column-major file, from position `first` on, in their row-major places.
+    fn place_by_columns(&self, first: usize, elements: &[u8], size: usize, out: &mut [u8]) {
+        for (position, element) in (first..).zip(elements.chunks_exact(size)) {
+            out[self.row_major(position) * size..][..size].copy_from_slice(element);
+        }
+    }
+
     /// Where the element at this position of the file belongs.
     fn row_major(&self, position: usize) -> usize {
-        if !self.layout.column_major {
+        if !self.encoding.column_major {
             return position;
         }
         let place =
@@ -151,7 +235,7 @@ impl Entry {
         self.shape.iter().fold((position, 0), place).1
     }
 
-    fn misfit(&self, position: usize, value: f64, ty: ElementType) -> Error {
+    fn unrepresentable(&self, position: usize, value: f64, ty: ElementType) -> Error {
         let (mut index, mut flat) = (self.shape.clone(), self.row_major(position));
         for extent in index.iter_mut().rev() {
             (*extent, flat) = (flat % *extent, flat / *extent);
@@ -164,26 +248,18 @@ impl Entry {
 }
 
 impl Source for Entry {
-    /// Opens the file afresh, so that threads share no position and many shards hold no descriptors.
     fn read(&self, ty: ElementType, out: &mut [u8]) -> Result<()> {
         let size = self.check_readable()?;
-        match self.location {
-            Location::Nowhere => Ok(()),
-            Location::Held(ref bytes) => self.stream(&mut bytes.get(), size, ty, out),
-            Location::Offset(offset) => self.stream(&mut self.open_at(offset)?, size, ty, out),
-            Location::Member { offset, bytes, deflated, header, checksum } => {
-                let packed = self.open_at(offset)?.take(bytes);
-                let unpacked: Box<dyn Read> =
-                    if deflated { Box::new(DeflateDecoder::new(packed)) } else { Box::new(packed) };
-                let mut member = CrcReader::new(unpacked);
-                let skip =
-                    |from: &mut dyn Read| io::copy(from, &mut io::sink()).map_err(|e| self.unreadable(&e));
-                skip(&mut member.by_ref().take(header))?;
-                self.stream(&mut member, size, ty, out)?;
-                // The archive may understate what follows, so one more byte is all that is asked for.
-                let is_whole = skip(&mut member.by_ref().take(1))? == 0;
-                if is_whole && member.crc().sum() == checksum { Ok(()) } else { Err(self.damaged()) }
-            }
+        self.with_bytes(self.npy_header().unwrap_or(0), |from| self.stream(from, size, ty, out))
+    }
+}
+
+impl std::fmt::Debug for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Nowhere => f.write_str("nowhere"),
+            Self::Memory(_) => f.write_str("in memory"),
+            Self::File(_, extent) => extent.fmt(f),
         }
     }
 }

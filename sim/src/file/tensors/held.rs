@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::entry::{Entry, Layout, Location};
+use super::collection::Collection;
+use super::entry::{Encoding, Entry, Location, malformed};
 use super::stored::Stored;
-use super::{Collection, malformed};
-use crate::Result;
+use crate::error::Result;
 
 /// An array of another library's.
 pub struct HeldArray {
@@ -19,30 +19,16 @@ pub struct HeldArray {
     pub bytes: Option<Arc<dyn AsRef<[u8]> + Send + Sync>>,
 }
 
-pub(super) struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>);
-
 pub(crate) fn hold(origin: &str, arrays: Vec<HeldArray>) -> Result<Collection> {
     let entry = |HeldArray { name, type_name, shape, bytes }| {
-        let (stored, bytes) = (Stored::named(&type_name), bytes.map(Bytes));
+        let stored = Stored::named(&type_name);
         let needed =
             stored.size().map(|size| shape.iter().fold(size, |all, &extent| all.saturating_mul(extent)));
-        if bytes.as_ref().zip(needed).is_some_and(|(bytes, needed)| bytes.get().len() != needed) {
+        if bytes.as_ref().zip(needed).is_some_and(|(bytes, needed)| (**bytes).as_ref().len() != needed) {
             return Err(malformed(origin.as_ref(), format!("`{name}` has not the bytes of its shape")));
         }
-        let location = bytes.map_or(Location::Nowhere, Location::Held);
-        Ok(Entry { name, shape, path: origin.into(), layout: Layout::plain(stored), location })
+        let location = bytes.map_or(Location::Nowhere, Location::Memory);
+        Ok(Entry { name, shape, origin: origin.into(), encoding: Encoding::plain(stored), location })
     };
-    Collection::new(origin.to_owned(), arrays.into_iter().map(entry).collect::<Result<_>>()?)
-}
-
-impl Bytes {
-    pub fn get(&self) -> &[u8] {
-        (*self.0).as_ref()
-    }
-}
-
-impl std::fmt::Debug for Bytes {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} bytes", self.get().len())
-    }
+    Collection::new(origin.to_owned(), arrays.into_iter().map(entry).collect::<Result<Vec<_>>>()?.into())
 }

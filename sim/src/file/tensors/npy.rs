@@ -1,21 +1,23 @@
 //! NumPy's `.npy` format: a Python dictionary that describes one array, then its elements.
 
-use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::sync::Arc;
 
 use isa::ElementType;
+use py_literal::Value;
 
-use super::entry::{Entry, Layout, Location};
-use super::malformed;
+use super::content::{Content, Item};
+use super::entry::{Encoding, Entry, Extent, Location, malformed};
 use super::stored::Stored;
-use crate::{Array, Result};
+use crate::error::Result;
+use crate::storage::SourceFile;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// Far beyond what NumPy writes for any array of numbers.
-const MAX_HEADER: u64 = 1 << 20;
+/// Both are far beyond what NumPy writes for any array of numbers. The parser's time doubles with each bracket.
+const MAX_HEADER: u64 = 1 << 16;
+const MAX_NESTING: i32 = 8;
 
 const TYPES: &[(&str, Stored)] = &[
     ("f4", Stored::Native(ElementType::F32)),
@@ -32,15 +34,17 @@ const TYPES: &[(&str, Stored)] = &[
     ("u8", Stored::U64),
 ];
 
-pub(super) fn open(path: &Path, mut file: File, length: u64) -> Result<Entry> {
-    let Header { shape, layout, bytes } =
-        read_header(&mut file, length).map_err(|why| malformed(path, why))?;
-    Ok(Entry { name: String::new(), shape, path: path.to_owned(), layout, location: Location::Offset(bytes) })
+pub(super) fn open(source: Arc<SourceFile>, mut file: File) -> Result<Entry> {
+    let Header { shape, encoding, bytes } =
+        read_header(&mut file, source.bytes()).map_err(|why| malformed(&source.path, why))?;
+    let extent = Extent { offset: 0, bytes: source.bytes(), header: bytes, packing: None };
+    let origin = source.path.clone();
+    Ok(Entry { name: String::new(), shape, origin, encoding, location: Location::File(source, extent) })
 }
 
 pub(super) struct Header {
     pub shape: Vec<usize>,
-    pub layout: Layout,
+    pub encoding: Encoding,
     pub bytes: u64,
 }
 
@@ -59,49 +63,61 @@ pub(super) fn read_header(from: &mut impl Read, length: u64) -> Result<Header, S
     };
     let size = u64::from(crate::array::bits_of(&read(width)?));
     let dictionary = if size <= MAX_HEADER { describe(&String::from_utf8_lossy(&read(size)?)) } else { None };
-    let (shape, layout) = dictionary.ok_or("its header is damaged")?;
+    let (shape, encoding) = dictionary.ok_or("its header is damaged")?;
 
     let bytes = 8 + width + size;
-    let held = length.saturating_sub(bytes);
-    let Some(element) = layout.stored.size() else { return Ok(Header { shape, layout, bytes }) };
-    let needed = shape.iter().fold(element as u64, |bytes, &extent| bytes.saturating_mul(extent as u64));
-    let claim = || format!("{} of shape {shape:?}", layout.stored.name());
-    match needed.cmp(&held) {
-        Ordering::Equal => Ok(Header { shape, layout, bytes }),
-        Ordering::Greater => Err(format!("it is cut short: {held} bytes do not hold {}", claim())),
-        Ordering::Less => Err(format!("it has {held} bytes of values, but its header claims {}", claim())),
+    let (held, element) = (length.saturating_sub(bytes), encoding.stored.size().unwrap_or(0));
+    // NumPy passes over any bytes after the elements.
+    if held < shape.iter().fold(element as u64, |bytes, &extent| bytes.saturating_mul(extent as u64)) {
+        let ty = encoding.stored.name();
+        return Err(format!("it is cut short: {held} bytes do not hold {ty} of shape {shape:?}"));
     }
+    Ok(Header { shape, encoding, bytes })
 }
 
 /// Reads, for instance, `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
-fn describe(dictionary: &str) -> Option<(Vec<usize>, Layout)> {
-    let dictionary = dictionary.replace('"', "'").replace(' ', "");
-    let after = |key: &str| dictionary.rsplit_once(&format!("'{key}':")).map(|(_, rest)| rest);
-
-    let extents = after("shape")?.strip_prefix('(')?.split_once(')')?.0.split_terminator(',');
-    // Python 2 ended a long integer with `L`.
-    let shape: Vec<usize> =
-        extents.map(|extent| extent.trim_end_matches('L').parse().ok()).collect::<Option<_>>()?;
-    let order = after("fortran_order")?;
-    let column_major = order.starts_with("True");
-    if !column_major && !order.starts_with("False") {
+fn describe(text: &str) -> Option<(Vec<usize>, Encoding)> {
+    let mut depth = 0;
+    let nests_too_deeply = |c: char| {
+        depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
+        depth > MAX_NESTING
+    };
+    if text.contains(nests_too_deeply) {
         return None;
     }
-    let description = match after("descr")?.strip_prefix('\'') {
-        Some(rest) => rest.split_once('\'')?.0,
-        None => "record",
+    // Python 2 ended a long integer with `L`.
+    let dictionary: Value = text.trim().replace("L,", ",").replace("L)", ")").parse().ok()?;
+    let members = dictionary.as_dict()?;
+    let get = |wanted: &str| {
+        members
+            .iter()
+            .find(|(key, _)| key.as_string().is_some_and(|key| key == wanted))
+            .map(|(_, value)| value)
     };
+    let extents = get("shape")?.as_tuple()?.iter().map(|extent| extent.as_integer()?.try_into().ok());
+    let column_major = get("fortran_order")?.as_boolean()?;
+    let description = get("descr")?.as_string().map_or("record", String::as_str);
     let code = description.trim_start_matches(['<', '>', '|', '=']);
     let known = TYPES.iter().find(|(known, _)| *known == code);
     let stored = known.map_or_else(|| Stored::Other(description.to_owned()), |(_, stored)| stored.clone());
-    Some((shape, Layout { stored, big_endian: description.starts_with('>'), column_major }))
+    let encoding = Encoding { stored, big_endian: description.starts_with('>'), column_major };
+    Some((extents.collect::<Option<_>>()?, encoding))
 }
 
-pub(super) fn write(to: &mut impl Write, array: &Array) -> io::Result<()> {
-    let ty = array.element_type();
-    let code = TYPES.iter().find(|(_, stored)| *stored == Stored::Native(ty)).map_or("", |(code, _)| code);
-    let order = if ty.size() == 1 { '|' } else { '<' };
-    let shape: String = array.shape().iter().map(|extent| format!("{extent},")).collect();
+/// NumPy's code for a type, if it has that type.
+pub(super) fn code(stored: &Stored) -> Option<&'static str> {
+    TYPES.iter().find(|(_, known)| known == stored).map(|(code, _)| *code)
+}
+
+pub(super) fn write(to: &mut impl Write, item: &Item) -> io::Result<()> {
+    if let Content::Kept(entry) = item.content
+        && entry.npy_header().is_some()
+    {
+        return entry.with_bytes(0, |from| Ok(io::copy(from, to))).map_err(io::Error::other)?.map(drop);
+    }
+    let (order, code) =
+        (if item.stored.size() == Some(1) { '|' } else { '<' }, code(&item.stored).unwrap_or_default());
+    let shape: String = item.shape.iter().map(|extent| format!("{extent},")).collect();
     let dictionary = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({shape}), }}");
     // The elements start at a multiple of 64 bytes, after the version, the size and a newline.
     let before = MAGIC.len() + 4;
@@ -110,5 +126,5 @@ pub(super) fn write(to: &mut impl Write, array: &Array) -> io::Result<()> {
     to.write_all(&[1, 0])?;
     to.write_all(&u16::try_from(size).map_err(io::Error::other)?.to_le_bytes())?;
     writeln!(to, "{dictionary:width$}", width = size - 1)?;
-    to.write_all(array.bytes())
+    to.write_all(&item.bytes()?)
 }

@@ -1,19 +1,24 @@
 //! Hugging Face's `.safetensors` format: a JSON header, then every tensor's elements.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::sync::Arc;
 
 use isa::ElementType;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use serde_json::json;
 
-use super::entry::{Entry, Layout, Location};
-use super::malformed;
+use super::collection::Contents;
+use super::content::Item;
+use super::entry::{Encoding, Entry, Extent, Location, malformed};
 use super::stored::Stored;
-use crate::file::io_error;
+use crate::error::{Error, Result};
 use crate::file::json::Json;
-use crate::{Array, Result};
+use crate::storage::SourceFile;
+
+const METADATA_KEY: &str = "__metadata__";
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
@@ -36,8 +41,9 @@ const TYPES: &[(Dtype, Stored)] = &[
     (Dtype::F8_E5M2, Stored::F8E5M2),
 ];
 
-pub(super) fn open(path: &Path, mut file: File, length: u64) -> Result<Vec<Entry>> {
-    let mut read = |bytes: &mut [u8]| file.read_exact(bytes).map_err(|cause| io_error("read", path, &cause));
+pub(super) fn open(source: &Arc<SourceFile>, mut file: File) -> Result<Contents> {
+    let (path, length) = (&source.path, source.bytes());
+    let mut read = |bytes: &mut [u8]| file.read_exact(bytes).map_err(|cause| Error::io("read", path, &cause));
     let mut size = [0; 8];
     read(&mut size)?;
     let size = u64::from_le_bytes(size);
@@ -70,36 +76,50 @@ pub(super) fn open(path: &Path, mut file: File, length: u64) -> Result<Vec<Entry
         let known = TYPES.iter().find(|(dtype, _)| *dtype == info.dtype);
         let stored =
             known.map_or_else(|| Stored::Other(info.dtype.to_string()), |(_, stored)| stored.clone());
-        let location = Location::Offset(start + info.data_offsets.0 as u64);
-        Entry {
-            name,
-            shape: info.shape.clone(),
-            path: path.to_owned(),
-            layout: Layout::plain(stored),
-            location,
-        }
+        let (first, end) = info.data_offsets;
+        let extent =
+            Extent { offset: start + first as u64, bytes: (end - first) as u64, header: 0, packing: None };
+        let (encoding, location) = (Encoding::plain(stored), Location::File(source.clone(), extent));
+        Entry { name, shape: info.shape.clone(), origin: path.clone(), encoding, location }
     };
-    Ok(metadata.tensors().into_iter().map(entry).collect())
+    Ok(Contents {
+        entries: metadata.tensors().into_iter().map(entry).collect(),
+        metadata: metadata.metadata().clone().into_iter().flatten().collect(),
+        indexes: Vec::new(),
+    })
 }
 
-pub(super) fn write(to: &mut impl Write, arrays: &[(&str, &Array)]) -> io::Result<()> {
-    // Widest first, so that every tensor is aligned.
-    let mut arrays = arrays.to_vec();
-    arrays.sort_by_key(|&(name, array)| (Reverse(array.element_type().size()), name));
-    let (mut described, mut end) = (Vec::new(), 0);
-    for &(name, array) in &arrays {
-        if name == "__metadata__" {
-            return Err(io::Error::other("the format reserves the name `__metadata__`"));
+/// The format's name for a type, if it has that type.
+pub(super) fn dtype(stored: &Stored) -> Option<Dtype> {
+    match stored {
+        Stored::Other(name) => serde_json::from_value(json!(name)).ok(),
+        _ => TYPES.iter().find(|(_, known)| known == stored).map(|(dtype, _)| *dtype),
+    }
+}
+
+/// The library's own writer holds the whole file in memory, and orders the metadata at random.
+pub(super) fn write(
+    to: &mut impl Write,
+    mut items: Vec<Item>,
+    metadata: &BTreeMap<String, String>,
+) -> io::Result<()> {
+    let dtype_of = |item: &Item| dtype(&item.stored).unwrap_or(Dtype::U8);
+    // The widest come first, so that every tensor is aligned.
+    items.sort_by_key(|item| (Reverse(dtype_of(item).bitsize()), item.name));
+    let mut header = if metadata.is_empty() { json!({}) } else { json!({METADATA_KEY: metadata}) };
+    let mut end = 0;
+    for item in &items {
+        if item.name == METADATA_KEY {
+            return Err(io::Error::other(format!("the format reserves the name `{METADATA_KEY}`")));
         }
-        let stored = Stored::Native(array.element_type());
-        let dtype = TYPES.iter().find(|(_, known)| *known == stored).map_or(Dtype::U8, |(dtype, _)| *dtype);
-        let data_offsets = (end, end + array.bytes().len());
-        described.push((name.to_owned(), TensorInfo { dtype, shape: array.shape().to_vec(), data_offsets }));
+        let (dtype, shape) = (dtype_of(item), item.shape.to_vec());
+        let data_offsets = (end, end + shape.iter().product::<usize>() * dtype.bitsize() / 8);
+        header[item.name] = json!(TensorInfo { dtype, shape, data_offsets });
         end = data_offsets.1;
     }
-    let mut header = serde_json::to_vec(&Metadata::new(None, described).map_err(io::Error::other)?)?;
+    let mut header = serde_json::to_vec(&header)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     to.write_all(&(header.len() as u64).to_le_bytes())?;
     to.write_all(&header)?;
-    arrays.iter().try_for_each(|(_, array)| to.write_all(array.bytes()))
+    items.iter().try_for_each(|item| to.write_all(&item.bytes()?))
 }

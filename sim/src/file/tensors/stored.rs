@@ -56,6 +56,15 @@ impl Stored {
         }
     }
 
+    /// Whether it is unknown, and not one of NumPy's types for text or for times.
+    pub fn is_opaque(&self) -> bool {
+        let is_text_or_time = |name: &str| {
+            let code = name.trim_start_matches(['<', '>', '|']);
+            code.len() < name.len() && code.starts_with(['U', 'S', 'M', 'm'])
+        };
+        matches!(self, Self::Other(name) if !is_text_or_time(name))
+    }
+
     /// Replaces `values` with these little-endian elements.
     pub fn widen(&self, bytes: &[u8], values: &mut Vec<f64>) {
         fn each<const N: usize>(bytes: &[u8], values: &mut Vec<f64>, value: impl Fn([u8; N]) -> f64) {

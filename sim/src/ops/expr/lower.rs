@@ -8,8 +8,9 @@ use vertices::formula::{Binary, Formula, Op, Unary};
 
 use super::simplify::Builder;
 use super::{Expr, Term, Tree, common_type};
-use crate::array::{encode, nearest_float, wrap};
+use crate::array::{decode, wrap};
 use crate::graph::Role;
+use crate::ops::constant::constant_bits;
 use crate::{Error, Graph, Mapping, Result, Tensor};
 
 /// The simplified formula of `expr` with a result of type `ty`, and the tensor behind each of its inputs.
@@ -33,6 +34,20 @@ struct Lowering<'a> {
     done: FxHashMap<(*const Tree, ElementType), usize>,
 }
 
+/// What an operation does with a constant, which decides the values that the constant may have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Usage {
+    Plain,
+    /// Rounded to 1, it has no effect.
+    Factor,
+    /// A negative integer that is added to an unsigned one subtracts.
+    Addend,
+    /// An integer stands for its bits, so it may be written signed or unsigned.
+    Mask,
+    /// A cast to an integer type wraps, as it does for a tensor.
+    Cast,
+}
+
 /// The type for operands that meet no tensor: `hint`, if it can hold them.
 fn fallback_type(operands: &[Expr], hint: ElementType) -> ElementType {
     match hint {
@@ -52,7 +67,7 @@ impl Lowering<'_> {
             return Ok(node);
         }
         let node = match fold(expr, ty) {
-            Some(value) => self.constant(value, ty, false)?,
+            Some(value) => self.constant(value, ty, Usage::Plain)?,
             None => self.operation(&expr.0, ty)?,
         };
         self.done.insert(key, node);
@@ -62,7 +77,7 @@ impl Lowering<'_> {
     fn operation(&mut self, tree: &Tree, ty: ElementType) -> Result<usize> {
         let operands = &tree.operands[..];
         let op = match tree.term {
-            Term::Number(value) => return self.constant(value, ty, false),
+            Term::Number(value) => return self.constant(value, ty, Usage::Plain),
             Term::Truth(value) => Op::Constant(value.into()),
             Term::Tensor(ref tensor) => {
                 self.graph.check_operand("expr", tensor)?;
@@ -74,7 +89,7 @@ impl Lowering<'_> {
             }
             Term::Cast(_) => match fold(&operands[0], F32) {
                 Some(value) if ty.is_float() || value.fract() == 0.0 => {
-                    return self.constant(value, ty, true);
+                    return self.constant(value, ty, Usage::Cast);
                 }
                 _ => Op::Cast(self.node(&operands[0], fallback_type(operands, ty))?),
             },
@@ -84,10 +99,13 @@ impl Lowering<'_> {
                 Op::Unary(op, operand)
             }
             Term::Binary(op) => {
-                use Binary::{Add, And, Multiply, Or, Subtract, Xor};
-                let hint = if op.is_comparison() { F32 } else { ty };
-                let [a, b] =
-                    self.meet(operands, hint, matches!(op, Add | Subtract | Multiply | And | Or | Xor))?;
+                let usage = match op {
+                    Binary::Multiply | Binary::Divide => Usage::Factor,
+                    Binary::Add | Binary::Subtract => Usage::Addend,
+                    Binary::And | Binary::Or | Binary::Xor => Usage::Mask,
+                    _ => Usage::Plain,
+                };
+                let [a, b] = self.meet(operands, if op.is_comparison() { F32 } else { ty }, usage)?;
                 self.require(op.accepts(self.builder.ty(a)), op.name(), a)?;
                 Op::Binary(op, a, b)
             }
@@ -95,11 +113,11 @@ impl Lowering<'_> {
             Term::Logical(None) => Op::Unary(Unary::Invert, self.truth(&operands[0])?),
             Term::Where => {
                 let condition = self.truth(&operands[0])?;
-                let [then, otherwise] = self.meet(&operands[1..], ty, false)?;
+                let [then, otherwise] = self.meet(&operands[1..], ty, Usage::Plain)?;
                 Op::Select(condition, then, otherwise)
             }
             Term::Clip => {
-                let [x, low, high] = self.meet(operands, ty, false)?;
+                let [x, low, high] = self.meet(operands, ty, Usage::Plain)?;
                 self.require(ty != Bool, "clip", x)?;
                 Op::Clip(x, low, high)
             }
@@ -107,18 +125,18 @@ impl Lowering<'_> {
         Ok(self.builder.push(op, ty))
     }
 
-    /// Lowers operands that must have one type. Where the op `wraps`, so may a number.
+    /// Lowers operands that must have one type.
     fn meet<const N: usize>(
         &mut self,
         operands: &[Expr],
         hint: ElementType,
-        wraps: bool,
+        usage: Usage,
     ) -> Result<[usize; N]> {
         let ty = common_type(operands).unwrap_or(hint);
         let mut nodes = [0; N];
         for (node, operand) in nodes.iter_mut().zip(operands) {
             *node = match fold(operand, ty) {
-                Some(value) => self.constant(value, ty, wraps)?,
+                Some(value) => self.constant(value, ty, usage)?,
                 None => self.node(operand, ty)?,
             };
             match self.builder.ty(*node) {
@@ -147,26 +165,31 @@ impl Lowering<'_> {
         })
     }
 
-    fn constant(&mut self, value: f64, ty: ElementType, wraps: bool) -> Result<usize> {
-        let bits = match encode(ty, value) {
-            Some(bits) => bits,
-            None if ty.is_float() => nearest_float(ty, value, self.graph.float.overflow_to_nan),
-            None if wraps && value.fract() == 0.0 && value.abs() < 2f64.powi(53) => {
-                if ty == Bool {
-                    1
-                } else {
-                    wrap(ty, value as i64)
-                }
-            }
-            None => {
-                return Err(Error::invalid(format!(
-                    "{value} meets a tensor of type {ty}, which cannot hold it"
-                ))
-                .with_help(
-                    "a number takes the type of the tensor that it meets: cast that, as in `f32(...)`",
-                ));
-            }
+    fn constant(&mut self, value: f64, ty: ElementType, usage: Usage) -> Result<usize> {
+        let values = 2f64.powi(8 * ty.size() as i32);
+        let may_wrap = match usage {
+            Usage::Addend => !ty.is_signed_integer() && value.abs() < values,
+            Usage::Mask => (-values / 2.0..values).contains(&value),
+            Usage::Cast => value.abs() < 2f64.powi(53),
+            Usage::Plain | Usage::Factor => false,
         };
+        let bits = match ty {
+            Bool if usage == Usage::Cast => (value != 0.0).into(),
+            _ if ty.is_integer() && may_wrap && value.fract() == 0.0 => wrap(ty, value as i64),
+            _ => constant_bits("a constant", value, ty).map_err(|error| {
+                let help = format!(
+                    "a number takes the type of the tensor that it meets, and `f32(...)` widens that: {}",
+                    error.help().unwrap_or_default()
+                );
+                error.with_help(help)
+            })?,
+        };
+        if usage == Usage::Factor && decode(ty, bits) == 1.0 && value != 1.0 {
+            self.graph.remark(
+                "factor_rounded",
+                format!("the factor {value} rounds to 1 in {ty}, and so has no effect"),
+            );
+        }
         Ok(self.builder.push(Op::Constant(bits), ty))
     }
 

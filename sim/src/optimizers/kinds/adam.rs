@@ -51,7 +51,7 @@ impl Rule for Adam {
         };
         let spread =
             if self.infinity_norm { Expr::from(&v) } else { corrected(&v, "beta2").unary(Unary::Sqrt) };
-        let ratio = corrected(&m, "beta1") / (spread + real("eps"));
+        let ratio = corrected(&m, "beta1") / (spread + update.meeting("eps", v.ty)?);
         let direction = if settings.decays_by("decay") {
             // The sum is made in the wider type, and so rounds once.
             let (ratio, ty) = if weight.ty.size() > m.ty.size() {
@@ -59,7 +59,8 @@ impl Rule for Adam {
             } else {
                 (ratio, m.ty)
             };
-            update.direction(weight.ty, ratio + real("weight_decay") * as_type(&weight, ty))?
+            let decay = update.meeting("weight_decay", ty)? * as_type(&weight, ty);
+            update.direction(weight.ty, ratio + decay)?
         } else {
             update.direction(m.ty, ratio)?
         };

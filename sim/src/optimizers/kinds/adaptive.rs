@@ -38,19 +38,21 @@ impl Rule for Adaptive {
 
     fn update(&self, update: &mut Update) -> Result<Option<Descent>> {
         let (settings, g) = (update.settings, update.gradient()?);
-        let (alpha, eps) = (|| settings.scalar("alpha"), || settings.factor("eps").expr());
+        let (alpha, eps) = (|| settings.scalar("alpha"), update.meeting("eps", g.ty)?);
         let s = match self {
             Self::Adagrad => update.accumulate("s", DampenedAddSquare, &g, 1.0.into())?,
             _ => update.accumulate("s", MovingAverageSquare, &g, alpha())?,
         };
         let (root, squares) = (|x: Expr| x.unary(Unary::Sqrt), as_type(&s, g.ty));
         let expr = match self {
-            Self::Adagrad | Self::RmsProp => Expr::from(&g) / (root(squares) + eps()),
+            Self::Adagrad | Self::RmsProp => Expr::from(&g) / (root(squares) + eps),
             Self::CenteredRmsProp => {
                 let mean = as_type(&update.accumulate("c", MovingAverage, &g, alpha())?, g.ty);
-                Expr::from(&g) / (root(squares - mean.clone() * mean) + eps())
+                Expr::from(&g) / (root(squares - mean.clone() * mean) + eps)
             }
-            Self::Adadelta => root(as_type(&update.state("d"), g.ty) + eps()) / root(squares + eps()) * &g,
+            Self::Adadelta => {
+                root(as_type(&update.state("d"), g.ty) + eps.clone()) / root(squares + eps) * &g
+            }
         };
         let mut direction = update.direction(s.ty, expr)?;
         if *self == Self::Adadelta {

@@ -1,0 +1,81 @@
+//! What Python gets from a run that has finished, or from one that has failed.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::check::Check;
+use crate::advice;
+use crate::array::Array;
+use crate::check::failures;
+use crate::error::{Error, Result};
+use crate::file::results::{OUTPUTS, STATE};
+use crate::jobs;
+use crate::run::Run;
+
+/// A run, with what it was a run of.
+pub struct Finished(pub(super) jobs::Finished);
+
+impl Finished {
+    /// The run itself. Its outputs have no optimizer state.
+    pub fn run(&self) -> &Run {
+        &self.0.run
+    }
+
+    /// What `--json` prints.
+    pub fn summary_json(&self) -> Json {
+        self.0.summary_json()
+    }
+
+    /// What the command says beside the summary.
+    pub fn notes(&self) -> Vec<String> {
+        let job = &self.0.job;
+        let computed = job.checkpoint().filter(|_| !self.0.outputs().is_empty());
+        job.notes.iter().cloned().chain(computed.and_then(|checkpoint| checkpoint.gradients_note())).collect()
+    }
+
+    /// The outputs, with a tied weight under each of its names.
+    pub fn outputs(&self) -> Vec<(&str, &Array)> {
+        self.0.outputs()
+    }
+
+    /// The optimizer's state, if it was kept.
+    pub fn state(&self) -> Vec<(&str, &Array)> {
+        self.0.state()
+    }
+
+    /// What `ipusim explain` prints.
+    pub fn explain(&self, step: &str) -> Result<String> {
+        advice::explain(&self.0.job.program()?.graph()?, self.run(), step)
+    }
+
+    /// Compares the run with a baseline. Returns what is wrong, or nothing.
+    pub fn check(&self, baseline: &Path, check: &Check) -> Result<String> {
+        let run = self.run();
+        Ok(failures(check.checker()?.summary(Ok(run.summary()), baseline, &mut run.files.lock())))
+    }
+
+    /// Writes the outputs, and with them the rest of a checkpoint.
+    pub fn save_outputs(&self, path: &Path) -> Result<()> {
+        let whole = self.0.job.checkpoint().map(|checkpoint| &checkpoint.tensors);
+        self.run().save_tensors(path, OUTPUTS, &self.outputs(), whole)
+    }
+
+    /// Writes the optimizer's state.
+    pub fn save_state(&self, path: &Path) -> Result<()> {
+        self.run().save_tensors(path, STATE, &self.state(), None)
+    }
+
+    /// Writes the summary as JSON.
+    pub fn save_summary(&self, path: &Path) -> Result<()> {
+        self.run().save_text(path, "the summary", &(traces::json::outlined(&self.summary_json(), 2) + "\n"))
+    }
+}
+
+/// The error as `--json` gives it, and as `text`, as the terminal shows it.
+pub fn describe(error: &Error) -> Json {
+    let mut json = error.to_json();
+    json["text"] = error.with_breakdown().into();
+    json["location"] = error.0.location.clone().into();
+    json
+}

@@ -1,0 +1,15 @@
+//! What the Python package needs beyond the public API. The two are released together, so this may change.
+
+mod check;
+mod files;
+mod finished;
+mod job;
+
+pub use self::check::Check;
+pub use self::files::{Tensors, csv, read_shapes, read_text, write_file};
+pub use self::finished::{Finished, describe};
+pub use self::job::{Arguments, Job, ProgramText, sweep_columns};
+pub use crate::file::tensors::HeldArray;
+pub use crate::interrupt::Interrupt;
+pub use crate::jobs::optimizer::Roles;
+pub use crate::limits::roomy_thread;

@@ -1,0 +1,95 @@
+//! A job from its graph to its results.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::fitting::suggest_changes;
+use super::job::Job;
+use super::optimizer::OPTIMIZER;
+use crate::array::Array;
+use crate::error::{Error, Result};
+use crate::file::program::Program;
+use crate::file::results::{OUTPUTS, STATE};
+use crate::file::tensors::{NewTensor, TensorFile};
+use crate::graph::Graph;
+use crate::run::{Run, RunOptions};
+use crate::storage::Files;
+
+/// A job whose graph is built. What it will read and give is known, and no value has been computed.
+pub(crate) struct Built {
+    pub job: Job,
+    pub program: Program,
+    pub graph: Graph,
+    /// How many of the graph's outputs are the job's own. The optimizer's state comes after those.
+    own_outputs: usize,
+}
+
+pub(crate) struct Finished {
+    /// Its outputs have no state that was kept.
+    pub run: Run,
+    pub state: Vec<(String, Array)>,
+    pub job: Job,
+}
+
+impl Built {
+    /// `keep_state` is for a checkpoint's job, whose optimizer's state is then given back too.
+    pub fn new(job: &Job, keep_state: bool) -> Result<Self> {
+        let program = job.program()?;
+        let mut graph = program.graph()?;
+        job.checkpoint().iter().for_each(|checkpoint| checkpoint.protect(&mut graph.files));
+        let own_outputs = graph.outputs.len();
+        if keep_state {
+            graph.optimizer(OPTIMIZER)?.state_names().try_for_each(|name| graph.output(name))?;
+        }
+        Ok(Self { job: job.clone(), program, graph, own_outputs })
+    }
+
+    pub fn claim_outputs(&self, files: &mut Files, path: &Path) -> Result<TensorFile> {
+        let whole = self.job.checkpoint().map(|checkpoint| &checkpoint.tensors);
+        TensorFile::claim(files, path, OUTPUTS, &self.typed(&self.graph.outputs[..self.own_outputs])?, whole)
+    }
+
+    pub fn claim_state(&self, files: &mut Files, path: &Path) -> Result<TensorFile> {
+        TensorFile::claim(files, path, STATE, &self.typed(&self.graph.outputs[self.own_outputs..])?, None)
+    }
+
+    fn typed<'n>(&self, names: &'n [String]) -> Result<Vec<NewTensor<'n>>> {
+        names.iter().map(|name| Ok((name.as_str(), self.graph.declared(name)?.0))).collect()
+    }
+
+    /// A program that does not fit comes with the changes that would make it fit.
+    pub fn run(self, options: &RunOptions) -> Result<Finished> {
+        let Self { job, program, graph, own_outputs } = self;
+        let options = options.clone().timing_only(options.timing_only || !job.has_values());
+        if options.timing_only && own_outputs < graph.outputs.len() {
+            return Err(Error::invalid("`keep_state` needs values, and this run only times"));
+        }
+        let mut run =
+            graph.run(&options).map_err(|error| suggest_changes(program.place_step(error), &job, &graph))?;
+        let state = run.outputs.split_off(own_outputs.min(run.outputs.len()));
+        Ok(Finished { run, state, job })
+    }
+}
+
+impl Finished {
+    /// What `--json` prints.
+    pub fn summary_json(&self) -> Json {
+        let mut summary = self.run.summary_json();
+        if let Some(checkpoint) = self.job.checkpoint() {
+            summary["checkpoint"] = checkpoint.summary();
+        }
+        summary
+    }
+
+    /// The outputs, with a tied weight under each of its names.
+    pub fn outputs(&self) -> Vec<(&str, &Array)> {
+        let ties = self.job.checkpoint().into_iter().flat_map(|checkpoint| &checkpoint.ties);
+        let tied = ties.filter_map(|(alias, weight)| Some((alias.as_str(), self.run.output(weight)?)));
+        self.run.outputs().chain(tied).collect()
+    }
+
+    pub fn state(&self) -> Vec<(&str, &Array)> {
+        self.state.iter().map(|(name, array)| (name.as_str(), array)).collect()
+    }
+}

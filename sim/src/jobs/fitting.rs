@@ -1,0 +1,110 @@
+//! What would make a program with optimizers fit. Each change is compiled before it is suggested.
+
+use std::sync::Arc;
+
+use isa::ElementType::F16;
+use traces::text::bytes;
+
+use super::job::{Change, Job};
+use crate::compile::compile;
+use crate::error::Error;
+use crate::graph::Graph;
+use crate::syntax::Value;
+
+type Setting = (String, Value);
+
+/// Adds to an out-of-memory error the changes that mend it, or why none can.
+pub(super) fn suggest_changes(mut error: Error, job: &Job, graph: &Graph) -> Error {
+    let Some(profile) = error.0.misfit.as_mut().filter(|_| !graph.optimizers.is_empty()) else {
+        return error;
+    };
+    let candidates = match job.checkpoint() {
+        Some(checkpoint) => match why_nothing_fits(checkpoint.elements(), graph) {
+            Some(reason) => return error.with_help(reason),
+            None => checkpoint_changes(job, graph),
+        },
+        None => state_changes(graph),
+    };
+    let mut found: Vec<Vec<(&str, Value)>> = Vec::new();
+    for change in &candidates {
+        let change: Vec<_> = change.iter().map(|(key, value)| (key.as_str(), value.clone())).collect();
+        // One that only goes further than an earlier one is no news.
+        let is_covered = |earlier: &Vec<_>| {
+            earlier.iter().all(|setting: &(&str, _)| setting.0 == "replicas" || change.contains(setting))
+        };
+        let fits = || Ok::<_, Error>(compile(&job.with(&change)?.program()?.graph()?)?.profile.fits());
+        if !found.iter().any(is_covered) && fits().unwrap_or(false) {
+            found.push(change);
+        }
+    }
+    let suggestions: Vec<String> = found.iter().map(|change| flags(change)).collect();
+    let help = match suggestions.is_empty() {
+        true => "neither f16 nor moving the optimizer's state makes it fit; put fewer tensors on the chip, \
+                 or pass `--allow-oversize` to time it as if it did"
+            .to_owned(),
+        false => format!("it fits with `{}`", suggestions.join("`, or with `")),
+    };
+    Arc::make_mut(profile).memory.suggestions = suggestions;
+    error.with_help(help)
+}
+
+fn word(key: &str, word: &str) -> Setting {
+    (key.to_owned(), Value::Text(word.to_owned()))
+}
+
+/// A program file's optimizers can have their state made narrower, or moved.
+fn state_changes(graph: &Graph) -> Vec<Vec<Setting>> {
+    let mut options = vec![("state_type", "f16"), ("state_location", "remote")];
+    options.extend((graph.replicas > 1).then_some(("state_location", "sharded")));
+    let for_all =
+        |(key, value)| graph.optimizers.keys().map(|name| word(&format!("{name}.{key}"), value)).collect();
+    options.into_iter().map(for_all).collect()
+}
+
+/// A checkpoint's type and replicas can change too. Each change comes before those that include it.
+fn checkpoint_changes(job: &Job, graph: &Graph) -> Vec<Vec<Setting>> {
+    const REPLICAS: [u32; 6] = [2, 4, 8, 16, 32, 64];
+    let sharded = |replicas: u32| {
+        let more =
+            (replicas > graph.replicas).then(|| ("replicas".to_owned(), Value::Integer(replicas.into())));
+        more.into_iter().chain([word("state_location", "sharded")]).collect()
+    };
+    let mut locations: Vec<Vec<_>> = vec![vec![word("state_location", "remote")]];
+    locations.extend((graph.replicas > 1).then(|| sharded(graph.replicas)));
+    locations.extend(REPLICAS.into_iter().filter(|&replicas| replicas > graph.replicas).map(sharded));
+
+    let mut changes = vec![vec![word("type", "f16"), word("state_type", "f16")]];
+    changes.extend(locations.clone());
+    changes.extend(locations.into_iter().map(|location| [vec![word("type", "f16")], location].concat()));
+    let weights = job.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.names());
+    let is_half = weights.filter_map(|name| graph.tensor(name).ok()).all(|weight| weight.ty == F16);
+    let is_news = |(key, value): &Setting| job.get(key) != Some(value) && !(key == "type" && is_half);
+    changes.iter_mut().for_each(|change| change.retain(is_news));
+    changes.retain(|change| !change.is_empty());
+    changes
+}
+
+fn why_nothing_fits(weights: u64, graph: &Graph) -> Option<String> {
+    let least = weights.saturating_mul(2 * F16.size() as u64);
+    let room = graph.target.tile_bytes().saturating_mul(graph.target.tiles().into());
+    (least > room).then(|| {
+        format!(
+            "nothing makes it fit: even in f16 the weights and gradients take {}, and the chip has {}; \
+             leave some out with `--exclude`, or pass `--allow-oversize` to time it as if it did",
+            bytes(least),
+            bytes(room)
+        )
+    })
+}
+
+fn flags(change: &Change) -> String {
+    let flag = |(key, value): &(&str, Value)| {
+        let value = value.text().map_or_else(|_| value.to_json().to_string(), str::to_owned);
+        if matches!(*key, "type" | "replicas") {
+            format!("--{key} {value}")
+        } else {
+            format!("--set {key}={value}")
+        }
+    };
+    change.iter().map(flag).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,97 @@
+//! What is to be simulated, with the choices that are laid over it.
+
+use std::sync::Arc;
+
+use super::optimizer::{self, Checkpoint};
+use crate::error::Result;
+use crate::file::program::{Choices, Inputs, Program};
+use crate::syntax::Value;
+use crate::target::Target;
+
+/// Settings to be made together, each under its key of `--set`.
+pub(crate) type Change<'a> = [(&'a str, Value)];
+
+/// Every job becomes a program, and its settings are that program's.
+#[derive(Clone)]
+pub(crate) struct Job {
+    subject: Subject,
+    choices: Choices,
+    /// What was taken from its files, and what was left.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Subject {
+    Program(Program),
+    /// Optimizer steps over these weights.
+    Checkpoint(Arc<Checkpoint>),
+}
+
+impl Job {
+    pub fn of_program(program: Program, inputs: Inputs) -> Self {
+        let choices = Choices { inputs, ..Choices::default() };
+        Self { subject: Subject::Program(program), choices, notes: Vec::new() }
+    }
+
+    pub fn of_checkpoint(checkpoint: Checkpoint, inputs: &Inputs) -> Self {
+        let mut notes = checkpoint.notes();
+        let choices = Choices { inputs: checkpoint.inputs(inputs, &mut notes), ..Choices::default() };
+        Self { subject: Subject::Checkpoint(checkpoint.into()), choices, notes }
+    }
+
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        if let Subject::Checkpoint(checkpoint) = &self.subject { Some(checkpoint) } else { None }
+    }
+
+    /// False for a checkpoint that has only shapes.
+    pub fn has_values(&self) -> bool {
+        self.checkpoint().is_none_or(Checkpoint::has_values)
+    }
+
+    pub fn set_target(&mut self, target: Target) {
+        self.choices.target = Some(target);
+    }
+
+    pub fn set(&mut self, key: &str, value: Value) -> Result<()> {
+        self.choices.settings.push((self.program_key(key)?, value));
+        Ok(())
+    }
+
+    /// What a key is set to, if it has been.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.choices.get(&self.program_key(key).ok()?)
+    }
+
+    /// A copy with these settings made.
+    pub fn with(&self, change: &Change) -> Result<Self> {
+        let mut job = self.clone();
+        change.iter().try_for_each(|(key, value)| job.set(key, value.clone()))?;
+        Ok(job)
+    }
+
+    /// Finds what would fail at every point of a sweep over these keys.
+    pub fn check_sweep(&self, keys: &[&str]) -> Result<()> {
+        keys.iter().try_for_each(|key| self.program_key(key).map(drop))?;
+        match self.subject {
+            Subject::Checkpoint(_) if !keys.contains(&"kind") => {
+                optimizer::chosen_kind(&self.choices).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn program(&self) -> Result<Program> {
+        match &self.subject {
+            Subject::Program(program) => Ok(program.clone().with_choices(&self.choices)),
+            Subject::Checkpoint(checkpoint) => optimizer::program(checkpoint, &self.choices),
+        }
+    }
+
+    /// The key under which the program knows a setting. An unknown one is an error.
+    fn program_key(&self, key: &str) -> Result<String> {
+        match &self.subject {
+            Subject::Program(program) => program.check_key(key).map(|()| key.to_owned()),
+            Subject::Checkpoint(_) => optimizer::program_key(key),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! An optimizer once it has been added to a graph.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::kinds::Kind;
+use super::records::Records;
+use super::settings::Settings;
+use super::weight::Weight;
+use crate::graph::Tensor;
+
+#[derive(Debug)]
+pub(super) struct Instance {
+    pub graph: u64,
+    pub name: String,
+    pub kind: Kind,
+    /// The optimizer's own, then those of each set of groups that some weight is in.
+    pub settings: Vec<Settings>,
+    pub weights: Vec<Weight>,
+    /// How many gradients a running mean has taken.
+    pub counter: Option<Tensor>,
+    pub records: Records,
+    /// Whether the program has an `optimizer_accumulate` of it so far, and an `optimizer_step`.
+    pub accumulated: AtomicBool,
+    pub stepped: AtomicBool,
+}
+
+impl Instance {
+    /// The state that lasts from one step to the next.
+    pub fn moments(&self) -> impl Iterator<Item = &Tensor> + Clone {
+        self.weights.iter().flat_map(|weight| weight.state.iter().map(|(_, state)| state).chain(&weight.step))
+    }
+
+    /// The state that lasts only from a step's first gradient to the step.
+    pub fn accumulators(&self) -> impl Iterator<Item = &Tensor> {
+        self.weights.iter().filter_map(|weight| weight.accumulator.as_ref()).chain(&self.counter)
+    }
+
+    pub fn steps_without_gradients(&self) -> bool {
+        self.stepped.load(Ordering::Relaxed) && !self.accumulated.load(Ordering::Relaxed)
+    }
+}

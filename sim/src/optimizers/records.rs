@@ -1,0 +1,42 @@
+//! What the simulator records about an optimizer's run, beside the state that the chip keeps.
+
+use isa::ElementType::{U8, U32};
+
+use super::kinds::Kind;
+use crate::array::Array;
+use crate::error::Result;
+use crate::graph::{Graph, Init, Tensor};
+
+/// A kind's name is padded with zeros to this many bytes, so that any kind's has the same shape.
+const KIND_BYTES: usize = 32;
+
+/// These tensors take no cycles and none of the chip's memory.
+#[derive(Debug)]
+pub(super) struct Records {
+    pub kind: Tensor,
+    /// How many steps have been taken, from which stochastic rounding gets fresh bits.
+    pub steps: Tensor,
+    /// How many gradients have been accumulated since the last step, if the optimizer accumulates.
+    pub taken: Option<Tensor>,
+}
+
+impl Records {
+    pub fn declare(graph: &mut Graph, optimizer: &str, kind: Kind, accumulates: bool) -> Result<Self> {
+        let mut declare =
+            |key: &str, ty, shape: &[usize]| graph.add_record(&format!("{optimizer}.{key}"), ty, shape);
+        let records = Self {
+            kind: declare("kind", U8, &[KIND_BYTES])?,
+            steps: declare("steps", U32, &[])?,
+            taken: accumulates.then(|| declare("taken", U32, &[])).transpose()?,
+        };
+        let mut name = kind.name.as_bytes().to_vec();
+        name.resize(KIND_BYTES, 0);
+        graph.init(&records.kind.name, Init::Array(Array::from_bytes(U8, &[KIND_BYTES], &name)?))?;
+        graph.step_counters.push(records.steps.var);
+        Ok(records)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Tensor> {
+        [&self.kind, &self.steps].into_iter().chain(&self.taken)
+    }
+}
