@@ -1,5 +1,8 @@
 //! Figures and names as people read them.
 
+use humansize::{BINARY, format_size};
+use textwrap::core::Word;
+use textwrap::wrap_algorithms::wrap_first_fit;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Such as `1,234,567`.
@@ -22,14 +25,8 @@ pub fn counted(count: u64, noun: &str) -> String {
 
 /// Such as `812 B` or `1.5 MiB`.
 pub fn bytes(count: u64) -> String {
-    match count.max(1).ilog2() / 10 {
-        0 => format!("{count} B"),
-        power => format!(
-            "{:.1} {}iB",
-            count as f64 / (1u64 << (10 * power)) as f64,
-            b"KMGTPE"[power as usize - 1] as char
-        ),
-    }
+    let decimals = usize::from(count >= 1024);
+    format_size(count, BINARY.decimal_places(decimals).decimal_zeroes(decimals))
 }
 
 /// Such as `677 ns` or `1.25 ms`.
@@ -77,20 +74,12 @@ pub(crate) fn shortened(name: &str, width: usize) -> String {
 
 /// Lines of at most `width` columns, broken between `words`. Each after the first is indented to match `lead`.
 pub(crate) fn wrapped(lead: &str, words: impl IntoIterator<Item = impl AsRef<str>>, width: usize) -> String {
-    let (mut text, mut column) = (lead.to_string(), lead.width());
-    for (i, word) in words.into_iter().enumerate() {
-        let word = printable(word.as_ref());
-        if i > 0 && column + 1 + word.width() > width {
-            column = lead.width();
-            text += &format!("\n{:column$}", "");
-        } else if i > 0 {
-            text.push(' ');
-            column += 1;
-        }
-        text += &word;
-        column += word.width();
-    }
-    text + "\n"
+    // A "word" may hold spaces, as `weights 1.5 MiB` does, so `textwrap` must not split the text itself.
+    let words: Vec<String> = words.into_iter().map(|word| printable(word.as_ref()) + " ").collect();
+    let words: Vec<Word> = words.iter().map(|word| Word::from(word)).collect();
+    let lines = wrap_first_fit(&words, &[width.saturating_sub(lead.width()) as f64]);
+    let lines = lines.iter().map(|line| Vec::from_iter(line.iter().map(|word| word.word)).join(" "));
+    format!("{lead}{}\n", Vec::from_iter(lines).join(&format!("\n{}", " ".repeat(lead.width()))))
 }
 
 /// Indented columns: the first `left` of them flush left, and the rest flush right.
@@ -122,6 +111,16 @@ mod tests {
             [6.77e-7, 9.9999e-7, 0.01234, 4321.0].map(duration),
             ["677 ns", "1.00 µs", "12.3 ms", "4,321 s"]
         );
+    }
+
+    #[test]
+    fn lines_break_between_items_and_keep_the_indent() {
+        let items = ["a 1 B,", "b 2 B,", "重み 3 B,", "an_item_wider_than_a_line"];
+        assert_eq!(
+            wrapped("by: ", items, 17),
+            "by: a 1 B, b 2 B,\n    重み 3 B,\n    an_item_wider_than_a_line\n"
+        );
+        assert_eq!(wrapped("by: ", &items[..2], 16), "by: a 1 B,\n    b 2 B,\n");
     }
 
     #[test]

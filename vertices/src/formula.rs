@@ -1,6 +1,7 @@
 //! A typed element-wise expression: the one description that both a vertex's values and its cost come from.
 
 use isa::ElementType;
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
 /// An expression whose types are settled. Every conversion is an explicit [`Op::Cast`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,55 +41,98 @@ pub enum Op {
     Clip(usize, usize, usize),
 }
 
-macro_rules! operators {
-    ($(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum $kind { $($variant),* }
-
-        impl $kind {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name),* }
-            }
-
-            pub fn from_name(name: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|op| op.name() == name)
-            }
-        }
-    };
+/// Named as in NumPy. `Invert` flips an integer's bits, and negates a `bool`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Unary {
+    Negative,
+    Abs,
+    Sign,
+    Square,
+    Relu,
+    Invert,
+    Sqrt,
+    Rsqrt,
+    Cbrt,
+    Reciprocal,
+    Exp,
+    Exp2,
+    Expm1,
+    Log,
+    Log1p,
+    Sin,
+    Cos,
+    Tan,
+    Arcsin,
+    Tanh,
+    Sigmoid,
+    Erf,
+    Gelu,
+    Floor,
+    Ceil,
+    Trunc,
+    Rint,
+    Round,
+    IsNan,
+    IsInf,
+    IsFinite,
 }
 
-operators! {
-    /// Named as in NumPy. `Invert` flips an integer's bits, and negates a `bool`.
-    Unary {
-        Negative "negative", Abs "abs", Sign "sign", Square "square", Relu "relu", Invert "invert",
-        Sqrt "sqrt", Rsqrt "rsqrt", Cbrt "cbrt", Reciprocal "reciprocal",
-        Exp "exp", Exp2 "exp2", Expm1 "expm1", Log "log", Log1p "log1p",
-        Sin "sin", Cos "cos", Tan "tan", Arcsin "arcsin", Tanh "tanh", Sigmoid "sigmoid", Erf "erf", Gelu "gelu",
-        Floor "floor", Ceil "ceil", Trunc "trunc", Rint "rint", Round "round",
-        IsNan "isnan", IsInf "isinf", IsFinite "isfinite",
-    }
+/// Named as in NumPy, but `Remainder` is C's, with the sign of its left side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    #[strum(serialize = "fmod")]
+    Remainder,
+    Power,
+    Maximum,
+    Minimum,
+    #[strum(serialize = "arctan2")]
+    Arctan2,
+    #[strum(serialize = "bitwise_and")]
+    And,
+    #[strum(serialize = "bitwise_or")]
+    Or,
+    #[strum(serialize = "bitwise_xor")]
+    Xor,
+    #[strum(serialize = "left_shift")]
+    ShiftLeft,
+    #[strum(serialize = "right_shift")]
+    ShiftRight,
+    Less,
+    LessEqual,
+    Greater,
+    GreaterEqual,
+    Equal,
+    NotEqual,
 }
 
-operators! {
-    /// Named as in NumPy, but `Remainder` is C's, with the sign of its left side.
-    Binary {
-        Add "add", Subtract "subtract", Multiply "multiply", Divide "divide", Remainder "fmod", Power "power",
-        Maximum "maximum", Minimum "minimum", Arctan2 "arctan2",
-        And "bitwise_and", Or "bitwise_or", Xor "bitwise_xor", ShiftLeft "left_shift", ShiftRight "right_shift",
-        Less "less", LessEqual "less_equal", Greater "greater", GreaterEqual "greater_equal",
-        Equal "equal", NotEqual "not_equal",
-    }
-}
-
-operators! {
-    /// How a reduction combines its elements.
-    Reduction { Sum "sum", SquareSum "square_sum", Max "max", Min "min", Product "product" }
+/// How a reduction combines its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reduction {
+    Sum,
+    SquareSum,
+    Max,
+    Min,
+    Product,
 }
 
 impl Unary {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        name.parse().ok()
+    }
+
     pub fn accepts(self, ty: ElementType) -> bool {
         match self {
             Self::Invert => !ty.is_float(),
@@ -103,6 +147,16 @@ impl Unary {
 }
 
 impl Binary {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        name.parse().ok()
+    }
+
     pub fn accepts(self, ty: ElementType) -> bool {
         match self {
             Self::Arctan2 => ty.is_float(),
@@ -116,6 +170,18 @@ impl Binary {
     pub fn is_comparison(self) -> bool {
         use Binary::{Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual};
         matches!(self, Less | LessEqual | Greater | GreaterEqual | Equal | NotEqual)
+    }
+}
+
+impl Reduction {
+    pub const ALL: &[Self] = Self::VARIANTS;
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        name.parse().ok()
     }
 }
 
