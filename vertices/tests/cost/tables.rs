@@ -45,6 +45,15 @@ fn a_spreadsheets_export_reads_like_the_plain_file() {
 }
 
 #[test]
+fn each_delimiter_takes_comments_and_blank_rows() {
+    for delimiter in [",", ";", "\t"] {
+        let text = "vertex,types,in_place,regions\r#TODO: more rows\r,,,\rfill,f32,0,32.00\r"
+            .replace(',', delimiter);
+        assert_eq!(price(&text).rows.iter().map(|row| row.predicted).collect::<Vec<_>>(), [234]);
+    }
+}
+
+#[test]
 fn a_bad_row_is_named_by_its_line() {
     for (row, message, help) in [
         ("unary1d,sqrt,f32,false,7,,", "unknown vertex `unary1d`", "`unary_1d`"),
@@ -52,6 +61,7 @@ fn a_bad_row_is_named_by_its_line() {
         ("unary_1d,sqrt,f32,false,7 8,,", "2 regions", "one length"),
         ("unary_1d,sqrt,f32,false,1.000,,", "`1.000`", "whole number"),
         ("multi_update_add,add,f32,true,8,,", "needs `offsets`", "offsets=N"),
+        ("fill,,f32,false,7,,n/a", "`n/a`", "whole number"),
         ("#REF!,,f32,false,7,,", "unknown vertex", "fill"),
         ("cast_1d,,f32,false,7,,", "takes 2", "f32 f32"),
         ("dynamic_slice,,f32,false,7,slice=2,", "`slice=2`", "slices=N"),

@@ -47,11 +47,14 @@ pub struct TableError {
 const VERTEX_COLUMNS: [&str; 3] = ["vertex", "types", "regions"];
 const AMP_COLUMNS: [&str; 5] = ["m", "k", "n", "input_type", "partials_type"];
 
+/// These start with `#`, but a row that starts with one is broken, and must not be skipped as a comment.
+const SPREADSHEET_ERRORS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
+
 impl Table {
     /// Takes commas, semicolons or tabs, and skips blank lines, `#` comments and whatever is above the header.
     pub fn price(target: &Target, text: &str) -> Result<Self, TableError> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let (header, records) = [b',', b';', b'\t', b'|']
+        let (header, records) = [b',', b';', b'\t']
             .into_iter()
             .find_map(|delimiter| read(&text, delimiter))
             .ok_or_else(|| {
@@ -156,18 +159,16 @@ fn read(text: &str, delimiter: u8) -> Option<(Record, Vec<Record>)> {
         let names: Vec<String> = record.cells.iter().map(|cell| column_name(cell)).collect();
         has_all(&names, &VERTEX_COLUMNS) || has_all(&names, &AMP_COLUMNS)
     };
-    // A spreadsheet's `#DIV/0!` is a bad cell, not a comment.
-    let is_comment = |cell: &str| cell.starts_with('#') && !cell[1..].starts_with(char::is_uppercase);
+    let is_comment = |cell: &str| cell.starts_with('#') && !SPREADSHEET_ERRORS.contains(&cell);
     let has_data =
         |record: &Record| record.cells.iter().any(|cell| !cell.is_empty()) && !is_comment(&record.cells[0]);
     let mut records = records.filter(has_data);
     let header = records.find(is_header)?;
-    let rows = records.filter(|record| record.cells != header.cells).collect();
-    Some((header, rows))
+    Some((header, records.collect()))
 }
 
 fn column_name(cell: &str) -> String {
-    cell.trim_matches(['"', '\u{feff}']).to_lowercase().replace([' ', '-'], "_")
+    cell.to_lowercase().replace(' ', "_")
 }
 
 fn has_all(names: &[String], wanted: &[&str]) -> bool {

@@ -23,7 +23,7 @@ impl<'r> Row<'r> {
     /// A cell in lower case. It is empty if the row or the table lacks it.
     pub fn text(&self, column: &str) -> String {
         let cell = self.names.iter().position(|name| name == column).and_then(|at| self.cells.get(at));
-        cell.map_or_else(String::new, |cell| cell.trim_matches('"').to_lowercase())
+        cell.map_or_else(String::new, |cell| cell.to_lowercase())
     }
 
     pub fn count(&self, column: &str) -> Result<u64, TableError> {
@@ -31,9 +31,7 @@ impl<'r> Row<'r> {
     }
 
     pub fn optional_count(&self, column: &str) -> Result<Option<u64>, TableError> {
-        let is_empty =
-            ["", "-", "na", "n/a", "#n/a", "nan", "null", "none"].contains(&self.text(column).as_str());
-        if is_empty { Ok(None) } else { self.count(column).map(Some) }
+        if self.text(column).is_empty() { Ok(None) } else { self.count(column).map(Some) }
     }
 
     pub fn counts(&self, column: &str) -> Result<Vec<u64>, TableError> {
@@ -68,8 +66,8 @@ impl<'r> Row<'r> {
 
     pub fn flag(&self, column: &str) -> Result<bool, TableError> {
         match self.text(column).as_str() {
-            "true" | "yes" | "1" => Ok(true),
-            "false" | "no" | "0" | "" => Ok(false),
+            "true" | "1" => Ok(true),
+            "false" | "0" | "" => Ok(false),
             other => Err(self.error(format!("`{column}` cannot be `{other}`"), "write true or false")),
         }
     }
