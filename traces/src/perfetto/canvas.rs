@@ -1,4 +1,4 @@
-//! Draws one IPU's epochs on its tracks.
+//! Draws one IPU's supersteps on its tracks.
 
 use std::io;
 use std::ops::Range;
@@ -10,12 +10,12 @@ use super::lane::{Flow, Lane, Pen};
 use super::layout::Tracks;
 use super::track::overlaps;
 use crate::profile::{Phase, Profile, Step};
-use crate::timeline::epochs::{Bag, Epoch};
+use crate::timeline::supersteps::{StepCounts, Superstep};
 use crate::timeline::{Phases, Timing};
 
 const FLOWS_PER_EXCHANGE: usize = 8;
 
-/// Something that happens in an epoch. When it happens depends on the tile.
+/// Something that happens in a superstep. When it happens depends on the tile.
 pub(super) enum Item<'a> {
     Begin(Label<'a>),
     End,
@@ -24,13 +24,13 @@ pub(super) enum Item<'a> {
     Loop {
         owner: Rc<str>,
         count: u64,
-        steps: Bag,
+        steps: StepCounts,
         body: Vec<Item<'a>>,
     },
     /// Steps that are not drawn.
-    Skip(Bag),
+    Skip(StepCounts),
     /// Moves to the end of these steps, which are all those since the last barrier.
-    Resume(Bag),
+    Resume(StepCounts),
 }
 
 pub(super) struct Canvas<'a, 'w, S> {
@@ -61,11 +61,11 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
         Self { window, detail, profile, timing, sink, flow_count, start: Phases::default(), lanes }
     }
 
-    /// Draws an epoch, and moves on to `next`: its end, or later if more have been skipped.
-    pub fn draw(&mut self, items: &[Item<'a>], epoch: &Epoch, next: Phases) -> io::Result<()> {
-        self.lanes[0].tile = epoch.critical_tile;
+    /// Draws a superstep, and moves on to `next`: its end, or later if more have been skipped.
+    pub fn draw(&mut self, items: &[Item<'a>], superstep: &Superstep, next: Phases) -> io::Result<()> {
+        self.lanes[0].tile = superstep.critical_tile;
         let flows = self.flows(items);
-        let end = self.start.total() + epoch.phases.total();
+        let end = self.start.total() + superstep.phases.total();
         // Tiles' tracks have nothing open across a barrier but folds, so they can miss what is before the window.
         let only_program = end < self.window.start && self.detail == Detail::ALL;
         for lane in self.lanes.iter_mut().take(if only_program { 1 } else { usize::MAX }) {

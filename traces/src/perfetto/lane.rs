@@ -1,4 +1,4 @@
-//! Draws an epoch as one tile sees it.
+//! Draws a superstep as one tile sees it.
 
 use std::io;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::event::{Facts, Label, Sink, TrackId};
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
 use crate::profile::{Profile, Step, Transfer};
-use crate::timeline::epochs::phases_on;
+use crate::timeline::supersteps::phases_on;
 use crate::timeline::{Phases, Timing};
 
 /// The tracks that follow one tile, or whichever is critical.
@@ -67,7 +67,7 @@ pub(super) struct Pen<'a, 'p, S> {
     pub sink: &'p mut S,
     pub flows: &'p [Flow<'a>],
     pub lane: &'p mut Lane<'a>,
-    /// The epoch's.
+    /// The superstep's.
     pub start: Phases,
     pub now: Phases,
 }

@@ -1,6 +1,6 @@
 //! Writes a run as a Perfetto trace.
 //!
-//! The `walker` goes through the program an epoch at a time, and the `canvas` draws each epoch on every
+//! The `walker` goes through the program a superstep at a time, and the `canvas` draws each superstep on every
 //! `track`. That is first done into a counter, at less and less `detail`, until the trace is small enough;
 //! then into the `writer`, which streams it out.
 

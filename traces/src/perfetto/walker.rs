@@ -12,26 +12,26 @@ use super::event::{Label, Sink};
 use crate::path::NO_DECISIONS;
 use crate::profile::{Barrier, Node, Profile};
 use crate::timeline::Timing;
-use crate::timeline::blocks::{Block, Blocks};
-use crate::timeline::clock::{Clock, Meetings};
-use crate::timeline::epochs::Bag;
-use crate::timeline::pieces::scaled;
+use crate::timeline::blocks::{BlockBuilder, TimingBlock};
+use crate::timeline::clock::{Clock, ReplicaMode};
+use crate::timeline::segments::scaled;
+use crate::timeline::supersteps::StepCounts;
 
 /// Code that runs as one: a list of nodes, or a loop's body and then its test.
 type Code<'a> = [&'a [Node]; 2];
 
 /// The blocks of the code that has been skipped so far.
 pub(super) struct Lowered<'a> {
-    blocks: Blocks<'a>,
-    known: FxHashMap<[Range<*const Node>; 2], Block>,
+    blocks: BlockBuilder<'a>,
+    known: FxHashMap<[Range<*const Node>; 2], TimingBlock>,
 }
 
 impl<'a> Lowered<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self { blocks: Blocks::new(profile), known: FxHashMap::default() }
+        Self { blocks: BlockBuilder::new(profile), known: FxHashMap::default() }
     }
 
-    fn block(&mut self, code: Code) -> Block {
+    fn block(&mut self, code: Code) -> TimingBlock {
         let key = code.map(<[Node]>::as_ptr_range);
         self.known.entry(key).or_insert_with(|| self.blocks.lower(code.into_iter().flatten())).clone()
     }
@@ -43,8 +43,8 @@ pub(super) struct Walker<'a, 'w, S> {
     canvas: Canvas<'a, 'w, S>,
     clock: Clock<'a>,
     /// Steps that the clock has not been told of yet.
-    pending: Bag,
-    /// The current epoch so far.
+    pending: StepCounts,
+    /// The current superstep so far.
     items: Vec<Item<'a>>,
     scopes: Vec<&'a str>,
     steps_drawn: u64,
@@ -59,16 +59,16 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         canvas: Canvas<'a, 'w, S>,
     ) -> Self {
         let clock = match &profile.paths[..] {
-            [] => Clock::new(&NO_DECISIONS, Meetings::Alone),
-            [path] => Clock::new(path, Meetings::Alone),
-            paths => Clock::new(&paths[replica], timing.meetings.follow(replica)),
+            [] => Clock::new(&NO_DECISIONS, ReplicaMode::Lockstep),
+            [path] => Clock::new(path, ReplicaMode::Lockstep),
+            paths => Clock::new(&paths[replica], timing.rendezvous.replay(replica)),
         };
         Self {
             profile,
             lowered,
             canvas,
             clock,
-            pending: Bag::new(),
+            pending: StepCounts::new(),
             items: Vec::new(),
             scopes: Vec::new(),
             steps_drawn: 0,
@@ -77,7 +77,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
 
     pub fn run(mut self) -> io::Result<()> {
         self.nodes(&self.profile.program)?;
-        self.clock.part();
+        self.clock.mark_divergence();
         self.barrier(Barrier::Replicas)?;
         self.canvas.finish()
     }
@@ -131,7 +131,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
                 if let Some(arm) = arms.get(self.clock.decide(*site) as usize) {
                     self.nodes(arm)?;
                 }
-                self.clock.part();
+                self.clock.mark_divergence();
             }
         }
         Ok(())
@@ -149,7 +149,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
             return Ok(());
         }
         let block = self.lowered.block(code);
-        if let Some(steps) = self.lowered.blocks.table.local_steps(&block) {
+        if let Some(steps) = self.lowered.blocks.cache.local_steps(&block) {
             return self.local_trips(code, steps.to_vec(), count);
         }
         let Range { start: from, end: to } = self.canvas.window;
@@ -183,7 +183,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
     }
 
     /// With no barrier in a loop, tiles drift apart, so each track finds its own trips in the window.
-    fn local_trips(&mut self, code: Code<'a>, steps: Bag, count: u64) -> io::Result<()> {
+    fn local_trips(&mut self, code: Code<'a>, steps: StepCounts, count: u64) -> io::Result<()> {
         let (first_item, first_step) = (self.items.len(), self.pending.len());
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
         self.pending.truncate(first_step);
@@ -194,14 +194,14 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
     }
 
     /// How many of the next `count` trips every tile has finished by `cycle`.
-    fn trips_over_by(&mut self, cycle: u64, block: &Block, count: u64) -> u64 {
+    fn trips_over_by(&mut self, cycle: u64, block: &TimingBlock, count: u64) -> u64 {
         self.update_clock();
-        let table = &mut self.lowered.blocks.table;
+        let cache = &mut self.lowered.blocks.cache;
         let (mut clock, mut done, mut stride, mut overshot) = (self.clock.clone(), 0, 1u64, false);
         while stride > 0 && done < count {
             let (mut ahead, trips) = (clock.clone(), stride.min(count - done));
-            ahead.run(table, block, trips);
-            if ahead.elapsed.total() + table.epochs.resolve(ahead.open).phases.total() <= cycle {
+            ahead.run(cache, block, trips);
+            if ahead.elapsed.total() + cache.supersteps.resolve(ahead.open).phases.total() <= cycle {
                 (clock, done) = (ahead, done + trips);
             } else {
                 overshot = true;
@@ -211,22 +211,23 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         done
     }
 
-    fn fold(&mut self, label: Label<'a>, block: &Block, times: u64) -> io::Result<()> {
+    fn fold(&mut self, label: Label<'a>, block: &TimingBlock, times: u64) -> io::Result<()> {
         self.items.push(Item::Begin(label));
         self.skip(block, times)?;
         self.items.push(Item::End);
         Ok(())
     }
 
-    fn skip(&mut self, block: &Block, times: u64) -> io::Result<()> {
-        if let Some(steps) = self.lowered.blocks.table.local_steps(block) {
+    fn skip(&mut self, block: &TimingBlock, times: u64) -> io::Result<()> {
+        if let Some(steps) = self.lowered.blocks.cache.local_steps(block) {
             self.pending.extend(scaled(steps, times));
             self.items.push(Item::Skip(scaled(steps, times).collect()));
         } else if times > 0 {
             self.update_clock();
-            self.clock.run(&mut self.lowered.blocks.table, block, times);
-            self.draw_ended_epoch()?;
-            self.items.push(Item::Resume(self.lowered.blocks.table.epochs.bag(self.clock.open).clone()));
+            self.clock.run(&mut self.lowered.blocks.cache, block, times);
+            self.draw_ended_superstep()?;
+            self.items
+                .push(Item::Resume(self.lowered.blocks.cache.supersteps.steps(self.clock.open).clone()));
         }
         Ok(())
     }
@@ -236,24 +237,24 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
             return Ok(());
         }
         self.update_clock();
-        self.clock.barrier(&mut self.lowered.blocks.table);
-        self.draw_ended_epoch()?;
+        self.clock.barrier(&mut self.lowered.blocks.cache);
+        self.draw_ended_superstep()?;
         if barrier == Barrier::Replicas {
-            self.clock.meet();
+            self.clock.rendezvous();
             self.canvas.wait_for_replicas(self.clock.elapsed)?;
         }
         Ok(())
     }
 
     fn update_clock(&mut self) {
-        let epochs = &mut self.lowered.blocks.table.epochs;
-        self.pending.extend(epochs.bag(self.clock.open));
-        self.clock.open = epochs.intern(std::mem::take(&mut self.pending));
+        let supersteps = &mut self.lowered.blocks.cache.supersteps;
+        self.pending.extend(supersteps.steps(self.clock.open));
+        self.clock.open = supersteps.intern(std::mem::take(&mut self.pending));
     }
 
-    fn draw_ended_epoch(&mut self) -> io::Result<()> {
-        let Some(epoch) = self.clock.first_ended.take() else { return Ok(()) };
-        self.canvas.draw(&self.items, &epoch, self.clock.elapsed)?;
+    fn draw_ended_superstep(&mut self) -> io::Result<()> {
+        let Some(superstep) = self.clock.first_ended.take() else { return Ok(()) };
+        self.canvas.draw(&self.items, &superstep, self.clock.elapsed)?;
         self.items.clear();
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::profile::{Advice, Profile, Step, TRAFFIC_GROUPS, Transfer};
 use crate::summary::steps::summarize;
 use crate::summary::{MemorySummary, Summary};
 use crate::text::{duration, frequency, grouped};
-use crate::timeline::{Load, StepTiming, Timing, add_times};
+use crate::timeline::{StepLoad, StepTiming, Timing, add_times};
 
 const SHOWN_TRANSFERS: usize = 10;
 
@@ -35,7 +35,7 @@ pub fn write(
 }
 
 fn data(profile: &Profile, timing: Option<&Timing>, advice: &[Advice]) -> Value {
-    let once = |step: &Step| StepTiming { count: 1, critical_cycles: 0, load: Load::new(&step.spans) };
+    let once = |step: &Step| StepTiming { count: 1, critical_cycles: 0, load: StepLoad::new(&step.spans) };
     let steps =
         timing.map_or_else(|| profile.steps.iter().map(once).collect(), |timing| timing.steps.clone());
     let run = timing.map(|timing| {

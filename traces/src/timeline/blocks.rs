@@ -1,157 +1,163 @@
-//! The program as its decisions, and the pieces of fixed code between them.
+//! Lowers a program to its decisions and the branch-free segments between them.
 
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::pieces::Stretch;
-use super::table::{PieceId, Table};
+use super::cache::{SegmentCache, SegmentId};
+use super::segments::SplitSegment;
 use crate::profile::{Barrier, Node, Profile};
 
-pub(crate) type Block = Rc<[Op]>;
+pub(crate) type TimingBlock = Rc<[TimingOp]>;
 
 #[derive(Clone)]
-pub(crate) enum Op {
-    Piece(PieceId),
-    /// Fixed code in which replicas meet. `whole` is `apart` and then `together`.
-    Meet {
-        apart: PieceId,
-        together: PieceId,
-        whole: PieceId,
+pub(crate) enum TimingOp {
+    Segment(SegmentId),
+    /// Branch-free code with a barrier across replicas, which falls between `before` and `after`. `whole` is
+    /// the two joined, for replicas that need not wait for each other.
+    Rendezvous {
+        before: SegmentId,
+        after: SegmentId,
+        whole: SegmentId,
     },
+    /// A loop whose body holds a decision. Any other `repeat` becomes part of a segment.
     Repeat {
         count: u64,
-        body: Block,
+        body: TimingBlock,
     },
     /// `trip` is the loop's body and then its test. The first test comes before this op.
     While {
         site: usize,
-        trip: Block,
+        trip: TimingBlock,
     },
     Branch {
         site: usize,
-        arms: Rc<[Block]>,
+        arms: Rc<[TimingBlock]>,
     },
 }
 
-/// Lowers nodes to blocks.
-pub(crate) struct Blocks<'a> {
+/// Lowers a profile's nodes to blocks, and adds their segments to the cache.
+pub(crate) struct BlockBuilder<'a> {
     profile: &'a Profile,
-    pub table: Table<'a>,
-    /// Each scope that has scopes inside it, with all of its steps.
+    pub cache: SegmentCache<'a>,
+    /// The full name of each scope that has scopes inside it, with all of its steps.
     pub(super) scopes: IndexMap<String, Vec<usize>, FxBuildHasher>,
-    /// While lowering: the enclosing scope's name, and the steps so far.
+    /// The full name of the scope that is being lowered, with a `/` at its end.
     prefix: String,
+    /// The steps that have been lowered so far. Each scope owns a range of them.
     steps_seen: Vec<usize>,
 }
 
+/// A block that is being built: its finished ops, and then the segment that is still growing.
 #[derive(Default)]
-struct Draft {
-    ops: Vec<Op>,
-    fixed: Stretch,
+struct PartialBlock {
+    ops: Vec<TimingOp>,
+    segment: SplitSegment,
 }
 
-impl<'a> Blocks<'a> {
+impl<'a> BlockBuilder<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self {
             profile,
-            table: Table::new(profile),
+            cache: SegmentCache::new(profile),
             scopes: IndexMap::default(),
             prefix: String::new(),
             steps_seen: Vec::new(),
         }
     }
 
-    pub fn lower<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> Block {
-        let draft = self.draft(nodes);
-        self.finish(draft)
+    pub fn lower<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> TimingBlock {
+        let block = self.start_block(nodes);
+        self.finish(block)
     }
 
-    fn draft<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> Draft {
-        let mut draft = Draft::default();
-        nodes.into_iter().for_each(|node| self.add(node, &mut draft));
-        draft
+    fn start_block<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> PartialBlock {
+        let mut block = PartialBlock::default();
+        nodes.into_iter().for_each(|node| self.add(node, &mut block));
+        block
     }
 
-    fn add(&mut self, node: &Node, draft: &mut Draft) {
+    fn add(&mut self, node: &Node, block: &mut PartialBlock) {
         let decision = match node {
-            Node::Step(step) => return self.add_step(*step, &mut draft.fixed),
-            Node::Scope { label, body } => return self.add_scope(label, body, draft),
-            Node::Repeat { count, body } => match self.draft(body) {
+            Node::Step(step) => return self.add_step(*step, &mut block.segment),
+            Node::Scope { label, body } => return self.add_scope(label, body, block),
+            Node::Repeat { count, body } => match self.start_block(body) {
                 body if body.ops.is_empty() => {
-                    return draft.fixed.append(&body.fixed, *count, &mut self.table.epochs);
+                    return block.segment.append(&body.segment, *count, &mut self.cache.supersteps);
                 }
-                body => Op::Repeat { count: *count, body: self.finish(body) },
+                body => TimingOp::Repeat { count: *count, body: self.finish(body) },
             },
             Node::While { site, test, body } => {
-                let (test, mut trip) = (self.draft(test), self.draft(body));
-                self.extend(draft, &test);
+                let (test, mut trip) = (self.start_block(test), self.start_block(body));
+                self.extend(block, &test);
                 self.extend(&mut trip, &test);
-                Op::While { site: *site, trip: self.finish(trip) }
+                TimingOp::While { site: *site, trip: self.finish(trip) }
             }
             Node::Branch { site, arms } => {
-                Op::Branch { site: *site, arms: arms.iter().map(|arm| self.lower(arm)).collect() }
+                TimingOp::Branch { site: *site, arms: arms.iter().map(|arm| self.lower(arm)).collect() }
             }
         };
-        self.flush(draft);
-        draft.ops.push(decision);
+        self.flush(block);
+        block.ops.push(decision);
     }
 
-    fn add_step(&mut self, step: usize, fixed: &mut Stretch) {
+    fn add_step(&mut self, step: usize, segment: &mut SplitSegment) {
         let barrier = self.profile.steps[step].barrier;
         if barrier == Barrier::Replicas {
-            fixed.together.get_or_insert_default();
+            segment.after.get_or_insert_default();
         }
         if barrier != Barrier::None {
-            fixed.end().barrier(&mut self.table.epochs);
+            segment.end().barrier(&mut self.cache.supersteps);
         }
-        fixed.end().tail.push((step, 1));
+        segment.end().tail.push((step, 1));
         self.steps_seen.push(step);
     }
 
-    fn add_scope(&mut self, label: &str, body: &[Node], draft: &mut Draft) {
+    fn add_scope(&mut self, label: &str, body: &[Node], block: &mut PartialBlock) {
         let (outer_length, first_step) = (self.prefix.len(), self.steps_seen.len());
         self.prefix.push_str(label);
         let scope = has_scopes(body).then(|| {
             let entry = self.scopes.entry(self.prefix.clone());
             let scope = entry.index();
             entry.or_default();
-            draft.fixed.end().tail.push((self.profile.steps.len() + scope, 1));
+            block.segment.end().tail.push((self.profile.steps.len() + scope, 1));
             scope
         });
         self.prefix.push('/');
-        body.iter().for_each(|node| self.add(node, draft));
+        body.iter().for_each(|node| self.add(node, block));
         self.prefix.truncate(outer_length);
         if let Some(scope) = scope {
             self.scopes[scope].extend(&self.steps_seen[first_step..]);
         }
     }
 
-    fn extend(&mut self, draft: &mut Draft, other: &Draft) {
+    /// Appends a copy of `other`.
+    fn extend(&mut self, block: &mut PartialBlock, other: &PartialBlock) {
         if !other.ops.is_empty() {
-            self.flush(draft);
-            draft.ops.extend_from_slice(&other.ops);
+            self.flush(block);
+            block.ops.extend_from_slice(&other.ops);
         }
-        draft.fixed.append(&other.fixed, 1, &mut self.table.epochs);
+        block.segment.append(&other.segment, 1, &mut self.cache.supersteps);
     }
 
-    fn flush(&mut self, draft: &mut Draft) {
-        match std::mem::take(&mut draft.fixed) {
-            Stretch { apart, together: Some(together) } => {
-                let mut whole = apart.clone();
-                whole.append(&together, 1, &mut self.table.epochs);
-                let [apart, together, whole] = [apart, together, whole].map(|piece| self.table.add(piece));
-                draft.ops.push(Op::Meet { apart, together, whole });
+    /// Turns the growing segment into an op, since a decision or the end of the block comes next.
+    fn flush(&mut self, block: &mut PartialBlock) {
+        match std::mem::take(&mut block.segment) {
+            SplitSegment { before, after: Some(after) } => {
+                let mut whole = before.clone();
+                whole.append(&after, 1, &mut self.cache.supersteps);
+                let [before, after, whole] = [before, after, whole].map(|segment| self.cache.add(segment));
+                block.ops.push(TimingOp::Rendezvous { before, after, whole });
             }
-            Stretch { apart, .. } if apart.is_empty() => {}
-            Stretch { apart, .. } => draft.ops.push(Op::Piece(self.table.add(apart))),
+            SplitSegment { before, .. } if before.is_empty() => {}
+            SplitSegment { before, .. } => block.ops.push(TimingOp::Segment(self.cache.add(before))),
         }
     }
 
-    fn finish(&mut self, mut draft: Draft) -> Block {
-        self.flush(&mut draft);
-        draft.ops.into()
+    fn finish(&mut self, mut block: PartialBlock) -> TimingBlock {
+        self.flush(&mut block);
+        block.ops.into()
     }
 }
 

@@ -1,24 +1,58 @@
-//! Replays a profile on the tiles' clocks.
+//! Works out how long a run takes and where its time goes, without replaying every step on every tile.
 //!
-//! The steps between two barriers are an *epoch*. Its length and its critical tile depend only on how often
-//! each step is in it, so each distinct epoch is resolved once (`epochs`). Code without decisions collapses
-//! into a few epochs with counts (`pieces`), and the `clock` only follows the path from piece to piece.
+//! Tiles run on their own from one barrier to the next. That interval is a *superstep*, and it lasts as long
+//! as its *critical tile*, the last to reach the barrier. Its length depends only on how often each step runs
+//! in it, and not on their order, so each distinct superstep is timed once and then only counted.
+//!
+//! # An example
+//!
+//! ```text
+//!                    tile 0   tile 1
+//! repeat 1000 {
+//!     a                   5        1
+//!     sync                2        2     A barrier comes just before this step.
+//!     b                   1        7
+//! }
+//! ```
+//!
+//! The run is `a | sync b a | sync b a | ... | sync b`, with a bar for each barrier. Supersteps straddle the
+//! loop's trips, but only three are distinct:
+//!
+//! | superstep | times | tile 0 | tile 1 | length |
+//! |---|--:|--:|--:|--:|
+//! | `a` | 1 | **5** | 1 | 5 |
+//! | `sync b a` | 999 | 8 | **10** | 10 |
+//! | `sync b` | 1 | 3 | **9** | 9 |
+//!
+//! So the run takes 5 + 999 × 10 + 9 = 10,004 cycles. Adding up each step's slowest tile would give 14,000.
+//!
+//! # The parts
+//!
+//! 1. `blocks` cuts the program at its decisions, which are its branches and `while` loops.
+//! 2. `segments` holds the branch-free code between decisions in closed form. The example is one segment,
+//!    whose head, middle and tail are the table's three rows.
+//! 3. `clock` follows the decisions that the run recorded, from segment to segment.
+//! 4. `cache` joins the tail of one segment to the head of the next, and counts how often each pair occurs.
+//! 5. `supersteps` times each distinct superstep, and asks `loads` for its critical tile.
+//!
+//! Replicas that decide differently wait for each other at the next collective, which is their *rendezvous*.
+//! Each is therefore timed twice: first alone, to find the last to arrive, and then with the waits.
 //!
 //! Arithmetic saturates, and a saturated result is an [`Overflow`]. So code that never runs cannot overflow.
 
 pub(crate) mod blocks;
+pub(crate) mod cache;
 pub(crate) mod clock;
-pub(crate) mod epochs;
 mod loads;
 mod phases;
-pub(crate) mod pieces;
-pub(crate) mod table;
+pub(crate) mod segments;
+pub(crate) mod supersteps;
 #[cfg(test)]
 mod tests;
 
-use self::blocks::Blocks;
-use self::clock::{Clock, Meetings};
-pub use self::loads::Load;
+use self::blocks::BlockBuilder;
+use self::clock::{Clock, ReplicaMode};
+pub use self::loads::StepLoad;
 pub use self::phases::Phases;
 use crate::path::NO_DECISIONS;
 use crate::profile::{Evidence, Phase, Profile};
@@ -26,25 +60,25 @@ use crate::series::Series;
 
 /// Times the run that `profile` records.
 pub fn time(profile: &Profile) -> Result<Timing, Overflow> {
-    let mut blocks = Blocks::new(profile);
+    let mut blocks = BlockBuilder::new(profile);
     let program = blocks.lower(&profile.program);
     let paths = if profile.paths.is_empty() { std::slice::from_ref(&NO_DECISIONS) } else { &profile.paths };
 
-    let mut meetings = MeetingLog::default();
+    let mut rendezvous = RendezvousLog::default();
     if let [path] = paths {
-        Clock::new(path, Meetings::Alone).run_to_end(&mut blocks.table, &program);
+        Clock::new(path, ReplicaMode::Lockstep).run_to_end(&mut blocks.cache, &program);
     } else {
         let arrivals = paths.iter().map(|path| {
-            Clock::new(path, Meetings::Record(Series::default()))
-                .run_to_end(&mut blocks.table, &program)
-                .into_arrivals()
+            Clock::new(path, ReplicaMode::Record(Series::default()))
+                .run_to_end(&mut blocks.cache, &program)
+                .into_gaps()
         });
-        meetings = MeetingLog::new(&arrivals.collect::<Vec<_>>());
+        rendezvous = RendezvousLog::new(&arrivals.collect::<Vec<_>>());
         for (replica, path) in paths.iter().enumerate() {
-            Clock::new(path, meetings.follow(replica)).run_to_end(&mut blocks.table, &program);
+            Clock::new(path, rendezvous.replay(replica)).run_to_end(&mut blocks.cache, &program);
         }
     }
-    Timing::new(profile, &blocks, meetings)
+    Timing::new(profile, &blocks, rendezvous)
 }
 
 /// A run has too many cycles, or runs a step too often, to count.
@@ -52,12 +86,12 @@ pub fn time(profile: &Profile) -> Result<Timing, Overflow> {
 #[error("the run takes more cycles or steps than 64 bits can count")]
 pub struct Overflow;
 
-/// Where a run's time went. With replicas that go different ways, all of it is about the replica that
-/// arrives last at each collective.
+/// Where a run's time went. If replicas decide differently, the figures follow whichever replica is the last
+/// to reach each rendezvous.
 #[derive(Clone, Debug)]
 pub struct Timing {
     pub total: u64,
-    /// Indexed like [`Profile::steps`].
+    /// These are indexed like [`Profile::steps`].
     pub steps: Vec<StepTiming>,
     pub phases: Phases,
     pub evidence: Evidence,
@@ -65,16 +99,16 @@ pub struct Timing {
     pub scopes: Vec<ScopeTiming>,
     /// The cycles that each tile spends in compute steps.
     pub busy: Vec<u64>,
-    pub(crate) meetings: MeetingLog,
+    pub(crate) rendezvous: RendezvousLog,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StepTiming {
     pub count: u64,
-    /// Over all executions, what the critical tile spent in it.
+    /// The cycles that the critical tile spent in the step, over all of its executions.
     pub critical_cycles: u64,
-    /// One execution.
-    pub load: Load,
+    /// How one execution of the step falls on the tiles.
+    pub load: StepLoad,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -84,27 +118,30 @@ pub struct ScopeTiming {
     pub cycles: u64,
 }
 
+/// Adds `amount * times` to `sum`, and saturates.
 pub(crate) fn add_times(sum: &mut u64, amount: u64, times: u64) {
     *sum = sum.saturating_add(amount.saturating_mul(times));
 }
 
 impl Timing {
-    fn new(profile: &Profile, blocks: &Blocks, meetings: MeetingLog) -> Result<Self, Overflow> {
-        let epochs = &blocks.table.epochs;
+    /// Adds up the supersteps that the clocks have counted.
+    fn new(profile: &Profile, blocks: &BlockBuilder, rendezvous: RendezvousLog) -> Result<Self, Overflow> {
+        let supersteps = &blocks.cache.supersteps;
         let mut steps: Vec<_> = (0..profile.steps.len())
-            .map(|step| StepTiming { load: epochs.loads.of(step), ..Default::default() })
+            .map(|step| StepTiming { load: supersteps.loads.of(step), ..Default::default() })
             .collect();
         let mut entries = vec![0; blocks.scopes.len()];
         let (mut phases, mut evidence) = (Phases::default(), Evidence::default());
 
-        for (epoch, repeats) in blocks.table.epoch_counts() {
-            for &(item, times) in epochs.bag(epoch.bag) {
+        for (superstep, repeats) in blocks.cache.superstep_counts() {
+            for &(item, times) in supersteps.steps(superstep.steps) {
                 let times = times.saturating_mul(repeats);
+                // An index past the steps counts an entry into a scope.
                 let Some(step) = profile.steps.get(item) else {
                     add_times(&mut entries[item - steps.len()], 1, times);
                     continue;
                 };
-                let cycles = step.cycles_on(epoch.critical_tile);
+                let cycles = step.cycles_on(superstep.critical_tile);
                 add_times(&mut steps[item].count, 1, times);
                 add_times(&mut steps[item].critical_cycles, cycles.total(), times);
                 phases.add_step(step, steps[item].load, cycles.total(), times);
@@ -120,7 +157,7 @@ impl Timing {
             return Err(Overflow);
         }
         let computing = (0..steps.len()).filter(|&step| profile.steps[step].phase == Phase::Compute);
-        let busy = epochs.loads.per_tile(computing.map(|step| (step, steps[step].count)));
+        let busy = supersteps.loads.per_tile(computing.map(|step| (step, steps[step].count)));
         let scopes = blocks.scopes.iter().zip(entries).filter(|&(_, count)| count > 0);
         let scopes = scopes
             .map(|((name, inside), count)| {
@@ -128,20 +165,22 @@ impl Timing {
                 ScopeTiming { name: name.clone(), count, cycles }
             })
             .collect();
-        Ok(Self { total, steps, phases, evidence, scopes, busy, meetings })
+        Ok(Self { total, steps, phases, evidence, scopes, busy, rendezvous })
     }
 }
 
-/// How replicas that go different ways meet: at the first collective after any decision, and at the end.
+/// The rendezvous of replicas that decide differently. There is one at the first collective after any
+/// decision, and one at the end of the run.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct MeetingLog {
-    /// The cycles from each meeting to the next.
+pub(crate) struct RendezvousLog {
+    /// The cycles from each rendezvous to the next, which the slowest replica sets.
     gaps: Series,
-    /// The replica that arrives last, or the lowest on a tie.
+    /// The replica that is the last to reach each rendezvous, or the lowest on a tie.
     latest: Series,
 }
 
-impl MeetingLog {
+impl RendezvousLog {
+    /// Takes each replica's own cycles between rendezvous, and keeps the longest of each interval.
     fn new(arrivals: &[Series]) -> Self {
         let mut log = Self::default();
         let mut arrivals: Vec<_> = arrivals.iter().map(Series::iter).collect();
@@ -156,7 +195,8 @@ impl MeetingLog {
         }
     }
 
-    pub fn follow(&self, replica: usize) -> Meetings<'_> {
-        Meetings::Follow { replica: replica as u64, gaps: self.gaps.iter(), latest: self.latest.iter() }
+    /// The mode in which the clock of `replica` waits as this log says.
+    pub fn replay(&self, replica: usize) -> ReplicaMode<'_> {
+        ReplicaMode::Replay { replica: replica as u64, gaps: self.gaps.iter(), latest: self.latest.iter() }
     }
 }

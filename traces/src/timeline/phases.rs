@@ -1,8 +1,8 @@
-//! A stretch of one tile's time.
+//! Adds up an interval of one tile's time, by phase.
 
 use std::ops::Index;
 
-use super::{Load, add_times};
+use super::{StepLoad, add_times};
 use crate::profile::{Phase, Step};
 
 /// Cycles by phase, and how much the chip did in them.
@@ -10,7 +10,7 @@ use crate::profile::{Phase, Step};
 pub struct Phases {
     cycles: [u64; Phase::ALL.len()],
     bytes: u64,
-    /// Each cycle outside a sync, times the tiles that take part in its step.
+    /// The sum, over the cycles outside syncs, of the tiles that take part in the current step.
     active_cycles: u64,
 }
 
@@ -32,7 +32,7 @@ impl Phases {
     }
 
     /// Adds `times` runs of a step, each of which takes this tile `cycles`.
-    pub(crate) fn add_step(&mut self, step: &Step, load: Load, cycles: u64, times: u64) {
+    pub(crate) fn add_step(&mut self, step: &Step, load: StepLoad, cycles: u64, times: u64) {
         add_times(&mut self.cycles[step.phase as usize], cycles, times);
         add_times(&mut self.bytes, step.bytes, times);
         if step.phase != Phase::Sync {

@@ -1,4 +1,4 @@
-//! The timeline against a replay of every step on every tile.
+//! Compares the timeline with a replay of every step on every tile.
 
 use proptest::prelude::*;
 
@@ -9,31 +9,31 @@ use crate::testing::{Code, TILES, any_code, compute, profile, seeded, sync, walk
 
 /// Each step that ran, with the critical tile's cycles in it.
 fn replay(profile: &Profile, steps: &[usize]) -> Vec<(usize, Evidence)> {
-    let epochs = steps.chunk_by(|_, &next| profile.steps[next].barrier == Barrier::None);
+    let supersteps = steps.chunk_by(|_, &next| profile.steps[next].barrier == Barrier::None);
     let cycles = |step: usize, tile| profile.steps[step].cycles_on(tile);
-    epochs
-        .flat_map(|epoch| {
-            let arrival = |&tile: &u32| epoch.iter().map(|&step| cycles(step, tile).total()).sum::<u64>();
+    supersteps
+        .flat_map(|superstep| {
+            let arrival = |&tile: &u32| superstep.iter().map(|&step| cycles(step, tile).total()).sum::<u64>();
             let critical = (0..TILES).rev().max_by_key(arrival).unwrap();
-            epoch.iter().map(move |&step| (step, cycles(step, critical)))
+            superstep.iter().map(move |&step| (step, cycles(step, critical)))
         })
         .collect()
 }
 
 fn replay_replicas(profile: &Profile, walks: &[Vec<usize>]) -> Vec<(usize, Evidence)> {
-    let stretches = |steps: &Vec<usize>| {
-        let mut stretches = vec![Vec::new()];
+    let intervals = |steps: &Vec<usize>| {
+        let mut intervals = vec![Vec::new()];
         for &step in steps {
             if profile.steps[step].barrier == Barrier::Replicas {
-                stretches.push(Vec::new());
+                intervals.push(Vec::new());
             }
-            stretches.last_mut().unwrap().push(step);
+            intervals.last_mut().unwrap().push(step);
         }
-        stretches
+        intervals
     };
-    let replicas: Vec<_> = walks.iter().map(stretches).collect();
-    let latest = |stretch: usize| {
-        let replays = replicas.iter().rev().map(|stretches| replay(profile, &stretches[stretch]));
+    let replicas: Vec<_> = walks.iter().map(intervals).collect();
+    let latest = |interval: usize| {
+        let replays = replicas.iter().rev().map(|intervals| replay(profile, &intervals[interval]));
         replays.max_by_key(|replay| replay.iter().map(|(_, cycles)| cycles.total()).sum::<u64>()).unwrap()
     };
     (0..replicas[0].len()).flat_map(latest).collect()
@@ -71,6 +71,14 @@ proptest! {
     }
 }
 
+#[test]
+fn the_example_in_the_modules_docs_holds() {
+    let body = vec![compute("a", &[5, 1]), sync(Barrier::Chip), compute("b", &[1, 7])];
+    let timing = time(&profile(&[Code::Repeat(1000, body)])).unwrap();
+    assert_eq!(timing.total, 10_004);
+    assert_eq!(Vec::from_iter(timing.steps.iter().map(|step| step.critical_cycles)), [5 + 999, 2000, 7000]);
+}
+
 const BILLION: u64 = 1_000_000_000;
 
 #[test]
@@ -84,7 +92,7 @@ fn nested_loops_are_timed_in_closed_form() {
 }
 
 #[test]
-fn a_loop_of_collectives_is_timed_in_closed_form_after_replicas_part() {
+fn a_loop_of_collectives_is_timed_in_closed_form_after_replicas_diverge() {
     let branch = Code::Branch(vec![vec![compute("short", &[5])], vec![compute("long", &[50])]]);
     let mut profile = profile(&[branch, Code::While(vec![sync(Barrier::Replicas), compute("a", &[7])])]);
     profile.paths = vec![Path::new(2); 2];
