@@ -11,7 +11,7 @@ use crate::{Bundle, Class, Evidence, Pipe, Pipeline, closest, whole_number};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Listing {
-    items: Vec<Item>,
+    items: Vec<ListingItem>,
     takes_all_workers: bool,
 }
 
@@ -26,17 +26,17 @@ pub struct ListingError {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Item {
+enum ListingItem {
     Bundles(Vec<Bundle>),
-    Loop(Loop),
+    Loop(ListingLoop),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Loop {
+struct ListingLoop {
     kind: LoopKind,
     trips: u64,
     line: usize,
-    body: Vec<Item>,
+    body: Vec<ListingItem>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,7 +55,7 @@ const MAX_DEPTH: usize = 32;
 
 impl Listing {
     pub fn parse(text: &str) -> Result<Self, ListingError> {
-        let mut parser = Parser::default();
+        let mut parser = ListingParser::default();
         for (index, line) in text.lines().enumerate() {
             parser.line = index + 1;
             let code = line.split('#').next().unwrap_or_default();
@@ -89,14 +89,14 @@ impl Listing {
 /// The listing is the user's own, so it adds no doubt to the timing of its instructions.
 const BASIS: Evidence = Evidence::Measured;
 
-fn run(items: &[Item], label: &str, times: u64, pipeline: &mut Pipeline) {
+fn run(items: &[ListingItem], label: &str, times: u64, pipeline: &mut Pipeline) {
     for item in items {
-        let Loop { kind, trips, line, body } = match item {
-            Item::Bundles(bundles) => {
+        let ListingLoop { kind, trips, line, body } = match item {
+            ListingItem::Bundles(bundles) => {
                 pipeline.run(label, bundles, times, BASIS);
                 continue;
             }
-            Item::Loop(inner) => inner,
+            ListingItem::Loop(inner) => inner,
         };
         let workers = if *kind == LoopKind::Split { pipeline.target().workers().into() } else { 1 };
         let trips = trips.div_ceil(workers).saturating_mul(times);
@@ -112,27 +112,27 @@ fn run(items: &[Item], label: &str, times: u64, pipeline: &mut Pipeline) {
     }
 }
 
-fn on_supervisor(items: &[Item]) -> bool {
+fn on_supervisor(items: &[ListingItem]) -> bool {
     items.iter().any(|item| match item {
-        Item::Bundles(bundles) => bundles.iter().any(|bundle| bundle.first.pipe() == Pipe::Supervisor),
-        Item::Loop(inner) => on_supervisor(&inner.body),
+        ListingItem::Bundles(bundles) => bundles.iter().any(|bundle| bundle.first.pipe() == Pipe::Supervisor),
+        ListingItem::Loop(inner) => on_supervisor(&inner.body),
     })
 }
 
-fn suits_rpt(items: &[Item]) -> bool {
+fn suits_rpt(items: &[ListingItem]) -> bool {
     let plain = |class: Class| matches!(class.pipe(), Pipe::Main | Pipe::Aux) && class != Class::Branch;
-    items.iter().all(|item| matches!(item, Item::Bundles(all) if all.iter().all(|b| plain(b.first))))
+    items.iter().all(|item| matches!(item, ListingItem::Bundles(all) if all.iter().all(|b| plain(b.first))))
 }
 
 #[derive(Default)]
-struct Parser {
+struct ListingParser {
     line: usize,
-    items: Vec<Item>,
-    open: Vec<Loop>,
+    items: Vec<ListingItem>,
+    open: Vec<ListingLoop>,
     takes_all_workers: bool,
 }
 
-impl Parser {
+impl ListingParser {
     /// Takes text that runs up to and including a `;`, a brace or the end of the line.
     fn statement(&mut self, text: &str) -> Result<(), ListingError> {
         if let Some(header) = text.strip_suffix('{') {
@@ -143,8 +143,8 @@ impl Parser {
             let bundle = self.bundle(code)?;
             self.takes_all_workers |= bundle.first.pipe() == Pipe::Supervisor;
             match self.innermost().last_mut() {
-                Some(Item::Bundles(bundles)) => bundles.push(bundle),
-                _ => self.innermost().push(Item::Bundles(vec![bundle])),
+                Some(ListingItem::Bundles(bundles)) => bundles.push(bundle),
+                _ => self.innermost().push(ListingItem::Bundles(vec![bundle])),
             }
         }
         if text.ends_with('}') { self.close_loop() } else { Ok(()) }
@@ -165,7 +165,7 @@ impl Parser {
             );
         }
         self.takes_all_workers |= kind == LoopKind::Split;
-        self.open.push(Loop { kind, trips: self.count(count)?, line: self.line, body: Vec::new() });
+        self.open.push(ListingLoop { kind, trips: self.count(count)?, line: self.line, body: Vec::new() });
         Ok(())
     }
 
@@ -177,7 +177,7 @@ impl Parser {
             }
             LoopKind::Split if on_supervisor(&done.body) => "`split` cannot hold supervisor code",
             _ => {
-                self.innermost().push(Item::Loop(done));
+                self.innermost().push(ListingItem::Loop(done));
                 return Ok(());
             }
         };
@@ -227,7 +227,7 @@ impl Parser {
         count.ok_or_else(|| self.error(format!("`{}` is not a count", text.trim()), help))
     }
 
-    fn innermost(&mut self) -> &mut Vec<Item> {
+    fn innermost(&mut self) -> &mut Vec<ListingItem> {
         self.open.last_mut().map_or(&mut self.items, |open| &mut open.body)
     }
 

@@ -5,11 +5,11 @@
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Series {
     earlier_runs: Tape,
-    last_run: Run,
+    last_run: ValueRun,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Run {
+struct ValueRun {
     value: u64,
     length: u64,
 }
@@ -33,28 +33,32 @@ impl Series {
             self.earlier_runs.push_number(self.last_run.value);
             self.earlier_runs.push_number(self.last_run.length);
         }
-        self.last_run = Run { value, length: 0 };
+        self.last_run = ValueRun { value, length: 0 };
     }
 
-    pub fn iter(&self) -> Values<'_> {
-        Values { earlier_runs: self.earlier_runs.bytes(), last_run: Some(self.last_run), run: Run::default() }
+    pub fn iter(&self) -> SeriesIter<'_> {
+        SeriesIter {
+            earlier_runs: self.earlier_runs.bytes(),
+            last_run: Some(self.last_run),
+            run: ValueRun::default(),
+        }
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Values<'a> {
-    earlier_runs: Bytes<'a>,
-    last_run: Option<Run>,
-    run: Run,
+pub(crate) struct SeriesIter<'a> {
+    earlier_runs: TapeReader<'a>,
+    last_run: Option<ValueRun>,
+    run: ValueRun,
 }
 
-impl Values<'_> {
+impl SeriesIter<'_> {
     /// The next value, and how many in a row are equal to it.
     #[inline]
     pub fn peek_run(&mut self) -> Option<(u64, u64)> {
         while self.run.length == 0 {
             self.run = match self.earlier_runs.number() {
-                Some(value) => Run { value, length: self.earlier_runs.number()? },
+                Some(value) => ValueRun { value, length: self.earlier_runs.number()? },
                 None => self.last_run.take()?,
             };
         }
@@ -70,7 +74,7 @@ impl Values<'_> {
     }
 }
 
-impl Iterator for Values<'_> {
+impl Iterator for SeriesIter<'_> {
     type Item = u64;
 
     #[inline]
@@ -84,12 +88,12 @@ impl Iterator for Values<'_> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Tape {
     earlier: Option<Box<Tape>>,
-    last: Segment,
+    last: TapeSegment,
 }
 
 /// `literal`, and then `repeated` more bytes that go round and round its last `period`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Segment {
+struct TapeSegment {
     literal: Vec<u8>,
     period: usize,
     repeated: u64,
@@ -100,7 +104,7 @@ struct Segment {
 /// Long enough that a period found in it saves more than a segment's header costs.
 const SHORTEST_SEARCH: usize = 64;
 
-impl Segment {
+impl TapeSegment {
     fn advance(&mut self) {
         self.next += 1;
         if self.next == self.literal.len() {
@@ -151,7 +155,7 @@ impl Tape {
     }
 
     fn end_segment(&mut self) {
-        let Segment { literal, period, repeated, .. } = std::mem::take(&mut self.last);
+        let TapeSegment { literal, period, repeated, .. } = std::mem::take(&mut self.last);
         let earlier = self.earlier.get_or_insert_default();
         for number in [literal.len() as u64, period as u64, repeated] {
             earlier.push_number(number);
@@ -159,9 +163,9 @@ impl Tape {
         literal.into_iter().for_each(|byte| earlier.push(byte));
     }
 
-    fn bytes(&self) -> Bytes<'_> {
+    fn bytes(&self) -> TapeReader<'_> {
         let earlier = self.earlier.as_ref().map(|tape| Box::new(tape.bytes()));
-        Bytes { earlier, last: Some(&self.last), segment: Segment::default(), left: 0 }
+        TapeReader { earlier, last: Some(&self.last), segment: TapeSegment::default(), left: 0 }
     }
 }
 
@@ -180,14 +184,14 @@ fn shortest_period(bytes: &[u8]) -> usize {
 }
 
 #[derive(Clone)]
-struct Bytes<'a> {
-    earlier: Option<Box<Bytes<'a>>>,
-    last: Option<&'a Segment>,
-    segment: Segment,
+struct TapeReader<'a> {
+    earlier: Option<Box<TapeReader<'a>>>,
+    last: Option<&'a TapeSegment>,
+    segment: TapeSegment,
     left: u64,
 }
 
-impl Bytes<'_> {
+impl TapeReader<'_> {
     fn number(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
@@ -203,7 +207,7 @@ impl Bytes<'_> {
     fn byte(&mut self) -> Option<u8> {
         while self.left == 0 {
             let segment = self.earlier.as_mut().and_then(|earlier| earlier.segment());
-            self.segment = Segment { next: 0, ..segment.or_else(|| self.last.take().cloned())? };
+            self.segment = TapeSegment { next: 0, ..segment.or_else(|| self.last.take().cloned())? };
             self.left = self.segment.literal.len() as u64 + self.segment.repeated;
         }
         let byte = self.segment.literal[self.segment.next];
@@ -212,10 +216,10 @@ impl Bytes<'_> {
         Some(byte)
     }
 
-    fn segment(&mut self) -> Option<Segment> {
+    fn segment(&mut self) -> Option<TapeSegment> {
         let (length, period, repeated) = (self.number()?, self.number()? as usize, self.number()?);
         let literal = (0..length).map(|_| self.byte()).collect::<Option<_>>()?;
-        Some(Segment { literal, period, repeated, next: 0 })
+        Some(TapeSegment { literal, period, repeated, next: 0 })
     }
 }
 

@@ -38,7 +38,7 @@ pub fn sync(barrier: Barrier) -> Code {
 
 /// A profile whose path is still empty. Sites are numbered in the order of the code.
 pub fn profile(code: &[Code]) -> Profile {
-    let mut builder = Builder::default();
+    let mut builder = ProfileBuilder::default();
     let program = builder.nodes(code, "");
     Profile {
         timing_model: 1,
@@ -67,12 +67,12 @@ pub fn profile(code: &[Code]) -> Profile {
 }
 
 #[derive(Default)]
-struct Builder {
+struct ProfileBuilder {
     steps: Vec<Step>,
     sites: usize,
 }
 
-impl Builder {
+impl ProfileBuilder {
     fn nodes(&mut self, code: &[Code], name: &str) -> Vec<Node> {
         code.iter().map(|code| self.node(code, name)).collect()
     }

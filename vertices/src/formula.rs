@@ -6,13 +6,13 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 /// An expression whose types are settled. Every conversion is an explicit [`Op::Cast`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Formula {
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<FormulaInput>,
     /// Operands come before their users. The last node is the result.
     pub nodes: Vec<Node>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Input {
+pub struct FormulaInput {
     pub ty: ElementType,
     /// One value that meets every element.
     pub scalar: bool,
@@ -223,7 +223,7 @@ impl Formula {
 
     /// Adds an input, and returns the index of the node that reads it.
     pub fn input(&mut self, ty: ElementType, scalar: bool) -> usize {
-        self.inputs.push(Input { ty, scalar });
+        self.inputs.push(FormulaInput { ty, scalar });
         self.push(Op::Input(self.inputs.len() - 1), ty)
     }
 

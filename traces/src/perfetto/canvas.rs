@@ -4,10 +4,10 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::detail::Detail;
+use super::detail::DetailLevel;
 use super::event::{Facts, Label, Sink};
-use super::lane::{Flow, Lane, Pen};
 use super::layout::Tracks;
+use super::tile_view::{FlowArrow, Pen, TileView};
 use super::track::overlaps;
 use crate::profile::{Phase, Profile, Step};
 use crate::timeline::supersteps::{StepCounts, Superstep};
@@ -16,7 +16,7 @@ use crate::timeline::{Phases, Timing};
 const FLOWS_PER_EXCHANGE: usize = 8;
 
 /// Something that happens in a superstep. When it happens depends on the tile.
-pub(super) enum Item<'a> {
+pub(super) enum DrawItem<'a> {
     Begin(Label<'a>),
     End,
     Step(usize),
@@ -25,7 +25,7 @@ pub(super) enum Item<'a> {
         owner: Rc<str>,
         count: u64,
         steps: StepCounts,
-        body: Vec<Item<'a>>,
+        body: Vec<DrawItem<'a>>,
     },
     /// Steps that are not drawn.
     Skip(StepCounts),
@@ -35,7 +35,7 @@ pub(super) enum Item<'a> {
 
 pub(super) struct Canvas<'a, 'w, S> {
     pub window: Range<u64>,
-    pub detail: Detail,
+    pub detail: DetailLevel,
     profile: &'a Profile,
     timing: &'a Timing,
     sink: &'w mut S,
@@ -43,7 +43,7 @@ pub(super) struct Canvas<'a, 'w, S> {
     /// The time of the last barrier.
     start: Phases,
     /// The critical tile's first, and then the chosen tiles' in rising order.
-    lanes: Vec<Lane<'a>>,
+    views: Vec<TileView<'a>>,
 }
 
 impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
@@ -52,23 +52,23 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
         timing: &'a Timing,
         tracks: Tracks,
         window: Range<u64>,
-        detail: Detail,
+        detail: DetailLevel,
         sink: &'w mut S,
         flow_count: &'w mut u64,
     ) -> Self {
-        let mut lanes = vec![Lane::critical(&tracks, &window)];
-        lanes.extend(tracks.tiles.iter().map(|&(tile, track)| Lane::of_tile(tile, track, &window)));
-        Self { window, detail, profile, timing, sink, flow_count, start: Phases::default(), lanes }
+        let mut views = vec![TileView::critical(&tracks, &window)];
+        views.extend(tracks.tiles.iter().map(|&(tile, track)| TileView::of_tile(tile, track, &window)));
+        Self { window, detail, profile, timing, sink, flow_count, start: Phases::default(), views }
     }
 
     /// Draws a superstep, and moves on to `next`: its end, or later if more have been skipped.
-    pub fn draw(&mut self, items: &[Item<'a>], superstep: &Superstep, next: Phases) -> io::Result<()> {
-        self.lanes[0].tile = superstep.critical_tile;
+    pub fn draw(&mut self, items: &[DrawItem<'a>], superstep: &Superstep, next: Phases) -> io::Result<()> {
+        self.views[0].tile = superstep.critical_tile;
         let flows = self.flows(items);
         let end = self.start.total() + superstep.phases.total();
         // Tiles' tracks have nothing open across a barrier but folds, so they can miss what is before the window.
-        let only_program = end < self.window.start && self.detail == Detail::ALL;
-        for lane in self.lanes.iter_mut().take(if only_program { 1 } else { usize::MAX }) {
+        let only_program = end < self.window.start && self.detail == DetailLevel::ALL;
+        for view in self.views.iter_mut().take(if only_program { 1 } else { usize::MAX }) {
             let mut pen = Pen {
                 profile: self.profile,
                 timing: self.timing,
@@ -78,7 +78,7 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
                 flows: &flows,
                 start: self.start,
                 now: self.start,
-                lane,
+                view,
             };
             pen.draw(items)?;
             pen.wait_for_tiles(end)?;
@@ -93,30 +93,30 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
         if !overlaps(&cycles, &self.window) {
             return Ok(());
         }
-        self.lanes[0].sample(self.sink, cycles.start.max(self.window.start), [None, Some(0.0), Some(0.0)])?;
+        self.views[0].sample(self.sink, cycles.start.max(self.window.start), [None, Some(0.0), Some(0.0)])?;
         let facts = Facts { cycles, ..Facts::default() };
-        self.lanes
+        self.views
             .iter_mut()
-            .try_for_each(|lane| lane.work.slice(self.sink, &Label::WaitingForReplicas, facts.clone()))
+            .try_for_each(|view| view.work.slice(self.sink, &Label::WaitingForReplicas, facts.clone()))
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.lanes[0].sample(self.sink, self.start.total().min(self.window.end), [None, Some(0.0), Some(0.0)])
+        self.views[0].sample(self.sink, self.start.total().min(self.window.end), [None, Some(0.0), Some(0.0)])
     }
 
     /// The largest transfers whose two ends are both in view.
-    fn flows(&mut self, items: &[Item]) -> Vec<Flow<'a>> {
+    fn flows(&mut self, items: &[DrawItem]) -> Vec<FlowArrow<'a>> {
         let mut flows = Vec::new();
         let mut earlier: Vec<&Step> = Vec::new();
         for item in items {
             let step = match item {
-                Item::Begin(_) | Item::End => continue,
-                Item::Step(step) => &self.profile.steps[*step],
+                DrawItem::Begin(_) | DrawItem::End => continue,
+                DrawItem::Step(step) => &self.profile.steps[*step],
                 // An exchange comes straight after its barrier.
                 _ => break,
             };
             let span = |tile: u32| {
-                self.lanes[1..].binary_search_by_key(&tile, |lane| lane.tile).ok()?;
+                self.views[1..].binary_search_by_key(&tile, |view| view.tile).ok()?;
                 let before: u64 = earlier.iter().map(|step| step.cycles_on(tile).total()).sum();
                 let start = self.start.total() + before;
                 Some(start..start + step.cycles_on(tile).total()).filter(|span| overlaps(span, &self.window))
@@ -129,7 +129,7 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
             });
             for &transfer in in_view.take(FLOWS_PER_EXCHANGE) {
                 *self.flow_count += 1;
-                flows.push(Flow { id: *self.flow_count, step, transfer });
+                flows.push(FlowArrow { id: *self.flow_count, step, transfer });
             }
             if step.phase == Phase::Exchange {
                 break;

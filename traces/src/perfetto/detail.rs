@@ -4,7 +4,7 @@ use std::iter::{once, successors};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Detail {
+pub(super) struct DetailLevel {
     /// A loop with more trips than this shows only its `first` and `last`.
     whole_loops: u64,
     first: u64,
@@ -13,7 +13,7 @@ pub(super) struct Detail {
     pub steps: u64,
 }
 
-impl Detail {
+impl DetailLevel {
     pub const ALL: Self = Self { whole_loops: u64::MAX, first: 0, last: 0, steps: u64::MAX };
     pub const NONE: Self = Self { whole_loops: 1, first: 1, last: 0, steps: 0 };
 

@@ -29,7 +29,7 @@ const COUNTERS: [(&str, &str, &str); 3] = [
     ),
 ];
 
-pub(super) struct Layout {
+pub(super) struct TrackLayout {
     /// Each with the reasons for which it was picked.
     tiles: BTreeMap<u32, Vec<&'static str>>,
     /// How many replicas, from the first, have tracks for those tiles.
@@ -47,7 +47,7 @@ pub(super) struct Tracks {
     pub tiles: Vec<(u32, TrackId)>,
 }
 
-impl Layout {
+impl TrackLayout {
     pub fn new(profile: &Profile, timing: &Timing, choice: &Tiles) -> io::Result<Self> {
         let count = profile.chip.tiles;
         let mut tiles: BTreeMap<_, _> = match choice {

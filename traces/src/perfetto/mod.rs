@@ -7,12 +7,12 @@
 mod canvas;
 mod detail;
 mod event;
-mod lane;
 mod layout;
 mod packets;
 mod proto;
 #[cfg(test)]
 mod tests;
+mod tile_view;
 mod track;
 mod walker;
 mod writer;
@@ -21,10 +21,10 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use self::canvas::Canvas;
-use self::detail::Detail;
+use self::detail::DetailLevel;
 use self::event::{Budget, Sink};
-use self::layout::Layout;
-use self::walker::{Lowered, Walker};
+use self::layout::TrackLayout;
+use self::walker::{BlockCache, Walker};
 use self::writer::Writer;
 use crate::profile::Profile;
 use crate::text::grouped;
@@ -87,9 +87,9 @@ pub fn write(
 struct Scene<'a> {
     profile: &'a Profile,
     timing: &'a Timing,
-    layout: Layout,
+    layout: TrackLayout,
     window: Range<u64>,
-    lowered: Lowered<'a>,
+    lowered: BlockCache<'a>,
 }
 
 impl<'a> Scene<'a> {
@@ -114,20 +114,20 @@ impl<'a> Scene<'a> {
                 "the run is longer than Perfetto can show: choose an earlier trace window".into(),
             ));
         }
-        let layout = Layout::new(profile, timing, &options.tiles)?;
-        Ok(Self { profile, timing, layout, window, lowered: Lowered::new(profile) })
+        let layout = TrackLayout::new(profile, timing, &options.tiles)?;
+        Ok(Self { profile, timing, layout, window, lowered: BlockCache::new(profile) })
     }
 
     /// Folds loops to get within `usual` events, and whatever else it takes to get within `most`.
-    fn choose_detail(&mut self, usual: u64, most: u64) -> Detail {
-        let mut choices = Detail::fewer_trips()
+    fn choose_detail(&mut self, usual: u64, most: u64) -> DetailLevel {
+        let mut choices = DetailLevel::fewer_trips()
             .map(|detail| (detail, usual))
-            .chain(Detail::fewer_steps(self.profile.steps.len() as u64).map(|detail| (detail, most)));
+            .chain(DetailLevel::fewer_steps(self.profile.steps.len() as u64).map(|detail| (detail, most)));
         let fits = choices.find(|&(detail, events)| self.draw(detail, &mut Budget(events)).is_ok());
-        fits.map_or(Detail::NONE, |(detail, _)| detail)
+        fits.map_or(DetailLevel::NONE, |(detail, _)| detail)
     }
 
-    fn draw(&mut self, detail: Detail, sink: &mut impl Sink<'a>) -> io::Result<()> {
+    fn draw(&mut self, detail: DetailLevel, sink: &mut impl Sink<'a>) -> io::Result<()> {
         let mut flows = 0;
         for replica in 0..self.profile.replicas {
             let tracks = self.layout.tracks(replica);

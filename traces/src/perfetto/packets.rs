@@ -25,7 +25,7 @@ pub(super) struct Packets<W> {
 
 /// Each kind of string has its own numbering.
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum StringTable {
     Category,
     Name,
     Key,
@@ -43,7 +43,7 @@ impl<W: Write> Packets<W> {
         }
     }
 
-    pub fn intern(&mut self, kind: Kind, text: &str) -> u64 {
+    pub fn intern(&mut self, kind: StringTable, text: &str) -> u64 {
         let known = &mut self.known[kind as usize];
         if let Some(&iid) = known.get(text) {
             return iid;
@@ -51,10 +51,10 @@ impl<W: Write> Packets<W> {
         let iid = known.len() as u64 + 1;
         known.insert(text.into(), iid);
         let fresh = match kind {
-            Kind::Category => &mut self.fresh.event_categories,
-            Kind::Name => &mut self.fresh.event_names,
-            Kind::Key => &mut self.fresh.debug_annotation_names,
-            Kind::Value => &mut self.fresh.debug_annotation_string_values,
+            StringTable::Category => &mut self.fresh.event_categories,
+            StringTable::Name => &mut self.fresh.event_names,
+            StringTable::Key => &mut self.fresh.debug_annotation_names,
+            StringTable::Value => &mut self.fresh.debug_annotation_string_values,
         };
         fresh.push(InternedString { iid: Some(iid), text: Some(text.into()) });
         iid

@@ -55,7 +55,7 @@ fn scene<'a>(profile: &'a Profile, timing: &'a Timing, window: Option<Range<u64>
     Scene::new(profile, timing, &Options { tiles: Tiles::All, window, real_time: false }).unwrap()
 }
 
-fn draw<'a>(scene: &mut Scene<'a>, detail: Detail) -> Drawing<'a> {
+fn draw<'a>(scene: &mut Scene<'a>, detail: DetailLevel) -> Drawing<'a> {
     let mut drawing = Drawing::default();
     scene.draw(detail, &mut drawing).unwrap();
     assert!(drawing.open.values().all(Vec::is_empty), "a slice was left open");
@@ -78,7 +78,7 @@ proptest! {
         let in_view = window.clone().map_or(0..timing.total, |window| window.start..window.end.min(timing.total));
         let mut scene = scene(&profile, &timing, window.clone());
 
-        for detail in [Detail::ALL, Detail::NONE].into_iter().chain(Detail::fewer_trips().last()).chain(Detail::fewer_steps(16)) {
+        for detail in [DetailLevel::ALL, DetailLevel::NONE].into_iter().chain(DetailLevel::fewer_trips().last()).chain(DetailLevel::fewer_steps(16)) {
             let drawing = draw(&mut scene, detail);
             let slices = |track| drawing.slices.get(&track).into_iter().flatten();
             for tracks in (0..profile.replicas).map(|replica| scene.layout.tracks(replica)) {
@@ -98,8 +98,8 @@ proptest! {
             }
         }
 
-        let whole = draw(&mut self::scene(&profile, &timing, None), Detail::ALL);
-        prop_assert_eq!(draw(&mut scene, Detail::ALL).outline(&in_view), whole.outline(&in_view));
+        let whole = draw(&mut self::scene(&profile, &timing, None), DetailLevel::ALL);
+        prop_assert_eq!(draw(&mut scene, DetailLevel::ALL).outline(&in_view), whole.outline(&in_view));
     }
 }
 
@@ -123,7 +123,7 @@ fn a_window_finds_each_tiles_own_trip_in_a_loop_without_barriers() {
     let profile = long_loop(vec![compute("a", &[10, 1000])]);
     let timing = time(&profile).unwrap();
     let mut scene = scene(&profile, &timing, Some(5 * BILLION..5 * BILLION + 2000));
-    let (drawing, tracks) = (draw(&mut scene, Detail::ALL), scene.layout.tracks(0));
+    let (drawing, tracks) = (draw(&mut scene, DetailLevel::ALL), scene.layout.tracks(0));
     let computes = |tile: usize| {
         drawing.slices[&tracks.tiles[tile].1]
             .iter()

@@ -10,12 +10,12 @@ use crate::timeline::Phases;
 pub(super) struct Track<'a> {
     id: TrackId,
     window: Range<u64>,
-    open: Vec<Frame<'a>>,
+    open: Vec<OpenSlice<'a>>,
     /// How many of those the sink has been given. A slice waits until it is known to be in view.
     begun: usize,
 }
 
-struct Frame<'a> {
+struct OpenSlice<'a> {
     label: Label<'a>,
     start: Phases,
     longest_step: Option<(&'a Step, u64)>,
@@ -33,7 +33,7 @@ impl<'a> Track<'a> {
     }
 
     pub fn open(&mut self, label: &Label<'a>, start: Phases) {
-        self.open.push(Frame { label: label.clone(), start, longest_step: None, bytes: 0 });
+        self.open.push(OpenSlice { label: label.clone(), start, longest_step: None, bytes: 0 });
     }
 
     /// Counts a step towards the innermost open slice.
@@ -48,7 +48,7 @@ impl<'a> Track<'a> {
 
     /// Ends the innermost open slice. `critical` says that `end` follows the critical tile.
     pub fn close(&mut self, sink: &mut impl Sink<'a>, end: Phases, critical: bool) -> io::Result<()> {
-        let Some(Frame { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
+        let Some(OpenSlice { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
         let phases = (critical && label.is_folded()).then(|| end.since(&start));
         let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, Label::Op(_)));
         let facts = Facts { cycles: start.total()..end.total(), step, bytes, phases, ..Facts::default() };

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::canvas::{Canvas, Item};
-use super::detail::Detail;
+use super::canvas::{Canvas, DrawItem};
+use super::detail::DetailLevel;
 use super::event::{Label, Sink};
 use crate::path::NO_DECISIONS;
 use crate::profile::{Barrier, Node, Profile};
@@ -18,20 +18,20 @@ use crate::timeline::segments::scaled;
 use crate::timeline::supersteps::StepCounts;
 
 /// Code that runs as one: a list of nodes, or a loop's body and then its test.
-type Code<'a> = [&'a [Node]; 2];
+type NodeLists<'a> = [&'a [Node]; 2];
 
 /// The blocks of the code that has been skipped so far.
-pub(super) struct Lowered<'a> {
+pub(super) struct BlockCache<'a> {
     blocks: BlockBuilder<'a>,
     known: FxHashMap<[Range<*const Node>; 2], TimingBlock>,
 }
 
-impl<'a> Lowered<'a> {
+impl<'a> BlockCache<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self { blocks: BlockBuilder::new(profile), known: FxHashMap::default() }
     }
 
-    fn block(&mut self, code: Code) -> TimingBlock {
+    fn block(&mut self, code: NodeLists) -> TimingBlock {
         let key = code.map(<[Node]>::as_ptr_range);
         self.known.entry(key).or_insert_with(|| self.blocks.lower(code.into_iter().flatten())).clone()
     }
@@ -39,13 +39,13 @@ impl<'a> Lowered<'a> {
 
 pub(super) struct Walker<'a, 'w, S> {
     profile: &'a Profile,
-    lowered: &'w mut Lowered<'a>,
+    lowered: &'w mut BlockCache<'a>,
     canvas: Canvas<'a, 'w, S>,
     clock: Clock<'a>,
     /// Steps that the clock has not been told of yet.
     pending: StepCounts,
     /// The current superstep so far.
-    items: Vec<Item<'a>>,
+    items: Vec<DrawItem<'a>>,
     scopes: Vec<&'a str>,
     steps_drawn: u64,
 }
@@ -55,7 +55,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         profile: &'a Profile,
         timing: &'a Timing,
         replica: usize,
-        lowered: &'w mut Lowered<'a>,
+        lowered: &'w mut BlockCache<'a>,
         canvas: Canvas<'a, 'w, S>,
     ) -> Self {
         let clock = match &profile.paths[..] {
@@ -113,7 +113,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
             Node::Step(step) => {
                 self.barrier(self.profile.steps[*step].barrier)?;
                 self.pending.push((*step, 1));
-                self.items.push(Item::Step(*step));
+                self.items.push(DrawItem::Step(*step));
                 self.steps_drawn += u64::from(self.clock.elapsed.total() >= self.canvas.window.start);
             }
             Node::Scope { label, body } => {
@@ -137,14 +137,14 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         Ok(())
     }
 
-    fn slice(&mut self, label: Label<'a>, code: Code<'a>) -> io::Result<()> {
-        self.items.push(Item::Begin(label));
+    fn slice(&mut self, label: Label<'a>, code: NodeLists<'a>) -> io::Result<()> {
+        self.items.push(DrawItem::Begin(label));
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
-        self.items.push(Item::End);
+        self.items.push(DrawItem::End);
         Ok(())
     }
 
-    fn trips(&mut self, code: Code<'a>, count: u64) -> io::Result<()> {
+    fn trips(&mut self, code: NodeLists<'a>, count: u64) -> io::Result<()> {
         if count == 0 || self.is_past_window() {
             return Ok(());
         }
@@ -156,7 +156,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         let mut trip = if from > 0 { self.trips_over_by(from, &block, count) } else { 0 };
         self.skip(&block, trip)?;
         let detail = self.canvas.detail;
-        let end = if to == u64::MAX || detail == Detail::ALL {
+        let end = if to == u64::MAX || detail == DetailLevel::ALL {
             count
         } else {
             count.min(trip + self.trips_over_by(to, &block, count - trip).saturating_add(1))
@@ -183,13 +183,13 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
     }
 
     /// With no barrier in a loop, tiles drift apart, so each track finds its own trips in the window.
-    fn local_trips(&mut self, code: Code<'a>, steps: StepCounts, count: u64) -> io::Result<()> {
+    fn local_trips(&mut self, code: NodeLists<'a>, steps: StepCounts, count: u64) -> io::Result<()> {
         let (first_item, first_step) = (self.items.len(), self.pending.len());
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
         self.pending.truncate(first_step);
         self.pending.extend(scaled(&steps, count));
         let body = self.items.split_off(first_item);
-        self.items.push(Item::Loop { owner: self.owner(), count, steps, body });
+        self.items.push(DrawItem::Loop { owner: self.owner(), count, steps, body });
         Ok(())
     }
 
@@ -212,22 +212,22 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
     }
 
     fn fold(&mut self, label: Label<'a>, block: &TimingBlock, times: u64) -> io::Result<()> {
-        self.items.push(Item::Begin(label));
+        self.items.push(DrawItem::Begin(label));
         self.skip(block, times)?;
-        self.items.push(Item::End);
+        self.items.push(DrawItem::End);
         Ok(())
     }
 
     fn skip(&mut self, block: &TimingBlock, times: u64) -> io::Result<()> {
         if let Some(steps) = self.lowered.blocks.cache.local_steps(block) {
             self.pending.extend(scaled(steps, times));
-            self.items.push(Item::Skip(scaled(steps, times).collect()));
+            self.items.push(DrawItem::Skip(scaled(steps, times).collect()));
         } else if times > 0 {
             self.update_clock();
             self.clock.run(&mut self.lowered.blocks.cache, block, times);
             self.draw_ended_superstep()?;
             self.items
-                .push(Item::Resume(self.lowered.blocks.cache.supersteps.steps(self.clock.open).clone()));
+                .push(DrawItem::Resume(self.lowered.blocks.cache.supersteps.steps(self.clock.open).clone()));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::event::{Facts, Label, Sink, TrackId};
-use super::packets::{Kind, Packets};
+use super::packets::{Packets, StringTable};
 use super::proto::{
     COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
 };
@@ -66,7 +66,7 @@ impl<W: Write> Writer<W> {
 
     fn named(&mut self, label: &Label, phases: Option<&Phases>) -> TrackEvent {
         let mut event = TrackEvent::default();
-        let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(Kind::Name, name));
+        let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(StringTable::Name, name));
         let category = match label {
             Label::Op(name) => {
                 known_as(name);
@@ -102,7 +102,7 @@ impl<W: Write> Writer<W> {
                 "trip"
             }
         };
-        event.category_iids = vec![self.packets.intern(Kind::Category, category)];
+        event.category_iids = vec![self.packets.intern(StringTable::Category, category)];
         event
     }
 
@@ -130,9 +130,9 @@ impl<W: Write> Writer<W> {
         let texts =
             texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, None, Some(text)));
         let annotations = numbers.chain(texts).map(|(key, uint_value, text)| DebugAnnotation {
-            name_iid: Some(self.packets.intern(Kind::Key, key)),
+            name_iid: Some(self.packets.intern(StringTable::Key, key)),
             uint_value,
-            string_value_iid: text.map(|text| self.packets.intern(Kind::Value, text)),
+            string_value_iid: text.map(|text| self.packets.intern(StringTable::Value, text)),
         });
         annotations.collect()
     }

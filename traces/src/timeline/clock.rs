@@ -7,7 +7,7 @@ use super::cache::{BARRIER, SegmentCache, SegmentId};
 use super::supersteps::{CountsId, NO_STEPS, Superstep};
 use super::{Phases, add_times};
 use crate::path::Path;
-use crate::series::{Series, Values};
+use crate::series::{Series, SeriesIter};
 
 #[derive(Clone)]
 pub(crate) struct Clock<'a> {
@@ -18,7 +18,7 @@ pub(crate) struct Clock<'a> {
     /// The first superstep to end since a caller last took this. The trace draws it.
     pub first_ended: Option<Superstep>,
     /// For each decision site, the recorded outcomes that have not been used yet.
-    outcomes: Vec<Values<'a>>,
+    outcomes: Vec<SeriesIter<'a>>,
     mode: ReplicaMode<'a>,
     /// The cycle at which the last rendezvous ended.
     last_rendezvous: u64,
@@ -39,7 +39,7 @@ pub(crate) enum ReplicaMode<'a> {
     /// The first pass: the clock records its own cycles from each rendezvous to the next.
     Record(Series),
     /// The second pass: at each rendezvous, the clock waits for the slowest replica.
-    Replay { replica: u64, gaps: Values<'a>, latest: Values<'a> },
+    Replay { replica: u64, gaps: SeriesIter<'a>, latest: SeriesIter<'a> },
 }
 
 impl<'a> Clock<'a> {
@@ -146,7 +146,7 @@ impl<'a> Clock<'a> {
 
     /// Returns a site's next outcome, and how often it comes in a row, without using it up.
     fn peek_outcome(&mut self, site: usize) -> (u64, u64) {
-        self.outcomes.get_mut(site).and_then(Values::peek_run).unwrap_or_default()
+        self.outcomes.get_mut(site).and_then(SeriesIter::peek_run).unwrap_or_default()
     }
 
     fn run_op(&mut self, cache: &mut SegmentCache, op: &TimingOp) {

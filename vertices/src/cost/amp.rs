@@ -37,7 +37,7 @@ fn row_slots(input: ElementType) -> u32 {
 }
 
 #[derive(Clone, Copy)]
-pub struct Amp {
+pub struct AmpVertex {
     pub input: ElementType,
     pub partials: ElementType,
     pub groups: u64,
@@ -52,7 +52,7 @@ const CODE_BYTES: u64 = 900;
 /// How long the supervisor takes to notice the end of a pass, unless a slower worker hides it.
 const JOIN_CYCLES: u32 = 14;
 
-impl Amp {
+impl AmpVertex {
     pub fn schedule<'t>(self, tile: &Tile<'t>) -> Schedule<'t> {
         if [self.groups, self.m, self.k, self.n].contains(&0) {
             return Schedule::idle(tile);

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::tile::reference_width;
 use crate::formula::{Binary, Op, Unary};
 
-pub type Code = SmallVec<[Bundle; 8]>;
+pub type Instructions = SmallVec<[Bundle; 8]>;
 
 /// One operation on the `lanes` elements of a loop's trip.
 #[derive(Clone, Copy)]
@@ -21,9 +21,9 @@ pub struct Arithmetic {
 
 impl Arithmetic {
     /// Instructions that each need the one before, without loads and stores.
-    pub fn code(self, op: Op, result: ElementType) -> Code {
+    pub fn code(self, op: Op, result: ElementType) -> Instructions {
         match op {
-            Op::Input(_) | Op::Constant(_) => Code::new(),
+            Op::Input(_) | Op::Constant(_) => Instructions::new(),
             Op::Cast(_) => self.cast(result),
             Op::Unary(op, _) if self.ty.is_float() => self.float_unary(op),
             Op::Binary(op, ..) if self.ty.is_float() => self.float_binary(op),
@@ -51,7 +51,7 @@ impl Arithmetic {
         }
     }
 
-    fn float_unary(self, op: Unary) -> Code {
+    fn float_unary(self, op: Unary) -> Instructions {
         use Unary as U;
         match op {
             U::Negative | U::Abs | U::Invert => self.per_vector(&[FMove]),
@@ -74,7 +74,7 @@ impl Arithmetic {
         }
     }
 
-    fn float_binary(self, op: Binary) -> Code {
+    fn float_binary(self, op: Binary) -> Instructions {
         match op {
             Binary::Add | Binary::Subtract => self.per_vector(&[FAdd]),
             Binary::Multiply => self.per_vector(&[FMul]),
@@ -86,7 +86,7 @@ impl Arithmetic {
         }
     }
 
-    fn integer_binary(self, op: Binary) -> Code {
+    fn integer_binary(self, op: Binary) -> Instructions {
         let signed = self.ty.is_signed_integer();
         self.per_lane(match op {
             Binary::Divide if signed => &[IDiv],
@@ -101,10 +101,10 @@ impl Arithmetic {
         })
     }
 
-    fn cast(self, to: ElementType) -> Code {
+    fn cast(self, to: ElementType) -> Instructions {
         use ElementType::{Bool, F16, F32};
         match (self.ty, to) {
-            (from, to) if from == to => Code::new(),
+            (from, to) if from == to => Instructions::new(),
             (F16, F32) | (F32, F16) => repeat(&[Convert], self.lanes.div_ceil(2)),
             (F16 | F32, Bool) => self.per_lane(&[FCmp, Transfer, Alu]),
             (F32, _) => self.per_lane(&[Convert, Convert, Transfer]),
@@ -116,28 +116,29 @@ impl Arithmetic {
     }
 
     /// For what the hardware does only to one `f32` at a time.
-    fn in_f32(self, classes: &[Class]) -> Code {
+    fn in_f32(self, classes: &[Class]) -> Instructions {
         if self.ty == ElementType::F32 {
             return self.per_lane(classes);
         }
-        let mut code: Code = smallvec![Bundle::one(Convert).times(self.varying * self.lanes.div_ceil(2))];
+        let mut code: Instructions =
+            smallvec![Bundle::one(Convert).times(self.varying * self.lanes.div_ceil(2))];
         code.extend(self.per_lane(classes));
         code.push(Bundle::one(Convert).times(self.vectors()));
         code
     }
 
-    fn native(self, single: Class, pair_of_halves: Class) -> Code {
+    fn native(self, single: Class, pair_of_halves: Class) -> Instructions {
         match self.ty {
             ElementType::F32 => self.per_lane(&[single]),
             _ => repeat(&[pair_of_halves], self.lanes.div_ceil(2)),
         }
     }
 
-    fn per_lane(self, classes: &[Class]) -> Code {
+    fn per_lane(self, classes: &[Class]) -> Instructions {
         repeat(classes, self.lanes)
     }
 
-    fn per_vector(self, classes: &[Class]) -> Code {
+    fn per_vector(self, classes: &[Class]) -> Instructions {
         repeat(classes, self.vectors())
     }
 
@@ -146,6 +147,6 @@ impl Arithmetic {
     }
 }
 
-fn repeat(classes: &[Class], times: u32) -> Code {
+fn repeat(classes: &[Class], times: u32) -> Instructions {
     classes.iter().map(|&class| Bundle::one(class).times(times)).collect()
 }

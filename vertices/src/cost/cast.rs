@@ -6,14 +6,14 @@ use isa::{Bundle, Evidence, Pipeline};
 use smallvec::smallvec;
 
 use super::Regions;
-use super::arithmetic::{Arithmetic, Code};
+use super::arithmetic::{Arithmetic, Instructions};
 use super::streaming::{StateBytes, Streaming, only_region};
 use super::tile::{LOAD, MERGE_SLOTS, STORE, Schedule, Tile, alu};
 use crate::formula::Op;
 
 pub struct Cast {
     wider: ElementType,
-    body: Code,
+    body: Instructions,
     /// The slots before the loop, and those when there is too little to enter it.
     set_up: (u32, u32),
     /// The slots for each number of leftover elements.
@@ -27,7 +27,7 @@ const SINGLE_WORKER_VECTORS: u64 = 6;
 impl Cast {
     pub fn new(from: ElementType, to: ElementType) -> Self {
         let convert = Bundle::one(Convert);
-        let (body, set_up, tails): (Code, _, &[u32]) = match (from, to) {
+        let (body, set_up, tails): (Instructions, _, &[u32]) = match (from, to) {
             (F32, F16) => (
                 smallvec![Bundle::pair(Load, Convert), Bundle::pair(LoadStore, Convert)],
                 (21, 21),
@@ -47,7 +47,7 @@ impl Cast {
 
     /// The vendor only guesses at these, so they are compiled like a generated codelet's.
     fn scalar(from: ElementType, to: ElementType) -> Self {
-        let mut body: Code = smallvec![LOAD];
+        let mut body: Instructions = smallvec![LOAD];
         body.extend(Arithmetic { ty: from, lanes: 1, varying: 1 }.code(Op::Cast(0), to));
         body.extend([alu(if to.size() < 4 { MERGE_SLOTS } else { 0 }), STORE]);
         Self { wider: wider(from, to), body, set_up: (10, 10), tails: &[0], basis: Evidence::Inferred }

@@ -16,7 +16,7 @@ pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, regions: &[Regions]) -> Sc
         return Schedule::single(pipeline, "supervisor", 0, 8);
     }
     pipeline.wait("launch and set-up", tile.target().cycles(Parameter::CopyLaunchCycles));
-    let copy = Copy(ty);
+    let copy = LocalCopy(ty);
     if let Some(len) = only_region(regions) {
         let vectors = len.div_ceil(tile.width(ty));
         pipeline.run("loop", &[MOVE], vectors.div_ceil(tile.workers()), Evidence::Vendor);
@@ -27,9 +27,9 @@ pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, regions: &[Regions]) -> Sc
 
 const MOVE: Bundle = Bundle::one(Class::LoadStore);
 
-struct Copy(ElementType);
+struct LocalCopy(ElementType);
 
-impl Streaming for Copy {
+impl Streaming for LocalCopy {
     fn grain(&self, tile: &Tile) -> u64 {
         tile.width(self.0)
     }

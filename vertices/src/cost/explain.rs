@@ -2,7 +2,7 @@
 
 use isa::{Bundle, Class, Cost, Pipe, Pipeline, Section, Target};
 
-use super::map::{self, Vertex};
+use super::map::{self, MapVertex};
 use super::tile::Schedule;
 use super::{Regions, Work, schedule, vectorisation_blocker};
 
@@ -20,7 +20,7 @@ pub fn explain(target: &Target, work: &Work, regions: &[Regions]) -> String {
     ));
     lines.push(format!("Cycles:    {total} ({})", evidence(pipeline.cycles())));
     if let Work::Map { formula, .. } = work
-        && matches!(map::choose(formula), Vertex::Generated { vectorised: false })
+        && matches!(map::choose(formula), MapVertex::Generated { vectorised: false })
         && let Some(blocker) = vectorisation_blocker(formula)
     {
         lines.push(format!("Scalar:    {blocker} makes the loop take one element at a time"));

@@ -30,7 +30,7 @@ impl Codelet {
     pub fn new(formula: &Formula, vectorised: bool) -> Self {
         let narrowest = formula.nodes.iter().map(|node| reference_width(node.ty) as u32).fold(4, u32::min);
         let lanes = if vectorised { narrowest } else { 1 };
-        let lowering = Lowering::new(formula);
+        let lowering = CodeletGenerator::new(formula);
         Self {
             lanes,
             result: formula.result_type(),
@@ -94,27 +94,27 @@ impl Streaming for Codelet {
     }
 }
 
-struct Lowering<'f> {
+struct CodeletGenerator<'f> {
     formula: &'f Formula,
-    stages: Vec<Stage>,
+    stages: Vec<KnownAt>,
 }
 
 /// When a node's value is known.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum KnownAt {
     Compiled,
     Lifted,
     EachTrip,
 }
 
-impl<'f> Lowering<'f> {
+impl<'f> CodeletGenerator<'f> {
     fn new(formula: &'f Formula) -> Self {
-        let mut stages: Vec<Stage> = Vec::with_capacity(formula.nodes.len());
+        let mut stages: Vec<KnownAt> = Vec::with_capacity(formula.nodes.len());
         for node in &formula.nodes {
             stages.push(match node.op {
-                Op::Input(index) if formula.inputs[index].scalar => Stage::Lifted,
-                Op::Input(_) => Stage::EachTrip,
-                op => op.operands().map(|operand| stages[operand]).fold(Stage::Compiled, Ord::max),
+                Op::Input(index) if formula.inputs[index].scalar => KnownAt::Lifted,
+                Op::Input(_) => KnownAt::EachTrip,
+                op => op.operands().map(|operand| stages[operand]).fold(KnownAt::Compiled, Ord::max),
             });
         }
         Self { formula, stages }
@@ -122,13 +122,13 @@ impl<'f> Lowering<'f> {
 
     fn lifted(&self) -> Vec<Bundle> {
         let mut packer = Packer::default();
-        self.emit(&mut packer, Stage::Lifted, 1);
+        self.emit(&mut packer, KnownAt::Lifted, 1);
         packer.finish()
     }
 
     fn loop_body(&self, lanes: u32) -> Vec<Bundle> {
         let mut packer = Packer::default();
-        let mut ready = self.emit(&mut packer, Stage::EachTrip, lanes);
+        let mut ready = self.emit(&mut packer, KnownAt::EachTrip, lanes);
         let result = self.formula.result_type();
         if result == ElementType::Bool {
             // Masks become bytes in the main registers.
@@ -147,13 +147,13 @@ impl<'f> Lowering<'f> {
     }
 
     /// Places the nodes of one stage, loads first, and returns the bundle at which the result is ready.
-    fn emit(&self, packer: &mut Packer, stage: Stage, lanes: u32) -> usize {
+    fn emit(&self, packer: &mut Packer, stage: KnownAt, lanes: u32) -> usize {
         let nodes = &self.formula.nodes;
         let staged = || nodes.iter().enumerate().filter(|&(index, _)| self.stages[index] == stage);
         let mut ready = vec![0; nodes.len()];
         for (index, node) in staged().filter(|(_, node)| node.op.is_leaf()) {
             // A scalar is reached through its pointer.
-            let loads = if stage == Stage::Lifted {
+            let loads = if stage == KnownAt::Lifted {
                 2
             } else {
                 Arithmetic { ty: node.ty, lanes, varying: 1 }.loads()
@@ -167,7 +167,7 @@ impl<'f> Lowering<'f> {
             for scalar in node.op.operands().filter(|&operand| self.stages[operand] < stage) {
                 if !std::mem::replace(&mut held[scalar], true) {
                     registers += 1;
-                    if stage == Stage::Lifted || registers > SCALAR_REGISTERS {
+                    if stage == KnownAt::Lifted || registers > SCALAR_REGISTERS {
                         ready[scalar] = packer.place(LOAD, 0);
                     }
                 }

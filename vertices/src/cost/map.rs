@@ -4,7 +4,7 @@ use half::f16;
 use isa::ElementType;
 
 use super::cast::Cast;
-use super::elementwise::{ElementWise, Operation};
+use super::elementwise::{ElementWise, ElementWiseOp};
 use super::fill::Fill;
 use super::fused::Codelet;
 use super::select::Select;
@@ -56,18 +56,18 @@ fn blocks_vectors(node: &Node) -> bool {
     }
 }
 
-pub(super) enum Vertex {
+pub(super) enum MapVertex {
     Generated { vectorised: bool },
-    ElementWise(Operation, ElementType),
+    ElementWise(ElementWiseOp, ElementType),
     Cast(ElementType, ElementType),
     Select(Select),
     Fill(ElementType),
     Copy(ElementType),
 }
 
-pub(super) fn choose(formula: &Formula) -> Vertex {
+pub(super) fn choose(formula: &Formula) -> MapVertex {
     if formula.operations() > 1 || fuses(formula) {
-        return Vertex::Generated { vectorised: !formula.nodes.iter().any(blocks_vectors) };
+        return MapVertex::Generated { vectorised: !formula.nodes.iter().any(blocks_vectors) };
     }
     let Node { op, ty } = formula.nodes[formula.nodes.len() - 1];
     let type_of = |node: usize| formula.nodes[node].ty;
@@ -75,16 +75,16 @@ pub(super) fn choose(formula: &Formula) -> Vertex {
     let is_tensor =
         |node: usize| matches!(formula.nodes[node].op, Op::Input(index) if !formula.inputs[index].scalar);
     match op {
-        Op::Input(index) if !formula.inputs[index].scalar => Vertex::Copy(ty),
-        Op::Input(_) | Op::Constant(_) => Vertex::Fill(ty),
-        Op::Cast(a) if type_of(a) == ty => Vertex::Copy(ty),
-        Op::Cast(a) => Vertex::Cast(type_of(a), ty),
-        Op::Unary(op, a) => Vertex::ElementWise(Operation::Unary(op), type_of(a)),
+        Op::Input(index) if !formula.inputs[index].scalar => MapVertex::Copy(ty),
+        Op::Input(_) | Op::Constant(_) => MapVertex::Fill(ty),
+        Op::Cast(a) if type_of(a) == ty => MapVertex::Copy(ty),
+        Op::Cast(a) => MapVertex::Cast(type_of(a), ty),
+        Op::Unary(op, a) => MapVertex::ElementWise(ElementWiseOp::Unary(op), type_of(a)),
         Op::Binary(op, a, b) if is_tensor(a) != is_tensor(b) || is_constant(a) || is_constant(b) => {
-            Vertex::ElementWise(Operation::Broadcast(op), type_of(a))
+            MapVertex::ElementWise(ElementWiseOp::Broadcast(op), type_of(a))
         }
-        Op::Binary(op, a, _) => Vertex::ElementWise(Operation::Binary(op), type_of(a)),
-        Op::Select(..) | Op::Clip(..) => Vertex::Select(Select { ty, clamp: matches!(op, Op::Clip(..)) }),
+        Op::Binary(op, a, _) => MapVertex::ElementWise(ElementWiseOp::Binary(op), type_of(a)),
+        Op::Select(..) | Op::Clip(..) => MapVertex::Select(Select { ty, clamp: matches!(op, Op::Clip(..)) }),
     }
 }
 
@@ -95,30 +95,36 @@ pub(super) fn schedule<'t>(
     regions: &[Regions],
 ) -> Schedule<'t> {
     match choose(formula) {
-        Vertex::Generated { vectorised } => Codelet::new(formula, vectorised).schedule(tile, regions),
-        Vertex::ElementWise(operation, ty) => {
+        MapVertex::Generated { vectorised } => Codelet::new(formula, vectorised).schedule(tile, regions),
+        MapVertex::ElementWise(operation, ty) => {
             ElementWise::new(operation, ty, in_place).schedule(tile, regions)
         }
-        Vertex::Cast(from, to) => Cast::new(from, to).schedule(tile, regions),
-        Vertex::Select(select) => select.schedule(tile, regions),
-        Vertex::Fill(ty) => Fill(ty).schedule(tile, regions),
-        Vertex::Copy(ty) => copy::schedule(tile, ty, regions),
+        MapVertex::Cast(from, to) => Cast::new(from, to).schedule(tile, regions),
+        MapVertex::Select(select) => select.schedule(tile, regions),
+        MapVertex::Fill(ty) => Fill(ty).schedule(tile, regions),
+        MapVertex::Copy(ty) => copy::schedule(tile, ty, regions),
     }
 }
 
 pub(super) fn name(formula: &Formula, in_place: bool) -> String {
     let place = if in_place { "InPlace" } else { "" };
     match choose(formula) {
-        Vertex::Generated { .. } => format!("FusedMap{place}<{:08x}>", fingerprint(formula)),
-        Vertex::ElementWise(Operation::Unary(op), ty) => format!("UnaryOp{place}<{}, {ty}>", op.name()),
-        Vertex::ElementWise(Operation::Binary(op), ty) => format!("BinaryOp{place}<{}, {ty}>", op.name()),
-        Vertex::ElementWise(Operation::Broadcast(op), ty) => {
+        MapVertex::Generated { .. } => format!("FusedMap{place}<{:08x}>", fingerprint(formula)),
+        MapVertex::ElementWise(ElementWiseOp::Unary(op), ty) => {
+            format!("UnaryOp{place}<{}, {ty}>", op.name())
+        }
+        MapVertex::ElementWise(ElementWiseOp::Binary(op), ty) => {
+            format!("BinaryOp{place}<{}, {ty}>", op.name())
+        }
+        MapVertex::ElementWise(ElementWiseOp::Broadcast(op), ty) => {
             format!("BroadcastScalar{place}<{}, {ty}>", op.name())
         }
-        Vertex::Cast(from, to) => format!("Cast<{from}, {to}>"),
-        Vertex::Select(Select { ty, clamp }) => format!("{}<{ty}>", if clamp { "Clamp" } else { "Select" }),
-        Vertex::Fill(ty) => Work::Fill(ty).name(),
-        Vertex::Copy(ty) => Work::Copy(ty).name(),
+        MapVertex::Cast(from, to) => format!("Cast<{from}, {to}>"),
+        MapVertex::Select(Select { ty, clamp }) => {
+            format!("{}<{ty}>", if clamp { "Clamp" } else { "Select" })
+        }
+        MapVertex::Fill(ty) => Work::Fill(ty).name(),
+        MapVertex::Copy(ty) => Work::Copy(ty).name(),
     }
 }
 

@@ -61,7 +61,7 @@ pub fn price_vectorised(target: &Target, formula: &Formula, regions: &[Regions])
 fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]) -> Schedule<'t> {
     Tile::new(blank, Terms::Run).fastest(|tile| match *work {
         Work::Amp { input, partials, groups, m, k, n, accumulate } => {
-            amp::Amp { input, partials, groups, m, k, n, accumulate }.schedule(tile)
+            amp::AmpVertex { input, partials, groups, m, k, n, accumulate }.schedule(tile)
         }
         Work::ForLoopCounter => loop_counter::schedule(tile),
         Work::User(ref vertices) => user::schedule(tile, vertices),
@@ -74,7 +74,7 @@ fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]) -> Schedu
         Work::Fill(ty) => fill::Fill(ty).schedule(tile, regions),
         Work::Copy(ty) => copy::schedule(tile, ty, regions),
         Work::Reduce { kind, input, output } => {
-            reduce::Reduce { kind, input, output }.schedule(tile, regions)
+            reduce::ReduceVertex { kind, input, output }.schedule(tile, regions)
         }
         Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
         Work::DynamicSlice { ty, slices, .. } => slice::schedule(tile, ty, slices, regions),

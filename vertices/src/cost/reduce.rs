@@ -8,7 +8,7 @@ use super::tile::{LOAD, Schedule, Tile, alu, slower};
 use crate::formula::Reduction;
 
 #[derive(Clone, Copy)]
-pub struct Reduce {
+pub struct ReduceVertex {
     pub kind: Reduction,
     pub input: ElementType,
     pub output: ElementType,
@@ -18,7 +18,7 @@ const STATE_BYTES: u64 = 12;
 /// A guess at the three loops and their set-up.
 const CODE_BYTES: u64 = 320;
 
-impl Reduce {
+impl ReduceVertex {
     pub fn schedule<'t>(self, tile: &Tile<'t>, regions: &[Regions]) -> Schedule<'t> {
         let direct = self.deal(tile, regions, |each| each);
         let pieces = tile.workers() / direct.workers.max(1);

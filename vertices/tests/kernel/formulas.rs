@@ -28,7 +28,7 @@ fn node_by_node(formula: &Formula, mode: FloatMode, inputs: &[Vec<u32>]) -> Resu
 }
 
 fn check(formula: &Formula, length: usize) {
-    let column = |(index, input): (usize, &ipusim_vertices::formula::Input)| {
+    let column = |(index, input): (usize, &ipusim_vertices::formula::FormulaInput)| {
         let (awkward, mut column) = (awkward(input.ty), ordinary(input.ty, index as u64, length, 100.0));
         for position in (2..length).step_by(3) {
             column[position] = awkward[mix(index as u64, position as u64) as usize % awkward.len()];

@@ -4,12 +4,12 @@ use isa::{ElementType, Pipeline};
 
 use super::TableError;
 use super::row::Row;
-use crate::cost::amp::Amp;
+use crate::cost::amp::AmpVertex;
 use crate::cost::cast::Cast;
-use crate::cost::elementwise::{ElementWise, Operation};
+use crate::cost::elementwise::{ElementWise, ElementWiseOp};
 use crate::cost::fill::Fill;
-use crate::cost::reduce::Reduce;
-use crate::cost::scaled_add::{Kind, ScaledAdd};
+use crate::cost::reduce::ReduceVertex;
+use crate::cost::scaled_add::{ScaledAdd, ScaledAddKind};
 use crate::cost::select::Select;
 use crate::cost::streaming::Streaming;
 use crate::cost::tile::{Schedule, Tile};
@@ -33,7 +33,7 @@ const SHORT_NAMES: &[(&str, &str)] = &[
     ("ge", "greater_equal"), ("eq", "equal"), ("ne", "not_equal"),
 ];
 
-type Code<'r> = Box<dyn for<'t> Fn(&Tile<'t>) -> Pipeline<'t> + 'r>;
+type VertexCode<'r> = Box<dyn for<'t> Fn(&Tile<'t>) -> Pipeline<'t> + 'r>;
 
 /// The row's family and cycles.
 pub fn price(tile: &Tile, row: &Row) -> Result<(String, u64), TableError> {
@@ -59,14 +59,14 @@ pub fn price_amp(tile: &Tile, row: &Row) -> Result<(String, u64), TableError> {
         return Err(row.error(format!("the AMP unit does not take {input} with {partials} partials"), help));
     }
     let (m, k, n) = (row.count("m")?, row.count("k")?, row.count("n")?);
-    let amp = Amp { input, partials, groups: 1, m, k, n, accumulate: false };
+    let amp = AmpVertex { input, partials, groups: 1, m, k, n, accumulate: false };
     Ok((
         format!("amp {input} {partials}"),
         tile.clone().fastest(|tile| amp.schedule(tile)).pipeline.cycles().total(),
     ))
 }
 
-fn code<'r>(vertex: &'r str, row: &Row) -> Result<Code<'r>, TableError> {
+fn code<'r>(vertex: &'r str, row: &Row) -> Result<VertexCode<'r>, TableError> {
     let lengths = row.counts("regions")?;
     let takes_list = vertex.ends_with("_2d") || vertex == "select";
     if lengths.is_empty() || lengths.len() > 1 && !takes_list {
@@ -97,7 +97,7 @@ fn code<'r>(vertex: &'r str, row: &Row) -> Result<Code<'r>, TableError> {
             let (op, [input, output]) = (row.text("op"), row.types("types")?);
             let kinds = Reduction::ALL.iter().map(|kind| kind.name());
             let kind = Reduction::from_name(&op).ok_or_else(|| row.unknown("op", &op, kinds))?;
-            let reduce = Reduce { kind, input, output };
+            let reduce = ReduceVertex { kind, input, output };
             let outputs = match vertex {
                 "reduce_scalar" => row.extra("outputs")?.unwrap_or(1),
                 _ => row.required_extra("outputs")?,
@@ -130,7 +130,7 @@ fn code<'r>(vertex: &'r str, row: &Row) -> Result<Code<'r>, TableError> {
     })
 }
 
-fn on_one_worker<'r>(run: impl Fn(&Tile, &mut Pipeline) + 'r) -> Code<'r> {
+fn on_one_worker<'r>(run: impl Fn(&Tile, &mut Pipeline) + 'r) -> VertexCode<'r> {
     Box::new(move |tile| {
         let mut worker = tile.pipeline();
         run(tile, &mut worker);
@@ -145,9 +145,9 @@ fn streaming(vertex: &str, row: &Row) -> Result<Box<dyn Streaming>, TableError> 
         "cast" => Box::new(row.types("types").map(|[from, to]| Cast::new(from, to))?),
         family @ ("scaled_add" | "ax_plus_by") => {
             let kind = match row.text("op").as_str() {
-                "" | "add" | "sub" if family == "ax_plus_by" => Kind::AxPlusBy,
-                "" | "add" => Kind::Add,
-                "sub" => Kind::Subtract,
+                "" | "add" | "sub" if family == "ax_plus_by" => ScaledAddKind::AxPlusBy,
+                "" | "add" => ScaledAddKind::Add,
+                "sub" => ScaledAddKind::Subtract,
                 op => return Err(row.unknown("op", op, ["add", "sub"].into_iter())),
             };
             Box::new(row.types("types").map(|[x, y, scale]| ScaledAdd { kind, x, y, scale })?)
@@ -159,7 +159,7 @@ fn streaming(vertex: &str, row: &Row) -> Result<Box<dyn Streaming>, TableError> 
     })
 }
 
-fn operation(family: &str, ty: ElementType, row: &Row) -> Result<Operation, TableError> {
+fn operation(family: &str, ty: ElementType, row: &Row) -> Result<ElementWiseOp, TableError> {
     let op = row.text("op");
     let name = SHORT_NAMES.iter().find(|(short, _)| *short == op).map_or(op.as_str(), |(_, long)| long);
     let shown =
@@ -167,11 +167,14 @@ fn operation(family: &str, ty: ElementType, row: &Row) -> Result<Operation, Tabl
     let (operation, accepted) = if family == "unary" {
         let known = Unary::ALL.iter().map(|op| shown(op.name()));
         let op = Unary::from_name(name).ok_or_else(|| row.unknown("op", name, known))?;
-        (Operation::Unary(op), op.accepts(ty))
+        (ElementWiseOp::Unary(op), op.accepts(ty))
     } else {
         let known = Binary::ALL.iter().map(|op| shown(op.name()));
         let op = Binary::from_name(name).ok_or_else(|| row.unknown("op", name, known))?;
-        (if family == "binary" { Operation::Binary(op) } else { Operation::Broadcast(op) }, op.accepts(ty))
+        (
+            if family == "binary" { ElementWiseOp::Binary(op) } else { ElementWiseOp::Broadcast(op) },
+            op.accepts(ty),
+        )
     };
     if accepted {
         Ok(operation)

@@ -4,8 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::canvas::Item;
-use super::detail::Detail;
+use super::canvas::DrawItem;
+use super::detail::DetailLevel;
 use super::event::{Facts, Label, Sink, TrackId};
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
@@ -14,16 +14,16 @@ use crate::timeline::supersteps::phases_on;
 use crate::timeline::{Phases, Timing};
 
 /// The tracks that follow one tile, or whichever is critical.
-pub(super) struct Lane<'a> {
+pub(super) struct TileView<'a> {
     pub tile: u32,
     /// Its steps, waits and folds, side by side.
     pub work: Track<'a>,
-    /// Only the critical lane has the program and the counters, each with its last value.
+    /// Only the critical view has the program and the counters, each with its last value.
     program: Option<Track<'a>>,
     counters: Vec<(TrackId, Option<f64>)>,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> TileView<'a> {
     pub fn critical(tracks: &Tracks, window: &Range<u64>) -> Self {
         Self {
             program: Some(Track::new(tracks.program, window)),
@@ -53,7 +53,7 @@ impl<'a> Lane<'a> {
 }
 
 /// An arrow from a sender's slice to a receiver's.
-pub(super) struct Flow<'a> {
+pub(super) struct FlowArrow<'a> {
     pub id: u64,
     pub step: &'a Step,
     pub transfer: Transfer,
@@ -63,27 +63,27 @@ pub(super) struct Pen<'a, 'p, S> {
     pub profile: &'a Profile,
     pub timing: &'a Timing,
     pub window: &'p Range<u64>,
-    pub detail: Detail,
+    pub detail: DetailLevel,
     pub sink: &'p mut S,
-    pub flows: &'p [Flow<'a>],
-    pub lane: &'p mut Lane<'a>,
+    pub flows: &'p [FlowArrow<'a>],
+    pub view: &'p mut TileView<'a>,
     /// The superstep's.
     pub start: Phases,
     pub now: Phases,
 }
 
 impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
-    pub fn draw(&mut self, items: &[Item<'a>]) -> io::Result<()> {
+    pub fn draw(&mut self, items: &[DrawItem<'a>]) -> io::Result<()> {
         for item in items {
             match item {
-                Item::Begin(label) => self.begin(label),
-                Item::End => self.end()?,
-                Item::Step(step) => self.step(*step)?,
-                Item::Loop { owner, count, steps, body } => {
+                DrawItem::Begin(label) => self.begin(label),
+                DrawItem::End => self.end()?,
+                DrawItem::Step(step) => self.step(*step)?,
+                DrawItem::Loop { owner, count, steps, body } => {
                     self.trips(owner, *count, &self.cost(steps), body)?
                 }
-                Item::Skip(steps) => self.now.add_all(&self.cost(steps), 1),
-                Item::Resume(steps) => {
+                DrawItem::Skip(steps) => self.now.add_all(&self.cost(steps), 1),
+                DrawItem::Resume(steps) => {
                     self.now = self.start;
                     self.now.add_all(&self.cost(steps), 1);
                 }
@@ -93,10 +93,10 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
     }
 
     pub fn wait_for_tiles(&mut self, until: u64) -> io::Result<()> {
-        if self.lane.work.fold_start().is_some() {
+        if self.view.work.fold_start().is_some() {
             return Ok(());
         }
-        self.lane.work.slice(
+        self.view.work.slice(
             self.sink,
             &Label::WaitingForTiles,
             Facts { cycles: self.now.total()..until, ..Facts::default() },
@@ -104,29 +104,29 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
     }
 
     fn cost(&self, steps: &[(usize, u64)]) -> Phases {
-        phases_on(self.profile, steps, self.lane.tile, |step| self.timing.steps[step].load)
+        phases_on(self.profile, steps, self.view.tile, |step| self.timing.steps[step].load)
     }
 
     fn begin(&mut self, label: &Label<'a>) {
-        if let Some(program) = &mut self.lane.program {
+        if let Some(program) = &mut self.view.program {
             program.open(label, self.now);
         }
         if label.is_folded() {
-            self.lane.work.open(&Label::FoldedWork(label.clone().into()), self.now);
+            self.view.work.open(&Label::FoldedWork(label.clone().into()), self.now);
         }
     }
 
     fn end(&mut self) -> io::Result<()> {
         // A fold has nothing inside it, so if one is open, it is what ends.
-        if let Some(start) = self.lane.work.fold_start() {
+        if let Some(start) = self.view.work.fold_start() {
             self.sample_means(&start, None)?;
-            self.lane.work.close(self.sink, self.now, self.lane.program.is_some())?;
+            self.view.work.close(self.sink, self.now, self.view.program.is_some())?;
         }
-        self.lane.program.as_mut().map_or(Ok(()), |program| program.close(self.sink, self.now, true))
+        self.view.program.as_mut().map_or(Ok(()), |program| program.close(self.sink, self.now, true))
     }
 
     fn step(&mut self, index: usize) -> io::Result<()> {
-        let (step, tile) = (&self.profile.steps[index], self.lane.tile);
+        let (step, tile) = (&self.profile.steps[index], self.view.tile);
         let (before, length) = (self.now, step.cycles_on(tile).total());
         self.now.add_step(step, self.timing.steps[index].load, length, 1);
         let mut facts = Facts {
@@ -136,16 +136,16 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
             ..Facts::default()
         };
 
-        let Some(program) = &mut self.lane.program else {
+        let Some(program) = &mut self.view.program else {
             for flow in self.flows.iter().filter(|flow| std::ptr::eq(flow.step, step)) {
                 facts.flows_out.extend((flow.transfer.from == tile).then_some(flow.id));
                 facts.flows_in.extend((flow.transfer.to == tile).then_some(flow.id));
             }
-            return self.lane.work.slice(self.sink, &Label::Work(step), facts);
+            return self.view.work.slice(self.sink, &Label::Work(step), facts);
         };
         program.note(step, length);
         self.sample_means(&before, Some(step.live_bytes))?;
-        self.lane.work.slice(self.sink, &Label::Phase(step), facts)
+        self.view.work.slice(self.sink, &Label::Phase(step), facts)
     }
 
     /// Sets the counters for the time from `start` until now.
@@ -159,10 +159,10 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
             Some(spent.mean_active_tiles()),
             Some(spent.bytes_per_cycle()),
         ];
-        self.lane.sample(self.sink, start.total().max(self.window.start), values)
+        self.view.sample(self.sink, start.total().max(self.window.start), values)
     }
 
-    fn trips(&mut self, owner: &Rc<str>, count: u64, trip: &Phases, body: &[Item<'a>]) -> io::Result<()> {
+    fn trips(&mut self, owner: &Rc<str>, count: u64, trip: &Phases, body: &[DrawItem<'a>]) -> io::Result<()> {
         let (start, length) = (self.now.total(), trip.total());
         if length == 0 {
             return Ok(());
@@ -183,7 +183,7 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
         Ok(())
     }
 
-    fn draw_trips(&mut self, mut trips: Range<u64>, body: &[Item<'a>]) -> io::Result<()> {
+    fn draw_trips(&mut self, mut trips: Range<u64>, body: &[DrawItem<'a>]) -> io::Result<()> {
         trips.try_for_each(|trip| {
             self.begin(&Label::Trip(trip));
             self.draw(body)?;
