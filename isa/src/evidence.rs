@@ -11,7 +11,8 @@ pub struct Cost {
     pub inferred: u64,
 }
 
-/// What a figure rests on. The weakest compares greatest, so `max` gives that of a product.
+/// What a figure rests on. Weaker evidence compares greater, so `max` gives the evidence for a product of
+/// figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Evidence {
     /// Measured on silicon.

@@ -8,12 +8,13 @@ use crate::{Cost, Evidence, Target};
 pub struct BlockWords {
     pub sent: u64,
     pub received: u64,
-    /// Those of `received` that its partner takes too.
+    /// How many of the received words the tile's partner receives too.
     pub shared: u64,
 }
 
 impl Target {
-    /// A tile's column and row. Tiles are numbered along the rows, a few to each place.
+    /// A tile's column and row. Tiles are numbered along the rows, and the tiles of an island share one
+    /// position.
     #[inline]
     pub fn position(&self, tile: u32) -> (u32, u32) {
         let island = tile / self.value(Parameter::TilesPerIsland) as u32;
@@ -36,7 +37,8 @@ impl Target {
         Some(tile ^ 1).filter(|&other| other < self.tiles() && self.value(Parameter::PairedLanes) == 1)
     }
 
-    /// An exchange after its sync. The fabric has no contention, so only the busiest end counts.
+    /// The cycles of an exchange, without its sync. The fabric has no contention, so only the busiest sender
+    /// or receiver counts.
     pub fn exchange(&self, latency: u64, busiest_words: u64, paired: bool) -> Cost {
         let distance = [ColumnLatency, RowLatency].map(|parameter| self.evidence(parameter));
         let flight = distance.into_iter().fold(self.evidence(ExchangeLatency), Ord::max);
@@ -63,7 +65,7 @@ impl Target {
         self.value(Parameter::ExchangeWordBytes)
     }
 
-    /// A longer transfer is cut into several messages.
+    /// The most words in one message. A longer transfer is cut into several.
     pub fn max_message_words(&self) -> u64 {
         self.value(Parameter::MaxMessageWords)
     }
@@ -79,22 +81,22 @@ impl Target {
         self.value(Parameter::ControlCodeBytes)
     }
 
-    /// From the last tile reaching a barrier to all leaving it.
+    /// The cycles from the last tile reaching a barrier to all tiles leaving it.
     pub fn sync(&self) -> Cost {
         self.cycles(Parameter::SyncCycles)
     }
 
-    /// Counting one trip of a `repeat`.
+    /// The cycles to count one trip of a `repeat`.
     pub fn loop_trip(&self) -> Cost {
         self.cycles(Parameter::LoopTripCycles)
     }
 
-    /// Calling a function and returning.
+    /// The cycles to call a function and to return from it.
     pub fn call(&self) -> Cost {
         self.cycles(Parameter::CallCycles)
     }
 
-    /// Branching on a predicate that has already been broadcast.
+    /// The cycles to branch on a predicate that has already been broadcast.
     pub fn branch(&self) -> Cost {
         self.cycles(Parameter::BranchCycles)
     }

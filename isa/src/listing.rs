@@ -19,7 +19,7 @@ pub struct Listing {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} of the kernel: {message}")]
 pub struct ListingError {
-    /// Counted from 1.
+    /// The line, counted from 1.
     pub line: usize,
     pub message: String,
     pub help: Option<String>,
@@ -43,9 +43,9 @@ struct ListingLoop {
 enum LoopKind {
     /// The hardware's loop, which costs nothing between trips.
     Rpt,
-    /// Ends each trip with a branch.
+    /// A loop that ends each trip with a branch.
     Branching,
-    /// Deals its trips over the workers, as an `rpt` if its body allows.
+    /// A loop whose trips are divided among the workers. It runs as an `rpt` if its body allows.
     Split,
 }
 

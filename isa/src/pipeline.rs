@@ -13,7 +13,8 @@ pub struct Pipeline<'t> {
     sections: Option<Vec<Section>>,
 }
 
-/// One issue: an instruction, or a main and an aux one together. It stands `times` in a row.
+/// What a thread issues at once: one instruction, or a main and an aux instruction together. It is repeated
+/// `times` in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bundle {
     pub first: Class,
@@ -27,7 +28,7 @@ pub struct Section {
     pub label: String,
     pub bundles: Vec<Bundle>,
     pub trips: u64,
-    /// Of all the trips.
+    /// The cycles of all the trips together.
     pub cycles: Cost,
 }
 
@@ -51,7 +52,7 @@ impl Bundle {
     }
 }
 
-/// As in a kernel listing.
+/// Writes the bundle as a kernel listing would.
 impl fmt::Display for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = if self.times == 1 { String::new() } else { format!("{} * ", self.times) };
@@ -95,12 +96,12 @@ impl Target {
 }
 
 impl<'t> Pipeline<'t> {
-    /// One that only counts, and so never allocates.
+    /// Makes a pipeline that only counts cycles, and so never allocates.
     pub fn new(target: &'t Target) -> Self {
         Self { target, cycles: Cost::default(), instructions: 0, sections: None }
     }
 
-    /// One that keeps its [`sections`](Self::sections).
+    /// Makes a pipeline that also keeps its [`sections`](Self::sections), to be shown.
     pub fn recording(target: &'t Target) -> Self {
         Self { sections: Some(Vec::new()), ..Self::new(target) }
     }
@@ -148,12 +149,13 @@ impl<'t> Pipeline<'t> {
         self.cycles
     }
 
-    /// The instructions that it was given, each loop's counted once.
+    /// How many instructions the pipeline was given. The body of a loop counts once.
     pub fn instructions(&self) -> u64 {
         self.instructions
     }
 
-    /// What ran, with equal sections merged. Empty unless it is [`recording`](Self::recording).
+    /// The code that ran, with equal sections merged. It is empty unless the pipeline is
+    /// [`recording`](Self::recording).
     pub fn sections(&self) -> &[Section] {
         self.sections.as_deref().unwrap_or_default()
     }

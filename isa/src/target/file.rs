@@ -16,7 +16,7 @@ pub struct TargetError {
     pub key: Option<String>,
     pub message: String,
     pub help: Option<String>,
-    /// The value makes sense, but is more than can be simulated.
+    /// Whether the value makes sense, but is more than can be simulated.
     pub is_limit: bool,
 }
 
@@ -98,7 +98,7 @@ impl Target {
                 if index == Parameter::DataPathBits as usize && !setting.value.is_power_of_two() {
                     return Err(error(key, format!("`{key}` must be a power of two"), "try 64 or 128"));
                 }
-                // Saying again what the base says does not weaken its evidence.
+                // A bare number that only repeats the base's value keeps the base's evidence.
                 if value.is_object() || setting.value != self.settings[index].value {
                     self.settings[index] = setting;
                 }
@@ -107,7 +107,7 @@ impl Target {
         Ok(())
     }
 
-    /// Every field, in a form that [`from_json`](Self::from_json) reads back.
+    /// Writes every field, in a form that [`from_json`](Self::from_json) reads back.
     pub fn to_json(&self) -> Value {
         let entry = |key: &str, setting: &Setting| {
             let Setting { value, evidence, source } = setting;

@@ -15,7 +15,7 @@ use crate::{Class, Cost, ElementType, Evidence};
 pub struct Target {
     name: String,
     description: String,
-    /// One for each [`Parameter`], then one for each [`Class`].
+    /// There is one setting for each [`Parameter`], and then one for each [`Class`].
     settings: Vec<Setting>,
 }
 
@@ -41,7 +41,8 @@ impl Target {
         &self.settings[parameter as usize]
     }
 
-    /// The slots that an instruction holds its worker for. The supervisor's are tile cycles.
+    /// The slots for which an instruction occupies its worker. A supervisor's instruction is counted in tile
+    /// cycles instead.
     #[inline]
     pub fn slots(&self, class: Class) -> &Setting {
         &self.settings[Parameter::ALL.len() + class as usize]

@@ -40,9 +40,9 @@ parameters! {
     PipelineDepth "pipeline_depth" 1..=64,
     /// The output channels that the matrix unit works on at once.
     AmpUnits "amp_units" 1..=1024,
-    /// Starting a compute set's workers and waiting for them.
+    /// The cycles to start a compute set's workers and to wait for them.
     WorkerLaunchCycles "worker_launch_cycles" CYCLES,
-    /// A compute set that holds only a tiny supervisor vertex.
+    /// The cycles of a compute set that holds only a tiny supervisor vertex.
     SupervisorVertexCycles "supervisor_vertex_cycles" CYCLES,
     /// The fixed part of a copy within a tile, launch included.
     CopyLaunchCycles "copy_launch_cycles" CYCLES,
@@ -53,12 +53,12 @@ parameters! {
     Columns "columns" 1..=65_536,
     /// The tiles that share one column and row.
     TilesPerIsland "tiles_per_island" 1..=65_536,
-    /// Between the nearest tiles.
+    /// The latency between the two nearest tiles.
     ExchangeLatency "exchange_latency_cycles" CYCLES,
     ColumnLatency "column_latency_cycles" CYCLES,
     RowLatency "row_latency_cycles" CYCLES,
     ExchangeWordBytes "exchange_bytes_per_cycle" 1..=1024,
-    /// 1 if a tile can borrow its partner's lane.
+    /// This is 1 if a tile can borrow its partner's lane of the exchange, and otherwise 0.
     PairedLanes "paired_lanes" 0..=1,
     MaxMessageWords "max_message_words" 1..=1 << 32,
     SendCodeBytes "send_code_bytes" CODE,
@@ -69,7 +69,7 @@ parameters! {
     RemoteLatencyNs "remote_latency_ns" NANOSECONDS,
     RemoteBytesPerSecond "remote_bytes_per_second" RATE,
     LinkLatencyNs "link_latency_ns" NANOSECONDS,
-    /// From a chip to the next in the ring.
+    /// The bandwidth from one chip to the next in the ring.
     LinkBytesPerSecond "link_bytes_per_second" RATE,
     LinkSyncCycles "link_sync_cycles" CYCLES,
 }

@@ -29,7 +29,7 @@ pub(super) enum DrawItem<'a> {
     },
     /// Steps that are not drawn.
     Skip(StepCounts),
-    /// Moves to the end of these steps, which are all those since the last barrier.
+    /// Moves on after skipped code that held a barrier. These are all the steps since its last barrier.
     Resume(StepCounts),
 }
 
@@ -42,7 +42,7 @@ pub(super) struct Canvas<'a, 'w, S> {
     flow_count: &'w mut u64,
     /// The time of the last barrier.
     start: Phases,
-    /// The critical tile's first, and then the chosen tiles' in rising order.
+    /// The critical tile's view comes first, and then those of the chosen tiles in rising order.
     views: Vec<TileView<'a>>,
 }
 
@@ -66,7 +66,8 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
         self.views[0].tile = superstep.critical_tile;
         let flows = self.flows(items);
         let end = self.start.total() + superstep.phases.total();
-        // Tiles' tracks have nothing open across a barrier but folds, so they can miss what is before the window.
+        // On a tile's own track, only a fold stays open across a barrier. Without folds, those tracks can
+        // therefore skip a superstep that ends before the window.
         let only_program = end < self.window.start && self.detail == DetailLevel::ALL;
         for view in self.views.iter_mut().take(if only_program { 1 } else { usize::MAX }) {
             let mut pen = Pen {
@@ -104,7 +105,7 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
         self.views[0].sample(self.sink, self.start.total().min(self.window.end), [None, Some(0.0), Some(0.0)])
     }
 
-    /// The largest transfers whose two ends are both in view.
+    /// Picks the largest transfers whose sender and receiver both have a slice in the window.
     fn flows(&mut self, items: &[DrawItem]) -> Vec<FlowArrow<'a>> {
         let mut flows = Vec::new();
         let mut earlier: Vec<&Step> = Vec::new();

@@ -17,18 +17,19 @@ impl DetailLevel {
     pub const ALL: Self = Self { whole_loops: u64::MAX, first: 0, last: 0, steps: u64::MAX };
     pub const NONE: Self = Self { whole_loops: 1, first: 1, last: 0, steps: 0 };
 
+    /// The levels that fold shorter and shorter loops, starting with no folding at all.
     pub fn fewer_trips() -> impl Iterator<Item = Self> {
         let levels = [(u64::MAX, 0, 0), (1000, 2, 1), (100, 2, 1), (20, 2, 1), (4, 2, 1), (2, 1, 1)];
         levels.into_iter().map(|(whole_loops, first, last)| Self { whole_loops, first, last, ..Self::ALL })
     }
 
-    /// One trip of each loop, and then less and less of the program's `steps`.
+    /// The levels that show one trip of each loop, and then fewer and fewer of the program's `steps`.
     pub fn fewer_steps(steps: u64) -> impl Iterator<Item = Self> {
         let limits = successors(Some(steps / 2), |&steps| (steps > 1).then_some(steps / 2));
         once(u64::MAX).chain(limits).map(|steps| Self { steps, ..Self::NONE })
     }
 
-    /// The trips to fold, out of those in view. May be empty.
+    /// Returns which of the visible `trips` to fold. The range may be empty.
     pub fn folded(self, trips: &Range<u64>) -> Range<u64> {
         if trips.end - trips.start > self.whole_loops {
             trips.start + self.first..trips.end - self.last

@@ -14,7 +14,7 @@ pub(super) type TrackId = u64;
 pub(super) enum Label<'a> {
     Op(&'a str),
     Trip(u64),
-    /// `owner` is the name of the op in which they are.
+    /// Trips that are drawn as one slice. `owner` is the name of the op that holds the loop.
     FoldedTrips {
         owner: Rc<str>,
         trips: Range<u64>,
@@ -22,7 +22,7 @@ pub(super) enum Label<'a> {
     FoldedRest {
         owner: Rc<str>,
     },
-    /// Either of those, on the track of phases or on a tile's.
+    /// A `FoldedTrips` or a `FoldedRest`, as it appears on the track of phases or on a tile's track.
     FoldedWork(Box<Label<'a>>),
     /// A step, on the track of phases.
     Phase(&'a Step),
@@ -42,12 +42,12 @@ impl Label<'_> {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Facts<'a> {
     pub cycles: Range<u64>,
-    /// Whether the window cuts it short.
+    /// Whether the window cuts the slice short.
     pub cut: bool,
-    /// Its longest step of its own, and the bytes that those steps move.
+    /// The longest of the steps directly inside the slice. `bytes` is what all of those steps move.
     pub step: Option<&'a Step>,
     pub bytes: u64,
-    /// For folded work, on the critical tile.
+    /// For a fold on the critical tile, how its time divides among the phases.
     pub phases: Option<Phases>,
     pub flows_out: Vec<u64>,
     pub flows_in: Vec<u64>,
@@ -63,7 +63,7 @@ pub(super) trait Sink<'a> {
     fn counter(&mut self, track: TrackId, cycle: u64, value: f64) -> io::Result<()>;
 }
 
-/// Fails once it has been given more than so many events.
+/// A sink that only counts, and fails once it has been given more than this many events.
 pub(super) struct Budget(pub u64);
 
 impl Budget {

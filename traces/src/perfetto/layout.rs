@@ -10,11 +10,11 @@ use crate::profile::Profile;
 use crate::text::{counted, frequency, grouped};
 use crate::timeline::Timing;
 
-/// Four whole chips' worth. The UI crawls with many more.
+/// This is enough for four whole chips. Perfetto's UI crawls with many more tracks.
 const MOST_TILE_TRACKS: usize = 6000;
 const DEFAULT_DETAILED_REPLICAS: usize = 8;
 
-/// Name, unit and description.
+/// Each counter's name, unit and description.
 const COUNTERS: [(&str, &str, &str); 3] = [
     ("Live memory", "bytes", "What is live on the fullest tile."),
     (
@@ -30,7 +30,7 @@ const COUNTERS: [(&str, &str, &str); 3] = [
 ];
 
 pub(super) struct TrackLayout {
-    /// Each with the reasons for which it was picked.
+    /// The tiles that get a track, each with the reasons for which it was picked.
     tiles: BTreeMap<u32, Vec<&'static str>>,
     /// How many replicas, from the first, have tracks for those tiles.
     detailed_replicas: u32,

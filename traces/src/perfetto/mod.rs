@@ -1,8 +1,8 @@
 //! Writes a run as a Perfetto trace.
 //!
-//! The `walker` goes through the program a superstep at a time, and the `canvas` draws each superstep on every
-//! `track`. That is first done into a counter, at less and less `detail`, until the trace is small enough;
-//! then into the `writer`, which streams it out.
+//! The `walker` goes through the program a superstep at a time, and the `canvas` draws each superstep on
+//! every `track`. The first passes only count events, at less and less `detail`, until the trace is small
+//! enough. The last pass goes to the `writer`, which streams it out.
 
 mod canvas;
 mod detail;
@@ -30,10 +30,11 @@ use crate::profile::Profile;
 use crate::text::grouped;
 use crate::timeline::Timing;
 
-/// Loops are folded until a trace of the default tiles has at most this many slices and counter samples.
+/// Loops are folded until a trace of the default tiles has at most this many slices and counter samples. To
+/// *fold* trips is to draw them as one slice.
 pub const USUAL_EVENTS: u64 = 150_000;
 
-/// No trace has more. Perfetto's UI takes about half a minute to open that many.
+/// No trace has more events than this. Perfetto's UI takes about half a minute to open that many.
 pub const MOST_EVENTS: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
@@ -41,14 +42,14 @@ pub struct Options {
     pub tiles: Tiles,
     /// Draw only these cycles, unfolded.
     pub window: Option<Range<u64>>,
-    /// Scale by the clock. Otherwise a nanosecond stands for a cycle.
+    /// Whether times are scaled by the chip's clock. Otherwise a nanosecond stands for a cycle.
     pub real_time: bool,
 }
 
 /// The tiles that get a track.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Tiles {
-    /// The few that matter most.
+    /// The few tiles that matter most, such as the busiest and the fullest.
     #[default]
     Default,
     All,

@@ -23,7 +23,7 @@ pub(super) struct Packets<W> {
     fresh: InternedData,
 }
 
-/// Each kind of string has its own numbering.
+/// Perfetto numbers the interned strings of each of these tables separately.
 #[derive(Clone, Copy)]
 pub(super) enum StringTable {
     Category,

@@ -16,9 +16,10 @@ use crate::timeline::{Phases, Timing};
 /// The tracks that follow one tile, or whichever is critical.
 pub(super) struct TileView<'a> {
     pub tile: u32,
-    /// Its steps, waits and folds, side by side.
+    /// The track with the tile's steps, waits and folds, side by side.
     pub work: Track<'a>,
-    /// Only the critical view has the program and the counters, each with its last value.
+    /// Only the critical tile's view has the program's track and the counters. Each counter keeps its last
+    /// value, so that an unchanged one is not written again.
     program: Option<Track<'a>>,
     counters: Vec<(TrackId, Option<f64>)>,
 }
@@ -59,6 +60,7 @@ pub(super) struct FlowArrow<'a> {
     pub transfer: Transfer,
 }
 
+/// Draws one superstep's items on one view, and keeps that tile's time as it goes.
 pub(super) struct Pen<'a, 'p, S> {
     pub profile: &'a Profile,
     pub timing: &'a Timing,
@@ -67,7 +69,7 @@ pub(super) struct Pen<'a, 'p, S> {
     pub sink: &'p mut S,
     pub flows: &'p [FlowArrow<'a>],
     pub view: &'p mut TileView<'a>,
-    /// The superstep's.
+    /// The time at which the superstep starts.
     pub start: Phases,
     pub now: Phases,
 }
@@ -117,7 +119,7 @@ impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
     }
 
     fn end(&mut self) -> io::Result<()> {
-        // A fold has nothing inside it, so if one is open, it is what ends.
+        // A fold has nothing inside it, so an open fold must be the slice that ends here.
         if let Some(start) = self.view.work.fold_start() {
             self.sample_means(&start, None)?;
             self.view.work.close(self.sink, self.now, self.view.program.is_some())?;

@@ -1,4 +1,4 @@
-//! One track's nest of slices, cut to the window.
+//! Keeps one track's stack of open slices, and clips them to the window.
 
 use std::io;
 use std::ops::Range;
@@ -11,7 +11,8 @@ pub(super) struct Track<'a> {
     id: TrackId,
     window: Range<u64>,
     open: Vec<OpenSlice<'a>>,
-    /// How many of those the sink has been given. A slice waits until it is known to be in view.
+    /// How many of the open slices the sink has been given. A slice is held back until it is known to reach
+    /// into the window.
     begun: usize,
 }
 
@@ -27,7 +28,7 @@ impl<'a> Track<'a> {
         Self { id, window: window.clone(), open: Vec::new(), begun: 0 }
     }
 
-    /// When the open slice started, if it is a fold.
+    /// Returns when the innermost open slice started, if it is a fold.
     pub fn fold_start(&self) -> Option<Phases> {
         self.open.last().filter(|frame| frame.label.is_folded()).map(|frame| frame.start)
     }

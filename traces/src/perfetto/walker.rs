@@ -17,10 +17,11 @@ use crate::timeline::clock::{Clock, ReplicaMode};
 use crate::timeline::segments::scaled;
 use crate::timeline::supersteps::StepCounts;
 
-/// Code that runs as one: a list of nodes, or a loop's body and then its test.
+/// Two lists of nodes that run one after the other. The second is empty, except for the test that follows the
+/// body of a `while` loop.
 type NodeLists<'a> = [&'a [Node]; 2];
 
-/// The blocks of the code that has been skipped so far.
+/// Lowers code for the clock when it is first skipped, and keeps the block under the nodes' addresses.
 pub(super) struct BlockCache<'a> {
     blocks: BlockBuilder<'a>,
     known: FxHashMap<[Range<*const Node>; 2], TimingBlock>,
@@ -44,7 +45,7 @@ pub(super) struct Walker<'a, 'w, S> {
     clock: Clock<'a>,
     /// Steps that the clock has not been told of yet.
     pending: StepCounts,
-    /// The current superstep so far.
+    /// What has happened in the current superstep so far.
     items: Vec<DrawItem<'a>>,
     scopes: Vec<&'a str>,
     steps_drawn: u64,
@@ -193,7 +194,8 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         Ok(())
     }
 
-    /// How many of the next `count` trips every tile has finished by `cycle`.
+    /// Returns how many of the next `count` trips every tile has finished by `cycle`. The stride doubles
+    /// until it overshoots and then halves, so a long loop takes few tries.
     fn trips_over_by(&mut self, cycle: u64, block: &TimingBlock, count: u64) -> u64 {
         self.update_clock();
         let cache = &mut self.lowered.blocks.cache;

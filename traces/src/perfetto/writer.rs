@@ -21,11 +21,13 @@ const MOST_NOTES: usize = 5;
 pub(super) struct Writer<W> {
     packets: Packets<W>,
     real_time_hz: Option<u64>,
-    /// The first fold of each op's trips (`true`), and of its rest (`false`).
+    /// A note on the first fold in each op. The key's flag is true for folded trips, and false for the folded
+    /// rest of the op.
     folds: IndexMap<(Rc<str>, bool), String, FxBuildHasher>,
 }
 
-/// Each moment is rounded, never a length, so that slices still nest in real time.
+/// Converts a cycle to a timestamp. Moments are rounded, and never lengths, so that slices still nest in real
+/// time.
 pub(super) fn ticks(cycle: u64, real_time_hz: Option<u64>) -> u64 {
     let Some(hz) = real_time_hz.map(u128::from) else { return cycle };
     ((u128::from(cycle) * 1_000_000_000 + hz / 2) / hz).try_into().unwrap_or(u64::MAX)

@@ -9,15 +9,15 @@ use super::tile::{Schedule, Tile, alu, slower, supervisor};
 /// The block of weights that the matrix unit holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AmpShape {
-    /// Its extent along `k`.
+    /// The block's extent along `k`.
     pub input_group: u64,
-    /// Its extent along `n`.
+    /// The block's extent along `n`.
     pub output_group: u64,
-    /// The tile's peak.
+    /// The most multiply-accumulates that a tile can do in a cycle.
     pub macs_per_cycle: u64,
 }
 
-/// `None` for types that the unit does not take.
+/// Returns the matrix unit's block for these types, or `None` if the unit does not take them.
 pub fn amp_shape(target: &Target, input: ElementType, partials: ElementType) -> Option<AmpShape> {
     let supported = matches!((input, partials), (F16, F16 | F32) | (F32, F32));
     supported.then(|| shape(target, target.data_path_bytes(), input, partials))
@@ -90,9 +90,11 @@ impl AmpVertex {
         slower(self.worker(tile, self.m.div_ceil(tile.workers()), clears), first_done)
     }
 
-    /// With `clears`, the pass is the first to write its partials.
+    /// One worker's code for a pass over `rows`. `clears` says that the pass is the first to write its
+    /// partials.
     fn worker<'t>(self, tile: &Tile<'t>, rows: u64, clears: bool) -> Pipeline<'t> {
-        // The slots besides the rows' own. One and two rows have their own code, outside the loop.
+        // These are the slots of entering and leaving the loop. One and two rows have their own code, outside
+        // the loop.
         let ends = match (self.input, clears) {
             (F16, false) => [15, 22, 27, 19],
             (F16, true) => [14, 21, 26, 18],

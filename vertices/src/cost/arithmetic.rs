@@ -15,19 +15,19 @@ pub struct Arithmetic {
     /// The operands' type.
     pub ty: ElementType,
     pub lanes: u32,
-    /// The operands that change from trip to trip, and so must be converted in each.
+    /// How many operands change from trip to trip, and so must be converted in each.
     pub varying: u32,
 }
 
 impl Arithmetic {
-    /// Instructions that each need the one before, without loads and stores.
+    /// The instructions that compute `op`, without loads and stores. Each depends on the one before it.
     pub fn code(self, op: Op, result: ElementType) -> Instructions {
         match op {
             Op::Input(_) | Op::Constant(_) => Instructions::new(),
             Op::Cast(_) => self.cast(result),
             Op::Unary(op, _) if self.ty.is_float() => self.float_unary(op),
             Op::Binary(op, ..) if self.ty.is_float() => self.float_binary(op),
-            // A comparison leaves a mask, which picks by and, and-not, or.
+            // A comparison leaves a mask, so a select is an and, an and-not and an or.
             Op::Select(..) if self.ty.is_float() => self.per_vector(&[FMove, FMove, FMove]),
             Op::Clip(..) if self.ty.is_float() => self.per_vector(&[FCmp]),
             Op::Unary(Unary::Invert, _) | Op::Binary(Binary::And | Binary::Or | Binary::Xor, ..)
@@ -94,7 +94,8 @@ impl Arithmetic {
             Binary::Remainder if signed => &[IRem],
             Binary::Remainder => &[URem],
             Binary::Power => &[IPow],
-            // There is no instruction for these: one compares, and one moves or inverts.
+            // Unsigned maximum and minimum have no instruction of their own: one instruction compares, and a
+            // second moves or inverts.
             Binary::Maximum | Binary::Minimum if !signed => &[Alu, Alu],
             Binary::LessEqual | Binary::GreaterEqual => &[Alu, Alu],
             _ => &[Alu],
@@ -115,7 +116,7 @@ impl Arithmetic {
         }
     }
 
-    /// For what the hardware does only to one `f32` at a time.
+    /// The code for an operation that the hardware does only to one `f32` at a time.
     fn in_f32(self, classes: &[Class]) -> Instructions {
         if self.ty == ElementType::F32 {
             return self.per_lane(classes);

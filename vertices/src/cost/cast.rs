@@ -14,7 +14,7 @@ use crate::formula::Op;
 pub struct Cast {
     wider: ElementType,
     body: Instructions,
-    /// The slots before the loop, and those when there is too little to enter it.
+    /// The slots before the loop, and the slots taken instead when there are too few elements to enter it.
     set_up: (u32, u32),
     /// The slots for each number of leftover elements.
     tails: &'static [u32],
@@ -45,7 +45,8 @@ impl Cast {
         Self { wider: wider(from, to), body, set_up, tails, basis: Evidence::Vendor }
     }
 
-    /// The vendor only guesses at these, so they are compiled like a generated codelet's.
+    /// A cast that takes one element at a time. The vendor only guesses at its cost, so it is compiled like a
+    /// generated codelet.
     fn scalar(from: ElementType, to: ElementType) -> Self {
         let mut body: Instructions = smallvec![LOAD];
         body.extend(Arithmetic { ty: from, lanes: 1, varying: 1 }.code(Op::Cast(0), to));

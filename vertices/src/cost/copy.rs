@@ -6,7 +6,7 @@ use super::Regions;
 use super::streaming::{StateBytes, Streaming, only_region};
 use super::tile::{MERGE_SLOTS, Schedule, Tile, alu};
 
-/// The supervisor moves this much itself.
+/// The supervisor copies up to this many bytes itself, without starting the workers.
 const SUPERVISOR_BYTES: u64 = 8;
 
 pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, regions: &[Regions]) -> Schedule<'t> {

@@ -24,7 +24,7 @@ pub enum ElementWiseOp {
     Broadcast(Binary),
 }
 
-/// How a loop is built around its arithmetic.
+/// What a loop spends besides its arithmetic, and how many elements a trip takes.
 #[derive(Clone, Copy)]
 struct LoopOverhead {
     lanes: u32,
@@ -159,7 +159,7 @@ impl LoopOverhead {
         Self { lanes: reference_width(ty) as u32, paired, bookkeeping, basis: Evidence::Vendor }
     }
 
-    /// Four results fill a word of `bool`.
+    /// The loop of an operation that gives `bool`s, four of which are packed into each word.
     fn packed(bookkeeping: u32) -> Self {
         Self { lanes: 4, paired: 0, bookkeeping, basis: Evidence::Vendor }
     }

@@ -9,20 +9,21 @@ use super::tile::{BRANCH, LOAD, MERGE_SLOTS, STORE, Tile, alu, reference_width, 
 use crate::formula::{Formula, Op};
 
 pub struct Codelet {
-    /// On a 64-bit data path.
+    /// The elements in one trip, on a 64-bit data path.
     lanes: u32,
     result: ElementType,
     inputs: u32,
-    /// The operands that are stepped through, the result among them.
+    /// How many operands the loop steps through, counting the result.
     streams: u32,
     /// Work on scalars alone, which the compiler lifts out of the loops.
     lifted: Vec<Bundle>,
-    /// Empty if the codelet is not vectorised.
+    /// This is empty if the codelet is not vectorised.
     vector_loop: Vec<Bundle>,
     scalar_loop: Vec<Bundle>,
 }
 
-/// Of the eight aux registers, these can hold scalars through the loop. Further ones are loaded each trip.
+/// Of the eight aux registers, this many can hold scalars through the loop. Further scalars are loaded on
+/// each trip.
 const SCALAR_REGISTERS: usize = 4;
 const BASIS: Evidence = Evidence::Inferred;
 
@@ -47,7 +48,7 @@ impl Codelet {
         pipeline.run(if self.lanes > 1 { "tail" } else { "loop" }, &self.scalar_loop, singles, BASIS);
     }
 
-    /// The vectors and the single elements in a region.
+    /// Divides a region of `len` elements into whole vectors and leftover elements.
     fn divide(&self, tile: &Tile, len: u64) -> (u64, u64) {
         let lanes = tile.lanes(self.lanes.into());
         if self.lanes > 1 { (len / lanes, len % lanes) } else { (0, len) }

@@ -36,7 +36,7 @@ pub fn fuses(formula: &Formula) -> bool {
     }
 }
 
-/// What makes a generated codelet take one element at a time, such as `a cast from f16 to f32`.
+/// Names what forces a generated codelet to take one element at a time, such as `a cast from f16 to f32`.
 pub fn vectorisation_blocker(formula: &Formula) -> Option<String> {
     formula.nodes.iter().find(|node| blocks_vectors(node)).map(|node| match node.op {
         Op::Cast(from) => format!("a cast from {} to {}", formula.nodes[from].ty, node.ty),

@@ -36,10 +36,10 @@ use crate::formula::Formula;
 /// What one tile pays for its share of a compute set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Price {
-    /// From the launch to the slowest worker's end.
+    /// The cycles from the launch until the slowest worker ends.
     pub cycles: Cost,
     pub state_bytes: u64,
-    /// Shared by all work of the same [`name`](Work::name) on the tile.
+    /// The size of the code, which all work of the same [`name`](Work::name) on the tile shares.
     pub code_bytes: u64,
     pub flops: u64,
 }

@@ -7,7 +7,8 @@ use isa::{Bundle, Evidence, Pipeline};
 use super::Regions;
 use super::tile::{BRANCH, LOAD, MERGE_SLOTS, STORE, Schedule, Tile, alu};
 
-/// A run-time index costs its worst case, in which every one hits the same worker's rows.
+/// Indices are known only at run time, so this prices the worst case, in which all of them hit one worker's
+/// rows.
 pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, offsets: u64, regions: &[Regions]) -> Schedule<'t> {
     let mut pipeline = tile.pipeline();
     for Regions { len, count, .. } in Regions::filled(regions) {

@@ -15,7 +15,7 @@ pub struct ReduceVertex {
 }
 
 const STATE_BYTES: u64 = 12;
-/// A guess at the three loops and their set-up.
+/// A guess at the size of the three loops and their set-up.
 const CODE_BYTES: u64 = 320;
 
 impl ReduceVertex {
@@ -84,7 +84,8 @@ impl ReduceVertex {
         }
     }
 
-    /// One run of inputs to one value. PopLibs falls back on it where the continuous vertex does not apply.
+    /// Reduces one run of inputs to one value. PopLibs falls back on this where the continuous vertex does
+    /// not apply.
     pub fn run_scalar(self, tile: &Tile, pipeline: &mut Pipeline, len: u64) {
         pipeline.run("set-up", &[alu(17)], 1, self.basis());
         self.run_loop(pipeline, len / self.lanes(tile));
@@ -93,14 +94,14 @@ impl ReduceVertex {
         pipeline.run("store an f16", &[Bundle::one(Convert), alu(4)], narrowed, self.basis());
     }
 
-    /// Each row of `len` inputs to one value.
+    /// Reduces each row of `len` inputs to one value.
     pub fn run_continuous(self, tile: &Tile, pipeline: &mut Pipeline, len: u64, outputs: u64) {
         pipeline.run("set-up", &[alu(17 + 2 * (len % 2) as u32)], 1, self.basis());
         pipeline.run("output", &[alu(12)], outputs, self.basis());
         self.run_loop(pipeline, (len / self.lanes(tile)).saturating_mul(outputs));
     }
 
-    /// Each column of `len` inputs to one value, a vector of columns at a time.
+    /// Reduces each column of `len` inputs to one value, a vector of columns at a time.
     pub fn run_strided(self, tile: &Tile, pipeline: &mut Pipeline, len: u64, outputs: u64) {
         let vectors = outputs.div_ceil(self.lanes(tile));
         pipeline.run("set-up", &[alu(16)], 1, self.basis());

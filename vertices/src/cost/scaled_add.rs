@@ -26,7 +26,7 @@ pub enum ScaledAddKind {
 /// The loop that a combination of types runs. A list of tails gives the slots for each number of leftovers.
 struct AxpyLoop {
     body: &'static [Bundle],
-    /// Filling the pipeline before the first trip of the 1D vertex.
+    /// The slots that fill the pipeline before the first trip of the 1D vertex.
     fill: u32,
     tails_1d: &'static [u32],
     tails_2d: &'static [u32],
@@ -129,7 +129,8 @@ impl Streaming for ScaledAdd {
             (F16, F32) => slower(self.worker(tile, 20, fewest, tail), self.worker(tile, 19, most, 0)),
             _ => {
                 let set_up = if (self.kind, self.x) == (ScaledAddKind::AxPlusBy, F32) { 18 } else { 19 };
-                // The vendor forgets the vectors that do not divide among the workers. Silicon does not.
+                // The vendor's estimate leaves out the vectors that do not divide evenly among the workers.
+                // Silicon has to run them, so a run counts them.
                 self.worker(tile, set_up, if tile.in_vendors_terms() { fewest } else { most }, tail)
             }
         };

@@ -8,7 +8,7 @@ use super::tile::{LOAD, STORE, Tile, alu};
 
 pub struct Select {
     pub ty: ElementType,
-    /// Whether it clamps between two bounds, where a select picks by a condition.
+    /// Whether the vertex clamps between two bounds. Otherwise it selects by a condition.
     pub clamp: bool,
 }
 

@@ -17,7 +17,7 @@ pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, slices: u64, regions: &[Re
 /// One vertex that copies `slices` rows of `len`.
 pub fn run<'t>(tile: &Tile<'t>, ty: ElementType, len: u64, slices: u64) -> Pipeline<'t> {
     let (share, width) = (len.div_ceil(tile.workers()), tile.width(ty));
-    // The vendor drops a partial vector.
+    // The vendor's estimate leaves out a last partial vector, which a run counts.
     let trips = if tile.in_vendors_terms() { share / width } else { share.div_ceil(width) };
     let mut pipeline = tile.launched(25);
     pipeline.run("set-up", &[alu(39)], 1, Evidence::Vendor);

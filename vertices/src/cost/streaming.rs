@@ -68,7 +68,8 @@ pub trait Streaming {
     }
 
     fn code_bytes(&self, tile: &Tile) -> u64 {
-        // Long enough to enter the loop, and odd, so that there is a tail.
+        // These regions reach all of the code: they are long enough to enter the loop, and odd, so that there
+        // is a tail.
         const EVERY_PATH: Regions = Regions::repeated(1023, 2);
         let mut code = Pipeline::new(tile.target());
         self.run_2d(tile, &mut code, &[EVERY_PATH]);
@@ -79,11 +80,11 @@ pub trait Streaming {
 #[derive(Clone, Copy)]
 pub struct StateBytes {
     pub vertex: u64,
-    /// What a 2D vertex adds for each region.
+    /// The bytes of state that a 2D vertex adds for each region.
     pub region: u64,
 }
 
-/// The length of the one region, if there is no other.
+/// Returns the region's length if there is exactly one region.
 pub fn only_region(regions: &[Regions]) -> Option<u64> {
     let mut filled = Regions::filled(regions);
     filled.next().filter(|first| first.count == 1 && filled.next().is_none()).map(|first| first.len)

@@ -14,9 +14,9 @@ pub struct Tile<'t> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Terms {
-    /// The vertex alone, as the vendor's estimators count it.
+    /// Count the vertex alone, as the vendor's estimators do.
     Vendor,
-    /// With the measured launch, and with what the estimators forget.
+    /// Also count the measured launch, and the work that the vendor's estimators leave out.
     Run,
 }
 
@@ -26,7 +26,7 @@ pub struct Schedule<'t> {
     /// How the work is laid out, such as `1D`.
     pub form: &'static str,
     pub vertices: u64,
-    /// Those that have something to do.
+    /// How many workers have something to do.
     pub workers: u64,
     pub state_bytes: u64,
     pub code_bytes: u64,
@@ -86,7 +86,8 @@ impl<'t> Tile<'t> {
         (len / lanes, tails[leftover as usize])
     }
 
-    /// Starts the workers, which the vendor puts at `vendor_cycles` for this vertex.
+    /// Starts the workers. The vendor's estimate for that is `vendor_cycles`, which differs from vertex to
+    /// vertex.
     pub fn launch(&self, pipeline: &mut Pipeline, vendor_cycles: u32) {
         match self.terms {
             Terms::Vendor => pipeline.run("launch", &[supervisor(vendor_cycles)], 1, Evidence::Vendor),

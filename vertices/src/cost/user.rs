@@ -6,7 +6,7 @@ use super::UserVertex;
 use super::tile::{Schedule, Tile, code_bytes, slower};
 
 const STATE_BYTES: u64 = 12;
-/// For a vertex whose code is not listed: the vendor's figure for a trivial one.
+/// The code size of a vertex that has no listing, which is the vendor's figure for a trivial vertex.
 const CODE_BYTES: u64 = 140;
 
 /// Vertices that take the whole tile run in turn. Each of the others goes to the worker that is free first.
@@ -37,7 +37,7 @@ pub fn schedule<'t>(tile: &Tile<'t>, vertices: &[UserVertex]) -> Schedule<'t> {
     }
 }
 
-/// The vertex alone, and whether it takes the whole tile.
+/// Returns the vertex's own code, and whether it takes the whole tile.
 fn run<'t>(tile: &Tile<'t>, vertex: &UserVertex) -> (Pipeline<'t>, bool) {
     let mut pipeline = tile.pipeline();
     let whole_tile = match vertex {

@@ -63,9 +63,9 @@ pub enum Work {
 /// The cost that a user gives a vertex of their own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum UserVertex {
-    /// Of the whole tile.
+    /// Cycles for which the vertex takes the whole tile.
     Cycles(u64),
-    /// Slots of one worker.
+    /// Slots for which the vertex takes one worker.
     WorkerCycles(u64),
     Kernel(Arc<Listing>),
 }
@@ -79,7 +79,8 @@ pub struct Regions {
     pub count: u64,
     /// The rows that a slice or an update can reach.
     pub rows: u64,
-    /// Whether a reduction's outputs, and not each one's inputs, are next to each other in memory.
+    /// Whether neighbours in memory belong to different outputs of a reduction. Otherwise each output's
+    /// inputs are contiguous.
     pub strided: bool,
 }
 
@@ -92,7 +93,7 @@ impl Regions {
         Self { len, count, rows: 1, strided: false }
     }
 
-    /// The elements in all of them.
+    /// The number of elements in all of the regions.
     pub fn elements(all: &[Self]) -> u64 {
         Self::sum(all, |len| len)
     }
@@ -144,7 +145,7 @@ impl Work {
     }
 }
 
-/// Those that are done for each element.
+/// Counts the floating-point operations that are done for each element.
 fn float_operations(formula: &Formula) -> u64 {
     let uniform = formula.uniform_nodes();
     let scalars_alone = uniform.last() == Some(&true);
