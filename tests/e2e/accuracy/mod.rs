@@ -1,17 +1,24 @@
 //! Writes `docs/accuracy.md`: every published figure that a program can rebuild, beside its prediction.
 
+mod bounds;
 mod programs;
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use serde::Deserialize;
 use traces::text::grouped;
 use vertices::cost::table::{Errors, Table};
 
+use self::bounds::{FAMILIES, Family};
 use self::programs::{Reading, Rebuilt, Role};
 use crate::support::{repository, summary, total_cycles};
 
 const COMMAND: &str = "BLESS=1 cargo test --test e2e accuracy";
+
+/// The families whose figures the README repeats.
+const IN_THE_README: [&str; 5] =
+    ["library_checks", "kernels_checks", "exchange_checks", "matmul_loop_checks", "matmul_shaped"];
 
 /// A row of `measurements.csv` or `model_runs.csv`.
 #[derive(Deserialize)]
@@ -39,20 +46,26 @@ fn the_accuracy_page_is_current() {
             Err(reason) => writeln!(left_out, "| `{}` | {reason} |", row.id).unwrap(),
         }
     }
-    let section = |name: &'static str| compared.iter().filter(move |each| each.rebuilt.section == name);
-    let errors = |name| {
-        Errors::of(section(name).filter(|each| each.rebuilt.role != Role::Bound).map(Comparison::error))
-    };
-    assert!(errors("matmul").unwrap().median <= 0.1, "{:?}", errors("matmul"));
+    for each in &compared {
+        let is_bounded = match each.rebuilt.role {
+            Role::Bound => each.predicted <= each.published,
+            _ => FAMILIES.iter().any(|family| each.is_in(family)),
+        };
+        assert!(is_bounded, "{} is above its upper bound, or in no family", each.row.id);
+    }
 
     let mut page = include_str!("page.md").replace("{command}", COMMAND).replace("{left_out}\n", &left_out);
-    for name in ["library", "kernels", "exchange", "matmul", "matmul_parts", "model_reduce", "model_matmul"] {
-        page = page.replace(&format!("{{{name}}}\n"), &table(section(name)));
-        page = page.replace(&format!("{{{name}_errors}}"), &cells(errors(name).unwrap()));
-    }
-    for name in ["vertex-cycles", "amp-cycles"] {
-        let table = Table::price(&isa::Target::default(), &data(&format!("{name}.csv"))).unwrap();
-        page = page.replace(&format!("{{{name}}}"), &cells(table.errors().unwrap()));
+    let mut headlines = Vec::new();
+    for family in FAMILIES {
+        let (chips, errors) = chips_and_errors(family, &compared);
+        family.assert_within_bounds(errors);
+        let cells = format!("{chips} | {}", cells(errors));
+        let section = compared.iter().filter(|each| each.rebuilt.section == family.section);
+        page = page.replace(&format!("{{{}}}\n", family.section), &table(section));
+        page = page.replace(&format!("{{{}}}", family.name()), &cells);
+        if IN_THE_README.contains(&family.name().as_str()) {
+            headlines.push(cells);
+        }
     }
 
     let path = repository("docs/accuracy.md");
@@ -66,6 +79,21 @@ fn the_accuracy_page_is_current() {
         "docs/accuracy.md is stale; run `{COMMAND}`\n{}",
         moved.join("\n")
     );
+
+    let readme = std::fs::read_to_string(repository("README.md")).unwrap();
+    headlines.retain(|cells| !readme.contains(cells));
+    assert!(headlines.is_empty(), "the README's table of errors should say {headlines:#?}");
+}
+
+/// The chips that a family's rows are of, and the errors of those rows.
+fn chips_and_errors(family: &Family, compared: &[Comparison]) -> (String, Errors) {
+    if family.section.ends_with("-cycles") {
+        let table = Table::price(&isa::Target::default(), &data(&format!("{}.csv", family.section))).unwrap();
+        return ("Mk2".to_owned(), table.errors().unwrap());
+    }
+    let rows = compared.iter().filter(|each| each.is_in(family));
+    let chips: BTreeSet<&str> = rows.clone().map(|each| each.row.target.as_str()).collect();
+    (Vec::from_iter(chips).join(", "), Errors::of(rows.map(Comparison::error)).unwrap())
 }
 
 impl Comparison {
@@ -89,6 +117,15 @@ impl Comparison {
             }
         };
         Self { row, rebuilt, published: published.round() as u64, predicted }
+    }
+
+    fn is_in(&self, family: &Family) -> bool {
+        self.rebuilt.section == family.section
+            && match self.rebuilt.role {
+                Role::Calibration | Role::Choice => family.shaped_the_model,
+                Role::Check => !family.shaped_the_model,
+                Role::Bound => false,
+            }
     }
 
     fn error(&self) -> f64 {

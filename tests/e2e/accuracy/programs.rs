@@ -173,7 +173,7 @@ fn exchange(id: &str) -> Option<Rebuilt> {
 fn whole_chip_matmul(id: &str, ty: &str, sizes: &[u64]) -> Option<Rebuilt> {
     let multiply_alone = |batch, shape| Rebuilt {
         reading: Reading::Multiply,
-        ..rebuilt("matmul_parts", Role::Check, matmul(ty, ty, batch, shape))
+        ..rebuilt("multiply", Role::Check, matmul(ty, ty, batch, shape))
     };
     let then = |mut program: Value, op: Value| {
         program["program"].as_array_mut().unwrap().push(op);
@@ -186,7 +186,7 @@ fn whole_chip_matmul(id: &str, ty: &str, sizes: &[u64]) -> Option<Rebuilt> {
         ("conv_step_f16_qk", _) => return Some(multiply_alone(&[16], [729, 72, 729])),
         (_, &[m, k, n]) if id.starts_with("matmul_loop") => {
             let feed_back = json!({"op": "copy", "dst": "b", "src": "c"});
-            rebuilt("matmul_parts", Role::Check, then(matmul(ty, ty, &[], [m, k, n]), feed_back))
+            rebuilt("matmul_loop", Role::Check, then(matmul(ty, ty, &[], [m, k, n]), feed_back))
         }
         (_, &[m, k, n]) if id.starts_with("matmul") => {
             rebuilt("matmul", Role::Choice, matmul(ty, ty, &[], [m, k, n]))
