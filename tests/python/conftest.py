@@ -81,17 +81,19 @@ def checkpoint():
     return lambda model: hf_hub_download(model, "model.safetensors")
 
 
+def find_chromium(playwright):
+    """The browser that `CHROMIUM` names, or else the system's, or else the one that Playwright installed."""
+    usual = ["chromium", "chromium-browser", "google-chrome", playwright.chromium.executable_path]
+    names = [os.environ["CHROMIUM"]] if os.environ.get("CHROMIUM") else usual
+    path = next(filter(None, map(shutil.which, names)), None)
+    assert path, f"no Chromium among {names}: run `playwright install chromium`, or set CHROMIUM to its path"
+    return path
+
+
 @pytest.fixture(scope="session")
 def chromium():
     # Imported here, so that the tests with no browser run without Playwright.
     from playwright.sync_api import sync_playwright
 
-    names = (
-        [os.environ["CHROMIUM"]]
-        if "CHROMIUM" in os.environ
-        else ["chromium", "chromium-browser", "google-chrome"]
-    )
-    path = next(filter(None, map(shutil.which, names)), None)
-    assert path, "these tests need Chromium: put it on PATH, or set CHROMIUM to its path"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=find_chromium(playwright))

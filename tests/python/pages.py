@@ -13,8 +13,8 @@ def blocks(text):
     return re.findall(r'^```(\w*)(?: title="(.*)")?\n((?s:.*?))^```', text, re.MULTILINE)
 
 
-def shell(script, folder, environment, check=True):
-    """What a script prints, on either stream."""
+def shell(script, folder, environment, exit_code=0):
+    """What a script prints, on either stream. It must exit with `exit_code`."""
     done = subprocess.run(
         ["bash", "-e", "-o", "pipefail", "-c", script],
         cwd=folder,
@@ -23,5 +23,5 @@ def shell(script, folder, environment, check=True):
         stderr=subprocess.STDOUT,
         encoding="utf-8",
     )
-    assert done.returncode == 0 or not check, f"{script}\n{done.stdout[-5000:]}"
+    assert done.returncode == exit_code, f"{script}\nexited with {done.returncode}\n{done.stdout[-5000:]}"
     return done.stdout

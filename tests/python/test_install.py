@@ -1,4 +1,7 @@
-"""Each way of installing that the manual shows, from a copy of the checkout into an empty place."""
+"""One install of each kind that the manual shows, from a copy of the checkout into an empty place.
+
+Each is a whole build. The manual's other commands differ from these only in where they find the source.
+"""
 
 import json
 import os
@@ -58,22 +61,42 @@ def assert_runs_the_main_job(folder, environment):
     return json.loads(expected)
 
 
-def test_every_command_of_the_page_is_run_here():
+def default_members(repository):
+    """The packages that Cargo works on when it is given no names."""
+    query = "cargo metadata --no-deps --format-version 1".split()
+    metadata = json.loads(subprocess.check_output(query, cwd=repository))
+    return [each for each in metadata["packages"] if each["id"] in metadata["workspace_default_members"]]
+
+
+def test_every_command_of_the_page_is_of_a_kind_that_is_run_here():
     assert shown("cargo install", "pip", "cargo add", "cargo package", "source <(ipusim") == SHOWN
 
 
-@pytest.mark.parametrize("script", shown("cargo install"))
-def test_cargo_installs_the_command(script, repository, environment, tmp_path):
-    shell(script, tmp_path if "$REPOSITORY" in script else repository, environment)
+def test_cargo_finds_the_command_in_a_checkout(repository):
+    """`cargo run` needs there to be only one binary, and `cargo install --path` needs its folder."""
+    [script] = shown("cargo install --locked --path")
+    binaries = [
+        (target["name"], package["manifest_path"])
+        for package in default_members(repository)
+        for target in package["targets"]
+        if target["kind"] == ["bin"]
+    ]
+    assert binaries == [("ipusim", str(repository / script.split()[-1] / "Cargo.toml"))]
+
+
+def test_cargo_installs_the_command(environment, tmp_path):
+    [script] = shown("cargo install --locked --git")
+    shell(script, tmp_path, environment)
     assert_runs_the_main_job(tmp_path, environment)
     [completions] = shown("source")
     assert "_ipusim" in shell(f"{completions}complete -p ipusim", tmp_path, environment)
 
 
-@pytest.mark.parametrize("script", shown("pip"))
-def test_pip_installs_the_package_and_the_command(script, repository, environment, tmp_path):
+def test_pip_installs_the_package_and_the_command(repository, environment, tmp_path):
+    # `pip install` of a checkout or a URL builds this same wheel, and then installs it.
+    [script] = shown("pip wheel")
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "installed"], check=True)
-    shell(script, tmp_path if "$REPOSITORY" in script else repository, environment)
+    shell(script, repository, environment)
     summary = assert_runs_the_main_job(tmp_path, environment)
     code = "import ipusim; r = ipusim.run('train.json', params={'steps': 2, 'target.tiles': 16})"
     printed = shell(
@@ -82,14 +105,8 @@ def test_pip_installs_the_package_and_the_command(script, repository, environmen
         environment,
     )
     assert printed == f"{summary['cycles']['total']} {summary['outputs']['loss']['values'][0]}\n"
-    if "wheel" in script:
-        [wheel] = (repository / "dist").iterdir()
-        assert "-cp310-abi3-" in wheel.name
-
-
-def test_the_readmes_first_command_runs(repository, environment):
-    first = blocks((ROOT / "README.md").read_text())[0][2].splitlines()[0]
-    assert shell(first, repository, environment).endswith(command("run", example("train")))
+    [wheel] = (repository / "dist").iterdir()
+    assert "-cp310-abi3-" in wheel.name
 
 
 def test_another_crate_uses_the_library(environment, tmp_path):
@@ -112,7 +129,9 @@ def test_the_crates_are_packed_and_build_from_their_packages(repository, environ
     packages = ROOT / "target/installs/package"
     shutil.rmtree(packages, ignore_errors=True)
     printed = shell(script, repository, environment)
-    assert len(re.findall(r"Verifying ipusim", printed)) == len(list(packages.glob("*.crate"))) == 4
+    crates = {f"{each['name']}-{each['version']}" for each in default_members(repository)}
+    assert {path.stem for path in packages.glob("*.crate")} == crates
+    assert len(re.findall(r"Verifying ipusim", printed)) == len(crates)
     [package] = packages.glob("ipusim-[0-9]*.crate")
     with tarfile.open(package) as crate:
         assert {"README.md", "LICENSE"} <= {name.partition("/")[2] for name in crate.getnames()}

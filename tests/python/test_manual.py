@@ -1,9 +1,11 @@
 """Runs what the manual shows, and holds it to what it says is printed."""
 
+import csv
 import doctest
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,10 +18,20 @@ ENVIRONMENT = {**os.environ, "PATH": f"{BINARY.parent}:{Path(sys.executable).par
 # `test_install.py` runs the first, and the second shows no commands.
 RUN_HERE = [page for page in PAGES if page.name not in ("install.md", "accuracy.md")]
 
+RUST_BLOCKS = {
+    f"{page.name}-{number}": code
+    for page in PAGES
+    for number, (language, _, code) in enumerate(blocks(page.read_text()))
+    if language == "rust"
+}
+# The blocks leave this function to the reader.
+READERS_OWN = 'unsafe extern "Rust" { safe fn build_graph() -> ipusim::Graph; }'
+
 
 def run_transcript(text, folder):
     for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
-        printed = shell(line, folder, ENVIRONMENT, check=False)
+        stated = re.search(r"# exits with (\d+)$", line)
+        printed = shell(line, folder, ENVIRONMENT, exit_code=int(stated[1]) if stated else 0)
         pattern = ".*".join(map(re.escape, shown.strip().split("...")))
         assert re.fullmatch(pattern, printed.strip(), re.DOTALL), f"$ {line}\n{printed}"
 
@@ -33,10 +45,26 @@ def run_session(text, names):
 
 
 def cycles_in_tables(text):
+    """Each count of cycles, under its point: its row's first cells, and whether its column is a merged one."""
     for table in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
-        header, _, *rows = [line.split("|") for line in table.splitlines()]
-        columns = [at for at, title in enumerate(header) if title.strip() in ("cycles", "merged: cycles")]
-        yield from (row[at].strip().replace(",", "") for row in rows for at in columns)
+        header, _, *rows = [
+            [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.splitlines()
+        ]
+        columns = [at for at, title in enumerate(header) if title in ("cycles", "merged: cycles")]
+        for row in rows:
+            for at in columns:
+                yield (*row[: columns[0]], header[at].startswith("merged")), row[at].replace(",", "")
+
+
+def cycles_in_csv(printed):
+    """The cycles of each point of a sweep that was printed, keyed as `cycles_in_tables` keys them."""
+    lines, cycles = printed.splitlines(), {}
+    header = next((at for at, line in enumerate(lines) if ",total_cycles," in line), len(lines))
+    for row in csv.DictReader(lines[header:]):
+        merged = row.pop("merge_updates", "false") == "true"
+        varied = list(row.values())[: list(row).index("total_cycles")]
+        cycles[(*varied, merged)] = row["total_cycles"]
+    return cycles
 
 
 @pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
@@ -44,15 +72,17 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch, checkpoint):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "model.safetensors").symlink_to(checkpoint("timm/resnet50.a1_in1k"))
     monkeypatch.chdir(tmp_path)
-    text, names, printed = page.read_text(), {"__name__": "__main__"}, ""
+    text, names, swept = page.read_text(), {"__name__": "__main__"}, {}
     for language, title, code in blocks(text):
         if title:
             (tmp_path / title).write_text(code)
         elif language == "sh" and code.startswith("cargo run"):
-            # `test_install.py` runs the first, and the second is what is running these tests.
-            assert [line.split()[0] for line in code.splitlines()] == ["cargo", "scripts/test"]
+            # Cargo has built the binary already, and the second line is what is running these tests.
+            run, test = code.splitlines()
+            shell(run.replace("cargo run --release --", "ipusim"), tmp_path, ENVIRONMENT)
+            assert test.startswith("scripts/test ")
         elif language == "sh":
-            printed += shell(code, tmp_path, ENVIRONMENT)
+            swept |= cycles_in_csv(shell(code, tmp_path, ENVIRONMENT))
         elif language == "console":
             run_transcript(code, tmp_path)
         elif language == "python":
@@ -64,8 +94,24 @@ def test_a_pages_commands_run(page, tmp_path, monkeypatch, checkpoint):
             shell(line, tmp_path, ENVIRONMENT)
         else:
             assert language in ("json", "rust", "sql", "text"), "say which language a block is in"
-    for cycles in cycles_in_tables(text):
-        assert f",{cycles}," in printed
+    shown = dict(cycles_in_tables(text))
+    assert shown == {point: swept.get(point) for point in shown}
+
+
+@pytest.mark.parametrize("code", RUST_BLOCKS.values(), ids=RUST_BLOCKS)
+def test_a_rust_block_compiles_or_is_quoted_from_the_source(code):
+    if quoted := re.match(r"// From (\S+)\n", code):
+        parts = re.split(r"^ *// \.\.\.\n", code[quoted.end() :], flags=re.MULTILINE)
+        assert re.search(".*".join(map(re.escape, parts)), (ROOT / quoted[1]).read_text(), re.DOTALL)
+        return
+    # The library that the binary was built with is at hand, so `rustc` has only the block to check.
+    built = BINARY.parent / "deps"
+    library = max(built.glob("libipusim-*.rlib"), key=lambda path: path.stat().st_mtime)
+    rustc = ["rustc", "-", "--edition=2024", "--test", "--emit=metadata=-", f"--extern=ipusim={library}"]
+    done = subprocess.run(
+        [*rustc, f"-Ldependency={built}"], input=(code + READERS_OWN).encode(), capture_output=True, cwd=ROOT
+    )
+    assert done.returncode == 0, done.stderr.decode()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
