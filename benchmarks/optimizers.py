@@ -1,7 +1,10 @@
-"""Optimizer steps on ResNet-50, beside `torch.optim`."""
+"""Optimizer steps on ResNet-50, beside the fastest form of `torch.optim`.
+
+A step is timed alone, as in training, where a forward and a backward pass come between two steps.
+"""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -25,32 +28,47 @@ def rows(bench: Bench) -> Iterator[Row]:
         few, many = bench.usages(*([*arguments, flag[0], f"{flag[1]}{steps}"] for steps in (FEW, MANY)))
         return (many.seconds - few.seconds) / (MANY - FEW)
 
-    fused = bench.peer(torch.optim.AdamW(weights, weight_decay=0.01, fused=True).step)
-    adam = step(command("adam"))
-    yield Row("Adam step on ResNet-50", "`AdamW(fused=True)`", adam, fused, 1)
-    decayed = step(command("adam", "weight_decay=0.01"))
-    yield Row("The same with weight decay", "`AdamW(fused=True)`", decayed, fused, 1)
+    def lone_step(kind: str, *settings: str, dtype: str = "f32") -> float:
+        program = interrupted(bench, command(kind, *settings, dtype=dtype), dtype)
+        return step(["run", bench.file("lone", program)], ("--set", "trips="))
 
-    peer = bench.peer(torch.optim.SGD(weights, lr=0.1, momentum=0.9, fused=True).step)
-    yield Row(
-        "`sgd1` step with momentum", "`SGD(fused=True)`", step(command("sgd1", "momentum=0.9")), peer, 1
-    )
+    def fastest(optimizer: Callable[..., torch.optim.Optimizer], **settings: float) -> tuple[str, float]:
+        """The name and the time of the fastest of PyTorch's three implementations."""
+        times = {
+            f"`{optimizer.__name__}({key}={value})`": bench.peer(
+                optimizer(weights, **settings, **{key: value}).step
+            )
+            for key, value in [("fused", True), ("foreach", True), ("foreach", False)]
+        }
+        return min(times.items(), key=lambda item: item[1])
 
-    half = step(command("adam", "state_type=f32", "float.stochastic_rounding=true", dtype="f16"))
+    adam_name, adam_peer = fastest(torch.optim.Adam)
+    adam = lone_step("adam")
+    yield Row("Adam step on ResNet-50", adam_name, adam, adam_peer, 1)
+    name, peer = fastest(torch.optim.AdamW, weight_decay=0.01)
+    yield Row("The same with weight decay", name, lone_step("adam", "weight_decay=0.01"), peer, 1)
+    name, peer = fastest(torch.optim.SGD, lr=0.1, momentum=0.9)
+    yield Row("`sgd1` step with momentum", name, lone_step("sgd1", "momentum=0.9"), peer, 1)
+
+    half = lone_step("adam", "state_type=f32", "float.stochastic_rounding=true", dtype="f16")
     yield Row("Adam step, `f16` weights, stochastic rounding", "our `f32` step", half, adam, 2)
 
-    lone = step(["run", bench.file("lone", interrupted(bench, command("adam")))], ("--set", "trips="))
-    peer = bench.peer(torch.optim.AdamW(weights, weight_decay=0.01, foreach=True).step)
-    yield Row("Adam step that cannot share the cache with the next", "`AdamW(foreach=True)`", lone, peer, 1)
     streaming = 28 * sum(weight.numel() for weight in weights) / bandwidth(bench)
-    yield Row("That lone step", "28 bytes a weight at the host's bandwidth", lone, streaming, None)
-    yield Row("The step of the first row", "the same", adam, streaming, None)
+    yield Row("Adam step on ResNet-50", "28 bytes a weight at the host's bandwidth", adam, streaming, None)
+    shared = step(command("adam"))
+    yield Row("Adam step that shares the cache with the next", adam_name, shared, adam_peer, None)
 
     million, whole = bench.usages(
         [*command("adam"), "--steps", 10**6, "--timing-only"],
         [*command("adam"), "--steps", 10, "--output", bench.folder / "new.safetensors"],
     )
-    yield Row("A million steps, `--timing-only`, whole process", "one fused step", million.seconds, fused, 5)
+    yield Row(
+        "A million steps, `--timing-only`, whole process",
+        f"one step of {adam_name}",
+        million.seconds,
+        adam_peer,
+        5,
+    )
     simulated = sum(bench.summary(*command("adam"))["memory"]["per_tile_bytes"])
     yield Row(
         "Peak memory of ten Adam steps",
@@ -63,7 +81,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("The same", "1 GB", whole.peak_bytes, 1e9, 1, "B")
 
 
-def interrupted(bench: Bench, command: list[object]) -> Json:
+def interrupted(bench: Bench, command: list[object], dtype: str) -> Json:
     """The same program, but each step's weights are read, so all of the step must be done before the next."""
     path = bench.folder / "emitted.json"
     bench.once(*command, "--timing-only", "--emit", path)
@@ -72,7 +90,7 @@ def interrupted(bench: Bench, command: list[object]) -> Json:
     for weight in optimizer["weights"]:
         program["tensors"][weight]["init"] = 0.5
     look = {"op": "copy", "dst": "probe", "src": f"`{optimizer['weights'][0]}`.reshape(-1)[0]"}
-    program["tensors"]["probe"] = tensor()
+    program["tensors"]["probe"] = tensor(type=dtype)
     program["params"] = {**program.get("params", {}), "trips": 1}
     program["program"] = [
         {"op": "repeat", "count": "$trips", "body": [{"op": "optimizer_step", "optimizer": name}, look]}
