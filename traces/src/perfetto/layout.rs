@@ -10,11 +10,11 @@ use crate::profile::Profile;
 use crate::text::{counted, frequency, grouped};
 use crate::timeline::Timing;
 
-/// Four whole chips' worth. The UI crawls with many more.
+/// This is enough for four whole chips. Perfetto's UI crawls with many more tracks.
 const MOST_TILE_TRACKS: usize = 6000;
 const DEFAULT_DETAILED_REPLICAS: usize = 8;
 
-/// Name, unit and description.
+/// Each counter's name, unit and description.
 const COUNTERS: [(&str, &str, &str); 3] = [
     ("Live memory", "bytes", "What is live on the fullest tile."),
     (
@@ -29,8 +29,8 @@ const COUNTERS: [(&str, &str, &str); 3] = [
     ),
 ];
 
-pub(super) struct Layout {
-    /// Each with the reasons for which it was picked.
+pub(super) struct TrackLayout {
+    /// The tiles that get a track, each with the reasons for which it was picked.
     tiles: BTreeMap<u32, Vec<&'static str>>,
     /// How many replicas, from the first, have tracks for those tiles.
     detailed_replicas: u32,
@@ -47,7 +47,7 @@ pub(super) struct Tracks {
     pub tiles: Vec<(u32, TrackId)>,
 }
 
-impl Layout {
+impl TrackLayout {
     pub fn new(profile: &Profile, timing: &Timing, choice: &Tiles) -> io::Result<Self> {
         let count = profile.chip.tiles;
         let mut tiles: BTreeMap<_, _> = match choice {

@@ -1,18 +1,18 @@
 //! Writes a run as a Perfetto trace.
 //!
-//! The `walker` goes through the program an epoch at a time, and the `canvas` draws each epoch on every
-//! `track`. That is first done into a counter, at less and less `detail`, until the trace is small enough;
-//! then into the `writer`, which streams it out.
+//! The `walker` goes through the program a superstep at a time, and the `canvas` draws each superstep on
+//! every `track`. The first passes only count events, at less and less `detail`, until the trace is small
+//! enough. The last pass goes to the `writer`, which streams it out.
 
 mod canvas;
 mod detail;
 mod event;
-mod lane;
 mod layout;
 mod packets;
 mod proto;
 #[cfg(test)]
 mod tests;
+mod tile_view;
 mod track;
 mod walker;
 mod writer;
@@ -21,19 +21,20 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use self::canvas::Canvas;
-use self::detail::Detail;
+use self::detail::DetailLevel;
 use self::event::{Budget, Sink};
-use self::layout::Layout;
-use self::walker::{Lowered, Walker};
+use self::layout::TrackLayout;
+use self::walker::{BlockCache, Walker};
 use self::writer::Writer;
 use crate::profile::Profile;
 use crate::text::grouped;
 use crate::timeline::Timing;
 
-/// Loops are folded until a trace of the default tiles has at most this many slices and counter samples.
+/// Loops are folded until a trace of the default tiles has at most this many slices and counter samples. To
+/// *fold* trips is to draw them as one slice.
 pub const USUAL_EVENTS: u64 = 150_000;
 
-/// No trace has more. Perfetto's UI takes about half a minute to open that many.
+/// No trace has more events than this. Perfetto's UI takes about half a minute to open that many.
 pub const MOST_EVENTS: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
@@ -41,14 +42,14 @@ pub struct Options {
     pub tiles: Tiles,
     /// Draw only these cycles, unfolded.
     pub window: Option<Range<u64>>,
-    /// Scale by the clock. Otherwise a nanosecond stands for a cycle.
+    /// Whether times are scaled by the chip's clock. Otherwise a nanosecond stands for a cycle.
     pub real_time: bool,
 }
 
 /// The tiles that get a track.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Tiles {
-    /// The few that matter most.
+    /// The few tiles that matter most, such as the busiest and the fullest.
     #[default]
     Default,
     All,
@@ -87,9 +88,9 @@ pub fn write(
 struct Scene<'a> {
     profile: &'a Profile,
     timing: &'a Timing,
-    layout: Layout,
+    layout: TrackLayout,
     window: Range<u64>,
-    lowered: Lowered<'a>,
+    lowered: BlockCache<'a>,
 }
 
 impl<'a> Scene<'a> {
@@ -114,20 +115,20 @@ impl<'a> Scene<'a> {
                 "the run is longer than Perfetto can show: choose an earlier trace window".into(),
             ));
         }
-        let layout = Layout::new(profile, timing, &options.tiles)?;
-        Ok(Self { profile, timing, layout, window, lowered: Lowered::new(profile) })
+        let layout = TrackLayout::new(profile, timing, &options.tiles)?;
+        Ok(Self { profile, timing, layout, window, lowered: BlockCache::new(profile) })
     }
 
     /// Folds loops to get within `usual` events, and whatever else it takes to get within `most`.
-    fn choose_detail(&mut self, usual: u64, most: u64) -> Detail {
-        let mut choices = Detail::fewer_trips()
+    fn choose_detail(&mut self, usual: u64, most: u64) -> DetailLevel {
+        let mut choices = DetailLevel::fewer_trips()
             .map(|detail| (detail, usual))
-            .chain(Detail::fewer_steps(self.profile.steps.len() as u64).map(|detail| (detail, most)));
+            .chain(DetailLevel::fewer_steps(self.profile.steps.len() as u64).map(|detail| (detail, most)));
         let fits = choices.find(|&(detail, events)| self.draw(detail, &mut Budget(events)).is_ok());
-        fits.map_or(Detail::NONE, |(detail, _)| detail)
+        fits.map_or(DetailLevel::NONE, |(detail, _)| detail)
     }
 
-    fn draw(&mut self, detail: Detail, sink: &mut impl Sink<'a>) -> io::Result<()> {
+    fn draw(&mut self, detail: DetailLevel, sink: &mut impl Sink<'a>) -> io::Result<()> {
         let mut flows = 0;
         for replica in 0..self.profile.replicas {
             let tracks = self.layout.tracks(replica);

@@ -1,4 +1,4 @@
-//! One track's nest of slices, cut to the window.
+//! Keeps one track's stack of open slices, and clips them to the window.
 
 use std::io;
 use std::ops::Range;
@@ -10,12 +10,13 @@ use crate::timeline::Phases;
 pub(super) struct Track<'a> {
     id: TrackId,
     window: Range<u64>,
-    open: Vec<Frame<'a>>,
-    /// How many of those the sink has been given. A slice waits until it is known to be in view.
+    open: Vec<OpenSlice<'a>>,
+    /// How many of the open slices the sink has been given. A slice is held back until it is known to reach
+    /// into the window.
     begun: usize,
 }
 
-struct Frame<'a> {
+struct OpenSlice<'a> {
     label: Label<'a>,
     start: Phases,
     longest_step: Option<(&'a Step, u64)>,
@@ -27,13 +28,13 @@ impl<'a> Track<'a> {
         Self { id, window: window.clone(), open: Vec::new(), begun: 0 }
     }
 
-    /// When the open slice started, if it is a fold.
+    /// Returns when the innermost open slice started, if it is a fold.
     pub fn fold_start(&self) -> Option<Phases> {
         self.open.last().filter(|frame| frame.label.is_folded()).map(|frame| frame.start)
     }
 
     pub fn open(&mut self, label: &Label<'a>, start: Phases) {
-        self.open.push(Frame { label: label.clone(), start, longest_step: None, bytes: 0 });
+        self.open.push(OpenSlice { label: label.clone(), start, longest_step: None, bytes: 0 });
     }
 
     /// Counts a step towards the innermost open slice.
@@ -48,7 +49,7 @@ impl<'a> Track<'a> {
 
     /// Ends the innermost open slice. `critical` says that `end` follows the critical tile.
     pub fn close(&mut self, sink: &mut impl Sink<'a>, end: Phases, critical: bool) -> io::Result<()> {
-        let Some(Frame { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
+        let Some(OpenSlice { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
         let phases = (critical && label.is_folded()).then(|| end.since(&start));
         let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, Label::Op(_)));
         let facts = Facts { cycles: start.total()..end.total(), step, bytes, phases, ..Facts::default() };

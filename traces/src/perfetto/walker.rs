@@ -6,32 +6,33 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::canvas::{Canvas, Item};
-use super::detail::Detail;
+use super::canvas::{Canvas, DrawItem};
+use super::detail::DetailLevel;
 use super::event::{Label, Sink};
 use crate::path::NO_DECISIONS;
 use crate::profile::{Barrier, Node, Profile};
 use crate::timeline::Timing;
-use crate::timeline::blocks::{Block, Blocks};
-use crate::timeline::clock::{Clock, Meetings};
-use crate::timeline::epochs::Bag;
-use crate::timeline::pieces::scaled;
+use crate::timeline::blocks::{BlockBuilder, TimingBlock};
+use crate::timeline::clock::{Clock, ReplicaMode};
+use crate::timeline::segments::scaled;
+use crate::timeline::supersteps::StepCounts;
 
-/// Code that runs as one: a list of nodes, or a loop's body and then its test.
-type Code<'a> = [&'a [Node]; 2];
+/// Two lists of nodes that run one after the other. The second is empty, except for the test that follows the
+/// body of a `while` loop.
+type NodeLists<'a> = [&'a [Node]; 2];
 
-/// The blocks of the code that has been skipped so far.
-pub(super) struct Lowered<'a> {
-    blocks: Blocks<'a>,
-    known: FxHashMap<[Range<*const Node>; 2], Block>,
+/// Lowers code for the clock when it is first skipped, and keeps the block under the nodes' addresses.
+pub(super) struct BlockCache<'a> {
+    blocks: BlockBuilder<'a>,
+    known: FxHashMap<[Range<*const Node>; 2], TimingBlock>,
 }
 
-impl<'a> Lowered<'a> {
+impl<'a> BlockCache<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self { blocks: Blocks::new(profile), known: FxHashMap::default() }
+        Self { blocks: BlockBuilder::new(profile), known: FxHashMap::default() }
     }
 
-    fn block(&mut self, code: Code) -> Block {
+    fn block(&mut self, code: NodeLists) -> TimingBlock {
         let key = code.map(<[Node]>::as_ptr_range);
         self.known.entry(key).or_insert_with(|| self.blocks.lower(code.into_iter().flatten())).clone()
     }
@@ -39,13 +40,13 @@ impl<'a> Lowered<'a> {
 
 pub(super) struct Walker<'a, 'w, S> {
     profile: &'a Profile,
-    lowered: &'w mut Lowered<'a>,
+    lowered: &'w mut BlockCache<'a>,
     canvas: Canvas<'a, 'w, S>,
     clock: Clock<'a>,
     /// Steps that the clock has not been told of yet.
-    pending: Bag,
-    /// The current epoch so far.
-    items: Vec<Item<'a>>,
+    pending: StepCounts,
+    /// What has happened in the current superstep so far.
+    items: Vec<DrawItem<'a>>,
     scopes: Vec<&'a str>,
     steps_drawn: u64,
 }
@@ -55,20 +56,20 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         profile: &'a Profile,
         timing: &'a Timing,
         replica: usize,
-        lowered: &'w mut Lowered<'a>,
+        lowered: &'w mut BlockCache<'a>,
         canvas: Canvas<'a, 'w, S>,
     ) -> Self {
         let clock = match &profile.paths[..] {
-            [] => Clock::new(&NO_DECISIONS, Meetings::Alone),
-            [path] => Clock::new(path, Meetings::Alone),
-            paths => Clock::new(&paths[replica], timing.meetings.follow(replica)),
+            [] => Clock::new(&NO_DECISIONS, ReplicaMode::Lockstep),
+            [path] => Clock::new(path, ReplicaMode::Lockstep),
+            paths => Clock::new(&paths[replica], timing.rendezvous.replay(replica)),
         };
         Self {
             profile,
             lowered,
             canvas,
             clock,
-            pending: Bag::new(),
+            pending: StepCounts::new(),
             items: Vec::new(),
             scopes: Vec::new(),
             steps_drawn: 0,
@@ -77,7 +78,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
 
     pub fn run(mut self) -> io::Result<()> {
         self.nodes(&self.profile.program)?;
-        self.clock.part();
+        self.clock.mark_divergence();
         self.barrier(Barrier::Replicas)?;
         self.canvas.finish()
     }
@@ -113,7 +114,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
             Node::Step(step) => {
                 self.barrier(self.profile.steps[*step].barrier)?;
                 self.pending.push((*step, 1));
-                self.items.push(Item::Step(*step));
+                self.items.push(DrawItem::Step(*step));
                 self.steps_drawn += u64::from(self.clock.elapsed.total() >= self.canvas.window.start);
             }
             Node::Scope { label, body } => {
@@ -131,32 +132,32 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
                 if let Some(arm) = arms.get(self.clock.decide(*site) as usize) {
                     self.nodes(arm)?;
                 }
-                self.clock.part();
+                self.clock.mark_divergence();
             }
         }
         Ok(())
     }
 
-    fn slice(&mut self, label: Label<'a>, code: Code<'a>) -> io::Result<()> {
-        self.items.push(Item::Begin(label));
+    fn slice(&mut self, label: Label<'a>, code: NodeLists<'a>) -> io::Result<()> {
+        self.items.push(DrawItem::Begin(label));
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
-        self.items.push(Item::End);
+        self.items.push(DrawItem::End);
         Ok(())
     }
 
-    fn trips(&mut self, code: Code<'a>, count: u64) -> io::Result<()> {
+    fn trips(&mut self, code: NodeLists<'a>, count: u64) -> io::Result<()> {
         if count == 0 || self.is_past_window() {
             return Ok(());
         }
         let block = self.lowered.block(code);
-        if let Some(steps) = self.lowered.blocks.table.local_steps(&block) {
+        if let Some(steps) = self.lowered.blocks.cache.local_steps(&block) {
             return self.local_trips(code, steps.to_vec(), count);
         }
         let Range { start: from, end: to } = self.canvas.window;
         let mut trip = if from > 0 { self.trips_over_by(from, &block, count) } else { 0 };
         self.skip(&block, trip)?;
         let detail = self.canvas.detail;
-        let end = if to == u64::MAX || detail == Detail::ALL {
+        let end = if to == u64::MAX || detail == DetailLevel::ALL {
             count
         } else {
             count.min(trip + self.trips_over_by(to, &block, count - trip).saturating_add(1))
@@ -183,25 +184,26 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
     }
 
     /// With no barrier in a loop, tiles drift apart, so each track finds its own trips in the window.
-    fn local_trips(&mut self, code: Code<'a>, steps: Bag, count: u64) -> io::Result<()> {
+    fn local_trips(&mut self, code: NodeLists<'a>, steps: StepCounts, count: u64) -> io::Result<()> {
         let (first_item, first_step) = (self.items.len(), self.pending.len());
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
         self.pending.truncate(first_step);
         self.pending.extend(scaled(&steps, count));
         let body = self.items.split_off(first_item);
-        self.items.push(Item::Loop { owner: self.owner(), count, steps, body });
+        self.items.push(DrawItem::Loop { owner: self.owner(), count, steps, body });
         Ok(())
     }
 
-    /// How many of the next `count` trips every tile has finished by `cycle`.
-    fn trips_over_by(&mut self, cycle: u64, block: &Block, count: u64) -> u64 {
+    /// Returns how many of the next `count` trips every tile has finished by `cycle`. The stride doubles
+    /// until it overshoots and then halves, so a long loop takes few tries.
+    fn trips_over_by(&mut self, cycle: u64, block: &TimingBlock, count: u64) -> u64 {
         self.update_clock();
-        let table = &mut self.lowered.blocks.table;
+        let cache = &mut self.lowered.blocks.cache;
         let (mut clock, mut done, mut stride, mut overshot) = (self.clock.clone(), 0, 1u64, false);
         while stride > 0 && done < count {
             let (mut ahead, trips) = (clock.clone(), stride.min(count - done));
-            ahead.run(table, block, trips);
-            if ahead.elapsed.total() + table.epochs.resolve(ahead.open).phases.total() <= cycle {
+            ahead.run(cache, block, trips);
+            if ahead.elapsed.total() + cache.supersteps.resolve(ahead.open).phases.total() <= cycle {
                 (clock, done) = (ahead, done + trips);
             } else {
                 overshot = true;
@@ -211,22 +213,23 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         done
     }
 
-    fn fold(&mut self, label: Label<'a>, block: &Block, times: u64) -> io::Result<()> {
-        self.items.push(Item::Begin(label));
+    fn fold(&mut self, label: Label<'a>, block: &TimingBlock, times: u64) -> io::Result<()> {
+        self.items.push(DrawItem::Begin(label));
         self.skip(block, times)?;
-        self.items.push(Item::End);
+        self.items.push(DrawItem::End);
         Ok(())
     }
 
-    fn skip(&mut self, block: &Block, times: u64) -> io::Result<()> {
-        if let Some(steps) = self.lowered.blocks.table.local_steps(block) {
+    fn skip(&mut self, block: &TimingBlock, times: u64) -> io::Result<()> {
+        if let Some(steps) = self.lowered.blocks.cache.local_steps(block) {
             self.pending.extend(scaled(steps, times));
-            self.items.push(Item::Skip(scaled(steps, times).collect()));
+            self.items.push(DrawItem::Skip(scaled(steps, times).collect()));
         } else if times > 0 {
             self.update_clock();
-            self.clock.run(&mut self.lowered.blocks.table, block, times);
-            self.draw_ended_epoch()?;
-            self.items.push(Item::Resume(self.lowered.blocks.table.epochs.bag(self.clock.open).clone()));
+            self.clock.run(&mut self.lowered.blocks.cache, block, times);
+            self.draw_ended_superstep()?;
+            self.items
+                .push(DrawItem::Resume(self.lowered.blocks.cache.supersteps.steps(self.clock.open).clone()));
         }
         Ok(())
     }
@@ -236,24 +239,24 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
             return Ok(());
         }
         self.update_clock();
-        self.clock.barrier(&mut self.lowered.blocks.table);
-        self.draw_ended_epoch()?;
+        self.clock.barrier(&mut self.lowered.blocks.cache);
+        self.draw_ended_superstep()?;
         if barrier == Barrier::Replicas {
-            self.clock.meet();
+            self.clock.rendezvous();
             self.canvas.wait_for_replicas(self.clock.elapsed)?;
         }
         Ok(())
     }
 
     fn update_clock(&mut self) {
-        let epochs = &mut self.lowered.blocks.table.epochs;
-        self.pending.extend(epochs.bag(self.clock.open));
-        self.clock.open = epochs.intern(std::mem::take(&mut self.pending));
+        let supersteps = &mut self.lowered.blocks.cache.supersteps;
+        self.pending.extend(supersteps.steps(self.clock.open));
+        self.clock.open = supersteps.intern(std::mem::take(&mut self.pending));
     }
 
-    fn draw_ended_epoch(&mut self) -> io::Result<()> {
-        let Some(epoch) = self.clock.first_ended.take() else { return Ok(()) };
-        self.canvas.draw(&self.items, &epoch, self.clock.elapsed)?;
+    fn draw_ended_superstep(&mut self) -> io::Result<()> {
+        let Some(superstep) = self.clock.first_ended.take() else { return Ok(()) };
+        self.canvas.draw(&self.items, &superstep, self.clock.elapsed)?;
         self.items.clear();
         Ok(())
     }

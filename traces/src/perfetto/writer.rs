@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::event::{Facts, Label, Sink, TrackId};
-use super::packets::{Kind, Packets};
+use super::packets::{Packets, StringTable};
 use super::proto::{
     COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
 };
@@ -21,11 +21,13 @@ const MOST_NOTES: usize = 5;
 pub(super) struct Writer<W> {
     packets: Packets<W>,
     real_time_hz: Option<u64>,
-    /// The first fold of each op's trips (`true`), and of its rest (`false`).
+    /// A note on the first fold in each op. The key's flag is true for folded trips, and false for the folded
+    /// rest of the op.
     folds: IndexMap<(Rc<str>, bool), String, FxBuildHasher>,
 }
 
-/// Each moment is rounded, never a length, so that slices still nest in real time.
+/// Converts a cycle to a timestamp. Moments are rounded, and never lengths, so that slices still nest in real
+/// time.
 pub(super) fn ticks(cycle: u64, real_time_hz: Option<u64>) -> u64 {
     let Some(hz) = real_time_hz.map(u128::from) else { return cycle };
     ((u128::from(cycle) * 1_000_000_000 + hz / 2) / hz).try_into().unwrap_or(u64::MAX)
@@ -66,7 +68,7 @@ impl<W: Write> Writer<W> {
 
     fn named(&mut self, label: &Label, phases: Option<&Phases>) -> TrackEvent {
         let mut event = TrackEvent::default();
-        let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(Kind::Name, name));
+        let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(StringTable::Name, name));
         let category = match label {
             Label::Op(name) => {
                 known_as(name);
@@ -102,7 +104,7 @@ impl<W: Write> Writer<W> {
                 "trip"
             }
         };
-        event.category_iids = vec![self.packets.intern(Kind::Category, category)];
+        event.category_iids = vec![self.packets.intern(StringTable::Category, category)];
         event
     }
 
@@ -130,9 +132,9 @@ impl<W: Write> Writer<W> {
         let texts =
             texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, None, Some(text)));
         let annotations = numbers.chain(texts).map(|(key, uint_value, text)| DebugAnnotation {
-            name_iid: Some(self.packets.intern(Kind::Key, key)),
+            name_iid: Some(self.packets.intern(StringTable::Key, key)),
             uint_value,
-            string_value_iid: text.map(|text| self.packets.intern(Kind::Value, text)),
+            string_value_iid: text.map(|text| self.packets.intern(StringTable::Value, text)),
         });
         annotations.collect()
     }

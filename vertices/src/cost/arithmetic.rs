@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::tile::reference_width;
 use crate::formula::{Binary, Op, Unary};
 
-pub type Code = SmallVec<[Bundle; 8]>;
+pub type Instructions = SmallVec<[Bundle; 8]>;
 
 /// One operation on the `lanes` elements of a loop's trip.
 #[derive(Clone, Copy)]
@@ -15,19 +15,19 @@ pub struct Arithmetic {
     /// The operands' type.
     pub ty: ElementType,
     pub lanes: u32,
-    /// The operands that change from trip to trip, and so must be converted in each.
+    /// How many operands change from trip to trip, and so must be converted in each.
     pub varying: u32,
 }
 
 impl Arithmetic {
-    /// Instructions that each need the one before, without loads and stores.
-    pub fn code(self, op: Op, result: ElementType) -> Code {
+    /// The instructions that compute `op`, without loads and stores. Each depends on the one before it.
+    pub fn code(self, op: Op, result: ElementType) -> Instructions {
         match op {
-            Op::Input(_) | Op::Constant(_) => Code::new(),
+            Op::Input(_) | Op::Constant(_) => Instructions::new(),
             Op::Cast(_) => self.cast(result),
             Op::Unary(op, _) if self.ty.is_float() => self.float_unary(op),
             Op::Binary(op, ..) if self.ty.is_float() => self.float_binary(op),
-            // A comparison leaves a mask, which picks by and, and-not, or.
+            // A comparison leaves a mask, so a select is an and, an and-not and an or.
             Op::Select(..) if self.ty.is_float() => self.per_vector(&[FMove, FMove, FMove]),
             Op::Clip(..) if self.ty.is_float() => self.per_vector(&[FCmp]),
             Op::Unary(Unary::Invert, _) | Op::Binary(Binary::And | Binary::Or | Binary::Xor, ..)
@@ -51,7 +51,7 @@ impl Arithmetic {
         }
     }
 
-    fn float_unary(self, op: Unary) -> Code {
+    fn float_unary(self, op: Unary) -> Instructions {
         use Unary as U;
         match op {
             U::Negative | U::Abs | U::Invert => self.per_vector(&[FMove]),
@@ -74,7 +74,7 @@ impl Arithmetic {
         }
     }
 
-    fn float_binary(self, op: Binary) -> Code {
+    fn float_binary(self, op: Binary) -> Instructions {
         match op {
             Binary::Add | Binary::Subtract => self.per_vector(&[FAdd]),
             Binary::Multiply => self.per_vector(&[FMul]),
@@ -86,7 +86,7 @@ impl Arithmetic {
         }
     }
 
-    fn integer_binary(self, op: Binary) -> Code {
+    fn integer_binary(self, op: Binary) -> Instructions {
         let signed = self.ty.is_signed_integer();
         self.per_lane(match op {
             Binary::Divide if signed => &[IDiv],
@@ -94,17 +94,18 @@ impl Arithmetic {
             Binary::Remainder if signed => &[IRem],
             Binary::Remainder => &[URem],
             Binary::Power => &[IPow],
-            // There is no instruction for these: one compares, and one moves or inverts.
+            // Unsigned maximum and minimum have no instruction of their own: one instruction compares, and a
+            // second moves or inverts.
             Binary::Maximum | Binary::Minimum if !signed => &[Alu, Alu],
             Binary::LessEqual | Binary::GreaterEqual => &[Alu, Alu],
             _ => &[Alu],
         })
     }
 
-    fn cast(self, to: ElementType) -> Code {
+    fn cast(self, to: ElementType) -> Instructions {
         use ElementType::{Bool, F16, F32};
         match (self.ty, to) {
-            (from, to) if from == to => Code::new(),
+            (from, to) if from == to => Instructions::new(),
             (F16, F32) | (F32, F16) => repeat(&[Convert], self.lanes.div_ceil(2)),
             (F16 | F32, Bool) => self.per_lane(&[FCmp, Transfer, Alu]),
             (F32, _) => self.per_lane(&[Convert, Convert, Transfer]),
@@ -115,29 +116,30 @@ impl Arithmetic {
         }
     }
 
-    /// For what the hardware does only to one `f32` at a time.
-    fn in_f32(self, classes: &[Class]) -> Code {
+    /// The code for an operation that the hardware does only to one `f32` at a time.
+    fn in_f32(self, classes: &[Class]) -> Instructions {
         if self.ty == ElementType::F32 {
             return self.per_lane(classes);
         }
-        let mut code: Code = smallvec![Bundle::one(Convert).times(self.varying * self.lanes.div_ceil(2))];
+        let mut code: Instructions =
+            smallvec![Bundle::one(Convert).times(self.varying * self.lanes.div_ceil(2))];
         code.extend(self.per_lane(classes));
         code.push(Bundle::one(Convert).times(self.vectors()));
         code
     }
 
-    fn native(self, single: Class, pair_of_halves: Class) -> Code {
+    fn native(self, single: Class, pair_of_halves: Class) -> Instructions {
         match self.ty {
             ElementType::F32 => self.per_lane(&[single]),
             _ => repeat(&[pair_of_halves], self.lanes.div_ceil(2)),
         }
     }
 
-    fn per_lane(self, classes: &[Class]) -> Code {
+    fn per_lane(self, classes: &[Class]) -> Instructions {
         repeat(classes, self.lanes)
     }
 
-    fn per_vector(self, classes: &[Class]) -> Code {
+    fn per_vector(self, classes: &[Class]) -> Instructions {
         repeat(classes, self.vectors())
     }
 
@@ -146,6 +148,6 @@ impl Arithmetic {
     }
 }
 
-fn repeat(classes: &[Class], times: u32) -> Code {
+fn repeat(classes: &[Class], times: u32) -> Instructions {
     classes.iter().map(|&class| Bundle::one(class).times(times)).collect()
 }
