@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ipusim::RunOptions;
-use ipusim::bridge::{self, Arguments, Interrupt, ProgramText, Roles};
+use ipusim::bridge::{self, Interrupt, JobArguments, ProgramText, Roles};
 use pyo3::prelude::*;
 
 use crate::arrays::Source;
@@ -113,8 +113,8 @@ impl Job {
 }
 
 impl Chosen {
-    fn read(self) -> PyResult<Arguments> {
-        Ok(Arguments {
+    fn read(self) -> PyResult<JobArguments> {
+        Ok(JobArguments {
             settings: parse(serde_json::from_str(&self.settings))?,
             inputs: self.inputs.into_iter().map(|(tensor, source)| (tensor, source.into())).collect(),
             partial_input: self.partial_input,

@@ -27,7 +27,7 @@ pub fn perform_until<T: Send + 'static>(
     work: impl FnOnce() -> ipusim::Result<T> + Send + 'static,
 ) -> PyResult<T> {
     let ((sender, outcome), guard) = (mpsc::channel(), interrupt.clone());
-    let worker = bridge::roomy_thread().spawn(move || drop(sender.send(guard.guard(work))))?;
+    let worker = bridge::deep_stack_thread().spawn(move || drop(sender.send(guard.guard(work))))?;
     let outcome = py.detach(move || {
         loop {
             match outcome.recv_timeout(POLL) {

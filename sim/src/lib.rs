@@ -7,40 +7,34 @@
 #![warn(missing_docs)]
 
 mod advice;
-mod array;
 #[doc(hidden)]
 pub mod bridge;
-mod buffer;
 mod check;
 #[doc(hidden)]
 pub mod cli;
-mod compile;
-mod engine;
-mod error;
 mod file;
-mod geometry;
 mod graph;
-mod interrupt;
 mod jobs;
-mod limits;
 mod ops;
 mod optimizers;
-mod plan;
+mod program_file;
 mod run;
 mod storage;
 mod syntax;
 mod target;
 
-pub use array::Array;
+pub use backend::array::Array;
+pub use backend::cache::Cache;
+pub use backend::error::{Error, ErrorKind, Result};
+pub use backend::program::Init;
+pub use backend::tensor::{Index, Tensor};
 pub use check::{CycleCheck, assert_cycles};
-pub use error::{Error, ErrorKind, Result};
-pub use file::program::Program;
-pub use file::results::TraceOptions;
-pub use graph::{Graph, HalfOverflow, Index, Init, Mapping, Scalar, Tensor};
+pub use graph::{Graph, HalfOverflow, Mapping, Scalar};
 pub use isa::ElementType;
 pub use ops::{
     Accumulation, Collective, Expr, Function, Listing, MatMul, OutOfRange, Reduction, Vertex, VertexCost,
 };
 pub use optimizers::{Group, Hyperparameter, Optimizer, OptimizerHandle};
-pub use run::{Run, RunOptions};
+pub use program_file::Program;
+pub use run::{Run, RunOptions, TraceOptions};
 pub use target::Target;

@@ -3,9 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::file::document::Document;
-use crate::file::extension;
-use crate::{Error, Result};
+use backend::error::{Error, Result};
 
 /// A chip: its size, its clock and its timing parameters. The default is `gc200`.
 ///
@@ -40,27 +38,6 @@ impl Target {
     /// The built-in target of this name.
     pub fn builtin(name: &str) -> Result<Self> {
         Ok(Self { chip: isa::Target::builtin(name).map_err(convert)?.into(), file: None })
-    }
-
-    /// Reads a target file, such as `{"base": "gc200", "tiles": 64}`.
-    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        let document = Document::read(path.as_ref())?;
-        let fields = document.root.to_serde(&|json| json.plain("a value").cloned())?;
-        let target = Self::from_json(&fields).map_err(|error| document.place(document.root.blame(error)))?;
-        Ok(Self { file: std::path::absolute(path).ok().map(Arc::from), ..target })
-    }
-
-    /// A built-in target, or else a target file, as `--target` takes it.
-    pub fn load(name_or_path: &str) -> Result<Self> {
-        Self::load_from(Path::new(""), name_or_path)
-    }
-
-    /// As [`load`](Self::load), with a path that starts from `folder`.
-    pub(crate) fn load_from(folder: &Path, name_or_path: &str) -> Result<Self> {
-        let path = folder.join(name_or_path);
-        let is_path = path.is_file() || extension(&path) == "json" || name_or_path.contains(['/', '\\']);
-        Self::builtin(name_or_path)
-            .or_else(|unknown| if is_path { Self::from_file(path) } else { Err(unknown) })
     }
 
     /// Reads a built-in target's name, or the content of a target file.
@@ -112,8 +89,6 @@ impl Target {
 }
 
 fn convert(cause: isa::TargetError) -> Error {
-    let mut error = if cause.is_limit { Error::limit(cause.message) } else { Error::invalid(cause.message) };
-    error.0.help = cause.help;
-    error.0.field = cause.key;
-    error
+    let error = if cause.is_limit { Error::limit(cause.message) } else { Error::invalid(cause.message) };
+    cause.key.into_iter().fold(cause.help.into_iter().fold(error, Error::with_help), Error::at)
 }

@@ -7,6 +7,7 @@ mod control;
 mod examples;
 mod exchange;
 mod explain;
+mod imports;
 mod large_counts;
 mod layout;
 mod memory;

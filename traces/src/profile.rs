@@ -14,8 +14,8 @@ pub struct Profile {
     pub replicas: u32,
     pub params: serde_json::Map<String, serde_json::Value>,
     /// Each stands at exactly one place in `program`. Those of one name and phase are reported as one.
-    pub steps: Vec<Step>,
-    pub program: Vec<Node>,
+    pub steps: Vec<ProfileStep>,
+    pub program: Vec<ProfileNode>,
     /// One path if all replicas went the same way, or else one for each. None if the program did not run.
     pub paths: Vec<Path>,
     pub memory: Memory,
@@ -33,28 +33,28 @@ pub struct Chip {
 }
 
 #[derive(Clone, Debug)]
-pub enum Node {
+pub enum ProfileNode {
     /// An index into [`Profile::steps`].
     Step(usize),
     /// One op. Its label is one part of a step's name, with any `#2` already added.
     Scope {
         label: String,
-        body: Vec<Node>,
+        body: Vec<ProfileNode>,
     },
     Repeat {
         count: u64,
-        body: Vec<Node>,
+        body: Vec<ProfileNode>,
     },
     /// `test`, then `body` and `test` again for each trip in the path. `test` holds a barrier.
     While {
         site: usize,
-        test: Vec<Node>,
-        body: Vec<Node>,
+        test: Vec<ProfileNode>,
+        body: Vec<ProfileNode>,
     },
     /// The arm whose index is in the path. A barrier comes shortly before it.
     Branch {
         site: usize,
-        arms: Vec<Vec<Node>>,
+        arms: Vec<Vec<ProfileNode>>,
     },
 }
 
@@ -79,7 +79,7 @@ pub enum Barrier {
 
 /// What one execution of a step takes.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct ProfileStep {
     /// The labels of the enclosing scopes, joined by `/`.
     pub name: Arc<str>,
     pub phase: Phase,
@@ -105,18 +105,18 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     pub tiles: Range<u32>,
-    pub cycles: Evidence,
+    pub cycles: EvidenceCycles,
 }
 
 /// Cycles, split by what their timing parameters rest on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Evidence {
+pub struct EvidenceCycles {
     pub measured: u64,
     pub vendor: u64,
     pub inferred: u64,
 }
 
-impl Evidence {
+impl EvidenceCycles {
     pub fn total(self) -> u64 {
         self.measured.saturating_add(self.vendor).saturating_add(self.inferred)
     }
@@ -187,12 +187,12 @@ impl Phase {
     }
 }
 
-impl Step {
+impl ProfileStep {
     /// What one execution takes on `tile`.
-    pub fn cycles_on(&self, tile: u32) -> Evidence {
+    pub fn cycles_on(&self, tile: u32) -> EvidenceCycles {
         match self.spans.get(self.spans.partition_point(|span| span.tiles.end <= tile)) {
             Some(span) if span.tiles.start <= tile => span.cycles,
-            _ => Evidence::default(),
+            _ => EvidenceCycles::default(),
         }
     }
 }

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::path::Path;
-use crate::profile::{Barrier, Chip, Evidence, Memory, Node, Phase, Profile, Span, Step};
+use crate::profile::{Barrier, Chip, EvidenceCycles, Memory, Phase, Profile, ProfileNode, ProfileStep, Span};
 
 pub const TILES: u32 = 6;
 
@@ -21,7 +21,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 #[derive(Clone, Debug)]
 pub enum Code {
     /// With each tile's cycles, from tile 0. A tile with none takes no part.
-    Step(Phase, Barrier, Vec<u64>),
+    ProfileStep(Phase, Barrier, Vec<u64>),
     Scope(String, Vec<Code>),
     Repeat(u64, Vec<Code>),
     While(Vec<Code>),
@@ -29,11 +29,11 @@ pub enum Code {
 }
 
 pub fn compute(name: &str, cycles: &[u64]) -> Code {
-    Code::Scope(name.into(), vec![Code::Step(Phase::Compute, Barrier::None, cycles.into())])
+    Code::Scope(name.into(), vec![Code::ProfileStep(Phase::Compute, Barrier::None, cycles.into())])
 }
 
 pub fn sync(barrier: Barrier) -> Code {
-    Code::Step(Phase::Sync, barrier, vec![2; TILES as usize])
+    Code::ProfileStep(Phase::Sync, barrier, vec![2; TILES as usize])
 }
 
 /// A profile whose path is still empty. Sites are numbered in the order of the code.
@@ -68,50 +68,50 @@ pub fn profile(code: &[Code]) -> Profile {
 
 #[derive(Default)]
 struct ProfileBuilder {
-    steps: Vec<Step>,
+    steps: Vec<ProfileStep>,
     sites: usize,
 }
 
 impl ProfileBuilder {
-    fn nodes(&mut self, code: &[Code], name: &str) -> Vec<Node> {
+    fn nodes(&mut self, code: &[Code], name: &str) -> Vec<ProfileNode> {
         code.iter().map(|code| self.node(code, name)).collect()
     }
 
-    fn node(&mut self, code: &Code, name: &str) -> Node {
+    fn node(&mut self, code: &Code, name: &str) -> ProfileNode {
         let site = self.sites;
         self.sites += usize::from(matches!(code, Code::While(_) | Code::Branch(_)));
         match code {
-            Code::Step(phase, barrier, cycles) => {
+            Code::ProfileStep(phase, barrier, cycles) => {
                 self.steps.push(step(name, *phase, *barrier, cycles));
-                Node::Step(self.steps.len() - 1)
+                ProfileNode::Step(self.steps.len() - 1)
             }
             Code::Scope(label, body) => {
                 let name = if name.is_empty() { label.clone() } else { format!("{name}/{label}") };
-                Node::Scope { label: label.clone(), body: self.nodes(body, &name) }
+                ProfileNode::Scope { label: label.clone(), body: self.nodes(body, &name) }
             }
-            Code::Repeat(count, body) => Node::Repeat { count: *count, body: self.nodes(body, name) },
-            Code::While(body) => Node::While {
+            Code::Repeat(count, body) => ProfileNode::Repeat { count: *count, body: self.nodes(body, name) },
+            Code::While(body) => ProfileNode::While {
                 site,
                 test: self.nodes(&[sync(Barrier::Chip)], name),
                 body: self.nodes(body, name),
             },
             Code::Branch(arms) => {
-                Node::Branch { site, arms: arms.iter().map(|arm| self.nodes(arm, name)).collect() }
+                ProfileNode::Branch { site, arms: arms.iter().map(|arm| self.nodes(arm, name)).collect() }
             }
         }
     }
 }
 
-fn step(name: &str, phase: Phase, barrier: Barrier, cycles: &[u64]) -> Step {
+fn step(name: &str, phase: Phase, barrier: Barrier, cycles: &[u64]) -> ProfileStep {
     let spans = (0..).zip(cycles).filter(|&(_, &cycles)| cycles > 0).map(|(tile, &cycles)| Span {
         tiles: tile..tile + 1,
-        cycles: Evidence {
+        cycles: EvidenceCycles {
             measured: cycles / 2,
             vendor: cycles / 4,
             inferred: cycles - cycles / 2 - cycles / 4,
         },
     });
-    Step {
+    ProfileStep {
         name: name.into(),
         phase,
         barrier,
@@ -131,7 +131,7 @@ pub fn any_code() -> impl Strategy<Value = Vec<Code>> {
     let cycles = prop::collection::vec(0..5u64, 0..=TILES as usize);
     let barrier = prop_oneof![3 => Just(Barrier::None), 1 => Just(Barrier::Chip)];
     let step = (prop::sample::select(&Phase::ALL), barrier, cycles)
-        .prop_map(|(phase, barrier, cycles)| Code::Step(phase, barrier, cycles));
+        .prop_map(|(phase, barrier, cycles)| Code::ProfileStep(phase, barrier, cycles));
     let block = |code: BoxedStrategy<Code>| prop::collection::vec(code, 0..4);
     let local = step.prop_recursive(4, 24, 3, move |code| {
         prop_oneof![
@@ -150,7 +150,7 @@ pub fn any_code() -> impl Strategy<Value = Vec<Code>> {
 
 /// Gives each replica a path of its own from its seed, and returns the steps that it runs, in order.
 pub fn walk(profile: &mut Profile, seeds: &[u64]) -> Vec<Vec<usize>> {
-    fn visit(nodes: &[Node], seed: &mut u64, path: &mut Path, steps: &mut Vec<usize>) {
+    fn visit(nodes: &[ProfileNode], seed: &mut u64, path: &mut Path, steps: &mut Vec<usize>) {
         for node in nodes {
             let mut decide = |site| {
                 *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -158,16 +158,16 @@ pub fn walk(profile: &mut Profile, seeds: &[u64]) -> Vec<Vec<usize>> {
                 (*seed >> 33) % 3
             };
             let blocks = match node {
-                Node::Step(step) => {
+                ProfileNode::Step(step) => {
                     steps.push(*step);
                     continue;
                 }
-                Node::Scope { body, .. } => vec![body],
-                Node::Repeat { count, body } => vec![body; *count as usize],
-                Node::While { site, test, body } => {
+                ProfileNode::Scope { body, .. } => vec![body],
+                ProfileNode::Repeat { count, body } => vec![body; *count as usize],
+                ProfileNode::While { site, test, body } => {
                     [vec![test], [body, test].repeat(decide(*site) as usize)].concat()
                 }
-                Node::Branch { site, arms } => vec![&arms[decide(*site) as usize]],
+                ProfileNode::Branch { site, arms } => vec![&arms[decide(*site) as usize]],
             };
             blocks.into_iter().for_each(|block| visit(block, seed, path, steps));
         }

@@ -8,7 +8,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 pub struct Formula {
     pub inputs: Vec<FormulaInput>,
     /// Operands come before their users. The last node is the result.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<FormulaNode>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub struct FormulaInput {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Node {
+pub struct FormulaNode {
     pub op: Op,
     /// The type of the result.
     pub ty: ElementType,
@@ -217,7 +217,7 @@ impl Op {
 impl Formula {
     /// Adds a node and returns its index.
     pub fn push(&mut self, op: Op, ty: ElementType) -> usize {
-        self.nodes.push(Node { op, ty });
+        self.nodes.push(FormulaNode { op, ty });
         self.nodes.len() - 1
     }
 

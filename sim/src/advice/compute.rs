@@ -1,17 +1,17 @@
 //! Advice on compute sets: uneven work, and loops that are not vectorised.
 
+use backend::price::Cause;
+use backend::program::{Action, LoweredProgram};
 use traces::text::{counted, grouped};
 use vertices::cost::{Regions, Work, price, price_vectorised, vectorisation_blocker};
 
-use super::{Finding, Stage};
-use crate::compile::Detail;
-use crate::graph::{Action, Graph};
+use super::timed_step::{Finding, TimedStep};
 
 /// The least that a linear mapping puts on a tile.
 const LEAST_SHARE_BYTES: u64 = 128;
 
-pub(super) fn imbalance<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<'r>> {
-    let Detail::Vertices { work, .. } = stage.detail else { return None };
+pub(super) fn imbalance<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> Option<Finding<'r>> {
+    let Cause::Vertices { work, .. } = stage.cause else { return None };
     let load = stage.timing.load;
     let (even, remedy) = match (&stage.source.action, &work[..]) {
         // The planner has already weighed its splits.
@@ -20,7 +20,7 @@ pub(super) fn imbalance<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<
             let (out, held) = (&maps[0].out, Regions::elements(regions));
             let share = out
                 .elements()
-                .div_ceil(graph.target.tiles().into())
+                .div_ceil(program.target.tiles().into())
                 .max(LEAST_SHARE_BYTES / out.ty.size() as u64);
             if 10 * share > 9 * held {
                 return None;
@@ -28,7 +28,7 @@ pub(super) fn imbalance<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<
             // An even share is taken to be as fragmented as this one.
             let len = regions.iter().map(|each| each.len).max()?.min(share);
             let even =
-                price(&graph.target, work, &[Regions::repeated(len, share.div_ceil(len))]).cycles.total();
+                price(program.target, work, &[Regions::repeated(len, share.div_ceil(len))]).cycles.total();
             let (name, held, share) = (&out.name, grouped(held), grouped(share));
             (even, format!("it holds {held} elements of `{name}`, and an even mapping would give it {share}"))
         }
@@ -51,8 +51,8 @@ pub(super) fn imbalance<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<
     })
 }
 
-pub(super) fn unvectorised<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Finding<'r>> {
-    let Detail::Vertices { work, .. } = stage.detail else { return None };
+pub(super) fn unvectorised<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> Option<Finding<'r>> {
+    let Cause::Vertices { work, .. } = stage.cause else { return None };
     let (work @ Work::Map { formula, .. }, regions) = work.first()? else { return None };
     // Integers have no vector instructions to gain.
     let streams_floats = formula.inputs.iter().any(|input| !input.scalar && input.ty.is_float());
@@ -60,8 +60,8 @@ pub(super) fn unvectorised<'r>(graph: &Graph, stage: &Stage<'r>) -> Option<Findi
         return None;
     }
     let blocker = vectorisation_blocker(formula)?;
-    let scalar = price(&graph.target, work, regions).cycles.total();
-    let gain = scalar.checked_sub(price_vectorised(&graph.target, formula, regions).total())?;
+    let scalar = price(program.target, work, regions).cycles.total();
+    let gain = scalar.checked_sub(price_vectorised(program.target, formula, regions).total())?;
     let share_gained = u128::from(stage.timing.critical_cycles) * u128::from(gain);
     Some(Finding {
         code: "unvectorised",

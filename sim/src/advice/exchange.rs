@@ -1,15 +1,18 @@
 //! Advice on exchanges that need not happen: between two mappings, and of a scalar that never changes.
 
+use backend::ids::VarId;
+use backend::price::Cause;
+use backend::program::{Action, LoweredProgram, Map, Role, TensorCopy};
+use backend::tensor::Tensor;
+use index_vec::{IndexVec, index_vec};
 use traces::text::bytes;
 use vertices::cost::{Regions, Work, price};
 
-use super::{Finding, Stage};
-use crate::compile::Detail;
-use crate::graph::{Action, Copy, Graph, Map, Role, Tensor, VarId};
+use super::timed_step::{Finding, TimedStep};
 
-pub(super) fn mapping<'r>(graph: &Graph, stage: &Stage<'r>, sync: u64) -> Option<Finding<'r>> {
-    let Detail::Exchange { variables, .. } = stage.detail else { return None };
-    let is_declared = |tensor: &Tensor| graph.variables[tensor.var].role == Role::Declared;
+pub(super) fn mapping<'r>(program: &LoweredProgram, stage: &TimedStep<'r>, sync: u64) -> Option<Finding<'r>> {
+    let variables = stage.received();
+    let is_declared = |tensor: &Tensor| program.variables[tensor.var].role == Role::Declared;
     let pairs: Vec<(&Tensor, &Tensor)> = match &stage.source.action {
         Action::Map(maps) => {
             maps.iter().flat_map(|map| alignable(map).map(|input| (input, &map.out))).collect()
@@ -32,14 +35,14 @@ pub(super) fn mapping<'r>(graph: &Graph, stage: &Stage<'r>, sync: u64) -> Option
     }
     let (from, to) = (&src.name, &dst.name);
     let is_copy = matches!(stage.source.action, Action::Copy(_));
-    let remedy = if is_copy && !is_declared(dst) && to.ends_with("(rearranged)") {
+    let remedy = if is_copy && matches!(program.variables[dst.var].derivation, Some((_, "rearranged"))) {
         format!("`{from}` is not mapped as the matmul's plan prefers; map it `auto`")
     } else {
         if is_copy {
             // The copy would still have to be made on the tiles.
             let share =
-                graph.settled(dst.var)?.shares().iter().map(|share| share.len).max()?.min(dst.elements());
-            let local = price(&graph.target, &Work::Copy(dst.ty), &[Regions::contiguous(share)]).cycles;
+                program.layouts[dst.var].shares().iter().map(|share| share.len).max()?.min(dst.elements());
+            let local = price(program.target, &Work::Copy(dst.ty), &[Regions::contiguous(share)]).cycles;
             cycles -= i128::from((local * stage.timing.count).total());
         }
         format!("`{from}` is not mapped like `{to}`; map one `like` the other")
@@ -63,24 +66,24 @@ fn alignable(map: &Map) -> impl Iterator<Item = &Tensor> {
     map.inputs_where(false).filter(|input| !input.repeats()).filter(is_only_view)
 }
 
-fn is_plain(Copy { dst, src }: &Copy) -> bool {
+fn is_plain(TensorCopy { dst, src }: &TensorCopy) -> bool {
     dst.var != src.var && !src.repeats() && dst.shifts.is_empty() && src.shifts.is_empty()
 }
 
 /// For each variable that could be a constant, the user's scalar that it is, or is computed from.
-pub(super) struct Constants(Vec<Option<VarId>>);
+pub(super) struct Constants(IndexVec<VarId, Option<VarId>>);
 
 impl Constants {
-    pub fn of(graph: &Graph) -> Self {
-        let mut writers = vec![0_usize; graph.variables.len()];
-        for step in &graph.steps {
+    pub fn of(program: &LoweredProgram) -> Self {
+        let mut writers: IndexVec<VarId, _> = index_vec![0_usize; program.variables.len()];
+        for step in program.steps {
             step.action.for_each_operand(|tensor, written| writers[tensor.var] += usize::from(written));
         }
         let is_scalar =
-            |var: VarId, role: Role| graph.variables[var].len == 1 && graph.variables[var].role == role;
+            |var: VarId, role: Role| program.variables[var].len == 1 && program.variables[var].role == role;
         let fixed = |var: VarId| (writers[var] == 0 && is_scalar(var, Role::Declared)).then_some(var);
-        let mut origins: Vec<Option<VarId>> = (0..writers.len()).map(fixed).collect();
-        for step in &graph.steps {
+        let mut origins: IndexVec<VarId, _> = writers.indices().map(fixed).collect();
+        for step in program.steps {
             let Action::Map(maps) = &step.action else { continue };
             for Map { out, inputs, .. } in maps {
                 if writers[out.var] == 1
@@ -94,15 +97,20 @@ impl Constants {
         Self(origins)
     }
 
-    pub fn tensor_scalar<'r>(&self, graph: &Graph, stage: &Stage<'r>, sync: u64) -> Option<Finding<'r>> {
-        let (Detail::Exchange { variables, .. }, Action::Map(_)) = (stage.detail, &stage.source.action)
-        else {
+    pub fn tensor_scalar<'r>(
+        &self,
+        program: &LoweredProgram,
+        stage: &TimedStep<'r>,
+        sync: u64,
+    ) -> Option<Finding<'r>> {
+        let (Cause::Exchange { .. }, Action::Map(_)) = (stage.cause, &stage.source.action) else {
             return None;
         };
         // Unless the whole exchange goes, a word less gains nothing.
-        let origins: Vec<VarId> = variables.iter().map(|&(var, _)| self.0[var]).collect::<Option<_>>()?;
+        let origins: Vec<VarId> =
+            stage.received().iter().map(|&(var, _)| self.0[var]).collect::<Option<_>>()?;
         let mut names: Vec<String> =
-            origins.iter().map(|&var| format!("`{}`", graph.variables[var].name)).collect();
+            origins.iter().map(|&var| format!("`{}`", program.variables[var].name)).collect();
         names.sort_unstable();
         names.dedup();
         let subject = names.join(" or ");

@@ -2,32 +2,41 @@
 
 use std::collections::BTreeSet;
 
+use backend::compile::StepFacts;
+use backend::error::{Error, Result};
+use backend::geometry::REMOTE;
+use backend::price::Cause;
+use backend::program::{Action, LoweredProgram};
 use isa::{BlockWords, Parameter, Target};
-use traces::profile::{Barrier, Phase};
+use traces::profile::{Barrier, Phase, Profile};
 use traces::text::{bytes, counted, grouped, printable, share};
+use traces::timeline::Timing;
 use vertices::cost::{self, Work, amp_shape};
 
-use super::Stage;
-use crate::compile::Detail;
-use crate::graph::Action;
-use crate::{Error, Graph, Result, Run};
+use super::timed_step::TimedStep;
 
 /// Of a scope with more phases than this, only the costliest are shown.
 const MOST_SHOWN: usize = 8;
 const MOST_LISTED: usize = 4;
 
 /// Explains the steps that `name` stands for: a step, a scope, or a part of their names.
-pub(crate) fn explain(graph: &Graph, run: &Run, name: &str) -> Result<String> {
-    let all: Vec<Stage> = Stage::all(graph, &run.profile.steps, &run.facts, &run.timing).collect();
+pub(crate) fn explain(
+    program: &LoweredProgram,
+    profile: &Profile,
+    facts: &[StepFacts],
+    timing: &Timing,
+    name: &str,
+) -> Result<String> {
+    let all: Vec<TimedStep> = TimedStep::all(program, &profile.steps, facts, timing).collect();
     let chosen = select(&all, name.trim_matches('/'))?;
     let critical: u64 = chosen.iter().map(|stage| stage.timing.critical_cycles).sum();
     let mut text = format!(
         "{} on {}: {} of the run's {} ({})\n",
         printable(name),
-        printable(graph.target.name()),
+        printable(program.target.name()),
         grouped(critical),
-        counted(run.timing.total, "cycle"),
-        share(critical, run.timing.total),
+        counted(timing.total, "cycle"),
+        share(critical, timing.total),
     );
 
     let mut phases = merge(&chosen);
@@ -47,7 +56,7 @@ pub(crate) fn explain(graph: &Graph, run: &Run, name: &str) -> Result<String> {
             counted(critical, "cycle"),
         );
         text += &line("Shown", if varies { "the longest of its executions, which differ" } else { "" });
-        text += &describe(graph, stage, &all);
+        text += &describe(program, stage, &all);
     }
     if hidden > 0 {
         text += &format!(
@@ -58,7 +67,7 @@ pub(crate) fn explain(graph: &Graph, run: &Run, name: &str) -> Result<String> {
     Ok(text)
 }
 
-fn select<'s, 'r>(all: &'s [Stage<'r>], name: &str) -> Result<Vec<&'s Stage<'r>>> {
+fn select<'s, 'r>(all: &'s [TimedStep<'r>], name: &str) -> Result<Vec<&'s TimedStep<'r>>> {
     let wanted = format!("/{name}/");
     let matching = |test: fn(&str, &str) -> bool| -> Option<Vec<_>> {
         let found: Vec<_> =
@@ -70,24 +79,22 @@ fn select<'s, 'r>(all: &'s [Stage<'r>], name: &str) -> Result<Vec<&'s Stage<'r>>
         .ok_or_else(|| {
             let paths = all.iter().map(|stage| &*stage.step.name);
             let labels = paths.clone().flat_map(|path| path.split('/')).filter(|_| !name.contains('/'));
-            let near = Error::unknown("step", name, labels.collect::<BTreeSet<_>>());
-            match near.help() {
-                Some(help) if help.starts_with("did you mean") => near,
-                _ => Error::unknown("step", name, paths.collect::<BTreeSet<_>>()),
-            }
+            let labels: BTreeSet<&str> = labels.collect();
+            let is_near_a_label = isa::closest(name, labels.iter().copied()).is_some();
+            Error::unknown("step", name, if is_near_a_label { labels } else { paths.collect() })
         })
 }
 
 /// The stages of one name and phase, as the summary has them, shown by the costliest.
 #[derive(Clone, Copy)]
 struct Merged<'s, 'r> {
-    stage: &'s Stage<'r>,
+    stage: &'s TimedStep<'r>,
     count: u64,
     critical: u64,
     varies: bool,
 }
 
-fn merge<'s, 'r>(stages: &[&'s Stage<'r>]) -> Vec<Merged<'s, 'r>> {
+fn merge<'s, 'r>(stages: &[&'s TimedStep<'r>]) -> Vec<Merged<'s, 'r>> {
     let mut merged: Vec<Merged> = Vec::new();
     let mut places = rustc_hash::FxHashMap::default();
     for &stage in stages {
@@ -106,12 +113,12 @@ fn merge<'s, 'r>(stages: &[&'s Stage<'r>]) -> Vec<Merged<'s, 'r>> {
     merged
 }
 
-fn describe(graph: &Graph, stage: &Stage, all: &[Stage]) -> String {
-    let (target, load) = (&*graph.target, stage.timing.load);
-    match stage.detail {
-        Detail::Plain => fixed(graph, stage),
-        Detail::Exchange { .. } => exchange(graph, stage),
-        Detail::Vertices { tile, work } => {
+fn describe(program: &LoweredProgram, stage: &TimedStep, all: &[TimedStep]) -> String {
+    let (target, load) = (&**program.target, stage.timing.load);
+    match stage.cause {
+        Cause::Plain => fixed(program, stage),
+        Cause::Exchange { .. } => exchange(program, stage),
+        Cause::Vertices { tile, work } => {
             let mean = (load.tile_cycles / u128::from(load.active_tiles.max(1))) as u64;
             let (cycles, tiles) =
                 (counted(load.slowest_cycles, "cycle"), counted(load.active_tiles.into(), "tile"));
@@ -129,7 +136,7 @@ fn describe(graph: &Graph, stage: &Stage, all: &[Stage]) -> String {
 }
 
 /// The plan, and the share of the peak that the multiply and the whole op reach.
-fn matmul(target: &Target, stage: &Stage, work: &Work, all: &[Stage]) -> Option<String> {
+fn matmul(target: &Target, stage: &TimedStep, work: &Work, all: &[TimedStep]) -> Option<String> {
     let (Action::Amp(amp), &Work::Amp { input, partials, .. }) = (&stage.source.action, work) else {
         return None;
     };
@@ -141,7 +148,7 @@ fn matmul(target: &Target, stage: &Stage, work: &Work, all: &[Stage]) -> Option<
     let multiplies =
         || parts().filter(|part| part.step.phase == Phase::Compute && part.step.name == stage.step.name);
     let flops: f64 = multiplies().map(|part| part.step.flops as f64).sum();
-    let cycles = |part: &Stage| part.timing.load.slowest_cycles as f64;
+    let cycles = |part: &TimedStep| part.timing.load.slowest_cycles as f64;
     let (whole, alone) =
         (flops / parts().map(cycles).sum::<f64>(), flops / multiplies().map(cycles).sum::<f64>());
     let tera = |per_cycle: f64| per_cycle * target.clock_hz() as f64 / 1e12;
@@ -157,25 +164,25 @@ fn matmul(target: &Target, stage: &Stage, work: &Work, all: &[Stage]) -> Option<
     Some(plan.collect::<String>() + &line("Reaches", &rates))
 }
 
-fn exchange(graph: &Graph, stage: &Stage) -> String {
-    let Detail::Exchange { sender, receiver, latency, paired, in_turn, messages, variables } = stage.detail
-    else {
+fn exchange(program: &LoweredProgram, stage: &TimedStep) -> String {
+    let Cause::Exchange { sender, receiver, latency, paired, in_turn, messages, .. } = stage.cause else {
         return String::new();
     };
     let (step, load) = (stage.step, stage.timing.load);
     let end =
         |&(tile, words): &(u32, u64)| format!("tile {tile} is the busiest, with {}", counted(words, "word"));
-    let moved = variables
-        .iter()
+    let moved = stage
+        .received()
+        .into_iter()
         .take(MOST_LISTED)
-        .map(|&(var, count)| format!("{} of {}", bytes(count), graph.variables[var].name));
+        .map(|(var, count)| format!("{} of {}", bytes(count), stage.facts.names.name_of(program, var)));
     let transfers = step
         .transfers
         .iter()
         .take(MOST_LISTED)
         .map(|each| format!("{} from {} to {}", bytes(each.bytes), each.from, each.to));
     let payload = load.slowest_cycles.saturating_sub(*latency);
-    let rate = graph.target.exchange_word_bytes() << u8::from(*paired);
+    let rate = program.target.exchange_word_bytes() << u8::from(*paired);
     let lanes = if *paired { ", on the lanes of a pair" } else { "" };
     let (payload_text, bound) = match *in_turn {
         Some((tile, BlockWords { sent, received, shared })) => (
@@ -208,7 +215,7 @@ fn exchange(graph: &Graph, stage: &Stage) -> String {
 }
 
 /// A phase that holds up the whole chip for a time that a few parameters set.
-fn fixed(graph: &Graph, stage: &Stage) -> String {
+fn fixed(program: &LoweredProgram, stage: &TimedStep) -> String {
     use Parameter::*;
     let (step, moved) = (stage.step, bytes(stage.step.bytes));
     let (what, parameters): (String, &[Parameter]) = match (step.phase, &stage.source.action) {
@@ -219,16 +226,14 @@ fn fixed(graph: &Graph, stage: &Stage) -> String {
         (Phase::Link, _) => {
             let what = format!(
                 "for each of {} to pass {moved} round the ring",
-                counted(graph.replicas.into(), "replica")
+                counted(program.replicas.into(), "replica")
             );
             (what, &[LinkLatencyNs, LinkBytesPerSecond])
         }
         (Phase::Host, action) => {
             let mut remote = false;
             action.for_each_operand(|tensor, _| {
-                remote |= graph
-                    .settled(tensor.var)
-                    .is_some_and(|layout| layout.off_chip() == Some(crate::geometry::REMOTE));
+                remote |= program.layouts[tensor.var].off_chip() == Some(REMOTE);
             });
             let parameters: &[_] = if remote {
                 &[RemoteLatencyNs, RemoteBytesPerSecond]
@@ -242,7 +247,7 @@ fn fixed(graph: &Graph, stage: &Stage) -> String {
         _ => ("to branch on the predicate".into(), &[BranchCycles]),
     };
     let source = |&parameter: &Parameter| {
-        let isa::Setting { value, evidence, source } = graph.target.setting(parameter);
+        let isa::Setting { value, evidence, source } = program.target.setting(parameter);
         line("From", &format!("{} = {value} ({}: {source})", parameter.key(), evidence.name()))
     };
     line("Cycles", &format!("{} {what}", stage.timing.load.slowest_cycles))

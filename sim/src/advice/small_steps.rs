@@ -2,28 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use backend::price::Cause;
+use backend::program::{Action, LoweredProgram};
 use traces::profile::Phase;
 use traces::text::counted;
 use vertices::cost::{Regions, price};
 
-use super::{Finding, Stage};
-use crate::compile::Detail;
-use crate::graph::{Action, Graph};
+use super::timed_step::{Finding, TimedStep};
 
 const MANY: usize = 4;
 
 /// One step, and the part of its critical cycles that does not grow with its data.
 struct Overhead<'s, 'r> {
-    first: &'s Stage<'r>,
+    first: &'s TimedStep<'r>,
     cycles: u64,
 }
 
-pub(super) fn find<'r>(graph: &Graph, stages: &[Stage<'r>]) -> Vec<Finding<'r>> {
+pub(super) fn find<'r>(program: &LoweredProgram, stages: &[TimedStep<'r>]) -> Vec<Finding<'r>> {
     let mut kinds: BTreeMap<String, Vec<Overhead>> = BTreeMap::new();
     for phases in stages.chunk_by(|a, b| std::ptr::eq(a.source, b.source)) {
         let first = &phases[0];
         if matches!(first.source.action, Action::Map(_) | Action::Copy(_) | Action::Reduce(_)) {
-            let cycles: u64 = phases.iter().map(|stage| fixed_cycles(graph, stage)).sum();
+            let cycles: u64 = phases.iter().map(|stage| fixed_cycles(program, stage)).sum();
             if cycles > 0
                 && cycles >= phases.iter().map(|stage| stage.timing.critical_cycles).sum::<u64>() / 3
             {
@@ -59,15 +59,15 @@ pub(super) fn find<'r>(graph: &Graph, stages: &[Stage<'r>]) -> Vec<Finding<'r>> 
     scopes.into_iter().filter_map(finding).collect()
 }
 
-fn fixed_cycles(graph: &Graph, stage: &Stage) -> u64 {
-    let each = match stage.detail {
+fn fixed_cycles(program: &LoweredProgram, stage: &TimedStep) -> u64 {
+    let each = match stage.cause {
         _ if stage.timing.critical_cycles == 0 => 0,
-        Detail::Exchange { latency, .. } => *latency,
-        Detail::Vertices { work, .. } => {
-            price(&graph.target, &work[0].0, &[Regions::contiguous(1)]).cycles.total()
+        Cause::Exchange { latency, .. } => *latency,
+        Cause::Vertices { work, .. } => {
+            price(program.target, &work[0].0, &[Regions::contiguous(1)]).cycles.total()
         }
-        Detail::Plain if stage.step.phase == Phase::Sync => stage.timing.load.slowest_cycles,
-        Detail::Plain => 0,
+        Cause::Plain if stage.step.phase == Phase::Sync => stage.timing.load.slowest_cycles,
+        Cause::Plain => 0,
     };
     each.saturating_mul(stage.timing.count).min(stage.timing.critical_cycles)
 }

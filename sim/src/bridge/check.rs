@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use backend::error::{Error, Result};
 use traces::check::Policy;
 
 use crate::check::{Checker, failures};
-use crate::error::{Error, Result};
 
 /// The choices of `ipusim check`.
 pub struct Check {

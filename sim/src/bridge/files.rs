@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use backend::error::Result;
 use serde_json::Value as Json;
 
-use crate::error::Result;
 use crate::file::document;
 use crate::file::tensors::{self, Collection, Entry, HeldArray};
 use crate::storage::{Files, Transaction};

@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
+use backend::array::Array;
+use backend::error::{Error, Result};
 use serde_json::Value as Json;
 
 use super::check::Check;
-use crate::advice;
-use crate::array::Array;
 use crate::check::failures;
-use crate::error::{Error, Result};
-use crate::file::results::{OUTPUTS, STATE};
 use crate::jobs;
-use crate::run::Run;
+use crate::run::{OUTPUTS, Run, STATE};
 
 /// A run, with what it was a run of.
 pub struct Finished(pub(super) jobs::Finished);
@@ -46,7 +44,7 @@ impl Finished {
 
     /// What `ipusim explain` prints.
     pub fn explain(&self, step: &str) -> Result<String> {
-        advice::explain(&self.0.job.program()?.graph()?, self.run(), step)
+        self.run().explain(&self.0.job.program()?.graph()?, step)
     }
 
     /// Compares the run with a baseline. Returns what is wrong, or nothing.
@@ -76,6 +74,6 @@ impl Finished {
 pub fn describe(error: &Error) -> Json {
     let mut json = error.to_json();
     json["text"] = error.with_breakdown().into();
-    json["location"] = error.0.location.clone().into();
+    json["location"] = error.location().into();
     json
 }

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
+use backend::error::Result;
 use serde_json::Value as Json;
 
 use super::files::Tensors;
 use super::finished::Finished;
-use crate::error::Result;
 use crate::file::document::Document;
-use crate::file::program::{Inputs, Program};
 use crate::jobs::optimizer::{Checkpoint, Roles};
 use crate::jobs::{self, Built, sweep};
+use crate::program_file::{Inputs, Program};
 use crate::run::RunOptions;
 use crate::syntax::Value;
 use crate::target::Target;
@@ -28,7 +28,7 @@ pub struct ProgramText {
 }
 
 /// What is laid over a program.
-pub struct Arguments {
+pub struct JobArguments {
     /// As `--set` takes them, but `target` may be an object.
     pub settings: Vec<(String, Json)>,
     /// Each for the tensor named, or else for those of its own names.
@@ -42,7 +42,7 @@ pub struct Job(jobs::Job);
 
 impl Job {
     /// A program's run.
-    pub fn program(source: ProgramText, arguments: Arguments) -> Result<Self> {
+    pub fn program(source: ProgramText, arguments: JobArguments) -> Result<Self> {
         let program = Program::new(Document::parse(&source.name, source.text)?, &source.folder)?;
         let program = source.path.iter().fold(program, |program, path| program.read_from(path));
         let inputs = open_inputs(arguments.inputs, arguments.partial_input)?;
@@ -55,7 +55,7 @@ impl Job {
         roles: &Roles,
         gradients: Option<Tensors>,
         exclude: &[String],
-        arguments: Arguments,
+        arguments: JobArguments,
     ) -> Result<Self> {
         let mut checkpoint = Checkpoint::new(checkpoint.open()?, exclude, roles)?;
         if let Some(gradients) = gradients {

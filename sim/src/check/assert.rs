@@ -4,8 +4,9 @@ use std::path::Path;
 
 use traces::check::Tolerance;
 
-use super::{Checked, Checker, failures};
-use crate::{Graph, Run};
+use super::checker::{Checked, Checker, failures};
+use crate::graph::Graph;
+use crate::run::Run;
 
 /// Set this to 1 to write baselines instead of comparing with them.
 const BLESS_VARIABLE: &str = "IPUSIM_BLESS";

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use backend::error::{Error, Result};
 use traces::check::Baseline;
 
-use crate::error::{Error, Result};
 use crate::file::document::Document;
 
 pub(super) const BASELINE_SUFFIX: &str = ".cycles.json";

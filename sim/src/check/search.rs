@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use backend::error::Error;
 use rustc_hash::{FxHashMap, FxHashSet};
 use walkdir::{DirEntry, WalkDir};
 
 use super::baseline::{BASELINE_SUFFIX, baseline_of, read_baseline};
-use crate::error::Error;
 use crate::file::document::Document;
 use crate::file::extension;
 

@@ -6,7 +6,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
 use std::sync::OnceLock;
 
-use crate::error::Error;
+use backend::error::Error;
 
 /// The system's allocator. Outside a command, it is nothing more.
 pub struct Allocator;

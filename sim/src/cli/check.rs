@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use backend::error::Result;
 use clap::{Args, ValueEnum};
 use traces::check::{Outcome, Policy, Status, Tolerance, junit, markdown, tally};
 
 use super::flags::count;
 use super::outputs::check_extension;
 use super::{console, failure};
-use crate::Result;
 use crate::check::{Checked, Checker};
 use crate::storage::Transaction;
 
@@ -53,7 +53,7 @@ enum FailOn {
     Increase,
 }
 
-type Format = fn(&[Outcome]) -> String;
+type Render = fn(&[Outcome]) -> String;
 
 pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     let policy =
@@ -61,7 +61,7 @@ pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     let checker = Checker { policy, bless: arguments.bless, max_cycles: arguments.max_cycles };
     let mut survey = checker.survey(&arguments.paths)?;
     let formats = [
-        (&arguments.junit, "--junit", "xml", "the JUnit report", junit as Format),
+        (&arguments.junit, "--junit", "xml", "the JUnit report", junit as Render),
         (&arguments.markdown, "--markdown", "md", "the Markdown report", markdown),
     ];
     let mut reports = Vec::new();

@@ -4,11 +4,10 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use backend::error::{Error, ErrorKind, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::Value;
 use traces::text::printable;
-
-use crate::{Error, ErrorKind, Result};
 
 /// Writes to stdout, adding no newline. A reader that has left is no error.
 pub(super) fn print(text: impl Display) -> Result<()> {

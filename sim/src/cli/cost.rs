@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use backend::error::{Error, Result};
 use clap::Args;
 use vertices::cost::table::{Errors, Table};
 
@@ -10,7 +11,7 @@ use super::flags::setting;
 use crate::file::csv;
 use crate::file::document::read_text;
 use crate::syntax::Value;
-use crate::{Error, Result, Target};
+use crate::target::Target;
 
 #[derive(Args)]
 pub(super) struct Arguments {

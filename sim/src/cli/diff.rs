@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use backend::error::Result;
 use clap::Args;
 
 use super::console;
-use crate::Result;
 use crate::check::read_baseline;
 
 const SHOWN_STEPS: usize = 50;

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
+use backend::error::Result;
 use clap::Args;
 
 use super::console;
 use super::flags::{ProgramFlags, RunFlags};
-use crate::Result;
-use crate::advice::explain;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -26,9 +25,9 @@ pub(super) fn execute(Arguments { path, step, program, simulation }: &Arguments)
     let program = program.load(path)?.program()?;
     let graph = program.graph()?;
     let options = simulation.options().timing_only(true).allow_oversize(true);
-    let run = graph.run(&options).map_err(|error| program.place_step(error))?;
+    let run = graph.run(&options).map_err(|error| program.place(error))?;
     if !run.profile.fits() {
         console::note("warning: the program does not fit, and is timed as if it did");
     }
-    console::print(explain(&graph, &run, step)?)
+    console::print(run.explain(&graph, step)?)
 }

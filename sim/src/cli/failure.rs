@@ -1,7 +1,8 @@
 //! How a command fails: the error on stderr, its JSON on stdout if asked for, and the exit code.
 
+use backend::error::{Error, ErrorKind};
+
 use super::console;
-use crate::{Error, ErrorKind};
 
 pub(super) fn report(error: &Error, json: bool) -> u8 {
     show(error);
@@ -28,7 +29,7 @@ pub(super) fn report_usage(usage: &clap::Error, json: bool) -> u8 {
 
 /// Writes an error to stderr.
 pub(super) fn show(error: &Error) {
-    let label = if error.0.rendered.is_some() { "" } else { "error: " };
+    let label = if error.location().is_some() { "" } else { "error: " };
     console::note(format!("{label}{}", error.with_breakdown()));
 }
 

@@ -3,14 +3,16 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
+use backend::error::Result;
 use clap::Args;
 
 use super::console::Progress;
-use crate::file::program::Inputs;
 use crate::file::tensors;
 use crate::jobs::{Built, Finished, Job};
+use crate::program_file::{Inputs, Program};
+use crate::run::RunOptions;
 use crate::syntax::Value;
-use crate::{Program, Result, RunOptions, Target};
+use crate::target::Target;
 
 /// Choices that are laid over a program file.
 #[derive(Args, Clone, Debug, Default)]
@@ -111,7 +113,7 @@ impl RunFlags {
             .timing_only(self.timing_only)
             .allow_oversize(self.allow_oversize)
             .portable(self.portable);
-        options.seed = self.seed;
+        options.engine.seed = self.seed;
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());
         }

@@ -18,16 +18,16 @@ mod targets;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::thread::{self, Scope, ScopedJoinHandle};
+use std::thread;
 
-use clap::{Parser, Subcommand};
+use backend::error::{Error, Result};
+use backend::pool::deep_stack_thread;
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 pub use self::allocator::Allocator;
-use crate::limits::roomy_thread;
-use crate::{Error, Result};
 
 /// A cycle-approximate simulator of Graphcore's IPU
 #[derive(Parser)]
@@ -73,7 +73,7 @@ impl Command {
             Self::Cost(arguments) => cost::execute(&arguments)?,
             Self::Targets(arguments) => targets::execute(&arguments)?,
             Self::Schema => schema::execute()?,
-            Self::Completions(arguments) => completions::execute(&arguments)?,
+            Self::Completions(arguments) => completions::execute(&arguments, Cli::command())?,
         }
         Ok(0)
     }
@@ -105,20 +105,13 @@ fn supervise(command: Command) -> Result<u8> {
     #[cfg(unix)]
     let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
     thread::scope(|scope| {
-        let worker = spawn(scope, move || command.execute())?;
+        let worker = deep_stack_thread().spawn_scoped(scope, move || command.execute());
+        let worker = worker.map_err(|cause| Error::limit(format!("cannot start a thread: {cause}")))?;
         // Signals are left to the worker, which can then hold them off while it renames files.
         #[cfg(unix)]
         let _ = SigSet::all().thread_block();
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
-}
-
-fn spawn<'scope, T: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    work: impl FnOnce() -> T + Send + 'scope,
-) -> Result<ScopedJoinHandle<'scope, T>> {
-    let spawned = roomy_thread().spawn_scoped(scope, work);
-    spawned.map_err(|cause| Error::limit(format!("cannot start a thread: {cause}")))
 }
 
 /// `RUST_LOG=info` shows how long each stage takes on the host.

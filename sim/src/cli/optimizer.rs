@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use backend::error::{Error, Result};
 use clap::Args;
 
 use super::console;
 use super::flags::{ProgramFlags, RunFlags, count};
 use super::outputs::{OutputFlags, check_extension};
 use super::sweep::{Axis, sweep};
-use crate::error::{Error, Result};
 use crate::file::tensors;
 use crate::jobs::optimizer::{Checkpoint, Roles};
 use crate::jobs::{Built, Job};

@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use backend::error::{Error, Result};
 use clap::Args;
 
 use super::flags::{RunFlags, count};
 use super::{console, failure};
-use crate::error::{Error, Result};
 use crate::file::extension;
-use crate::file::results::{REPORT, TRACE, TraceOptions};
 use crate::file::tensors::TensorFile;
 use crate::jobs::{Built, Finished};
+use crate::run::{REPORT, TRACE, TraceOptions};
 use crate::storage::{Destination, Files, Transaction};
 
 #[derive(Args, Clone, Debug, Default)]
@@ -133,7 +133,7 @@ impl OutputFlags {
 }
 
 fn report_memory(error: &Error, report: &Destination) {
-    let Some(profile) = &error.0.misfit else { return };
+    let Some(profile) = error.out_of_memory() else { return };
     let mut transaction = Transaction::default();
     let staged =
         transaction.stage(report, |sink| traces::report::write(profile, None, &[], &mut sink.writer));

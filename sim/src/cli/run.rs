@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use backend::error::Result;
 use clap::Args;
 
 use super::flags::{ProgramFlags, RunFlags};
 use super::outputs::OutputFlags;
-use crate::Result;
 use crate::jobs::Built;
 
 #[derive(Args)]

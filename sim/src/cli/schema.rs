@@ -1,8 +1,9 @@
 //! `ipusim schema`: prints the JSON Schema of the program file.
 
+use backend::error::Result;
+
 use super::console;
-use crate::Result;
-use crate::file::program::schema;
+use crate::program_file::schema;
 
 pub(super) fn execute() -> Result<()> {
     console::print(format!("{:#}\n", schema()))

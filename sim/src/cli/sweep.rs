@@ -1,24 +1,21 @@
 //! `ipusim sweep`: times every combination of some values, as CSV.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
-use std::time::Duration;
 
+use backend::error::{Error, Result};
+use backend::interrupt::Interrupt;
+use backend::pool::Pool;
 use clap::Args;
-use crossbeam::channel::{Receiver, RecvTimeoutError};
+use parking_lot::Mutex;
 
 use super::console::{self, Progress};
 use super::flags::{ProgramFlags, RunFlags};
 use crate::file::csv;
-use crate::interrupt::Interrupt;
 use crate::jobs::Job;
 use crate::jobs::sweep::{columns, time_point};
 use crate::syntax::Value;
-use crate::{Error, Result};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -84,30 +81,21 @@ pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job) -> Result<()> {
     };
     console::print_while_read(&csv::line(keys(axes).into_iter().chain(columns().map(|name| name as &str))))?;
 
-    let threads = flags.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let (next, interrupt) = (AtomicUsize::new(0), Interrupt::default());
-    let (sender, rows) = crossbeam::channel::unbounded();
-    thread::scope(|scope| {
-        for started in 0..threads.min(points) {
-            let (sender, next, row_at, interrupt) = (sender.clone(), &next, &row_at, &interrupt);
-            let work = move || {
-                let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                numbers
-                    .take_while(|&number| number < points)
-                    .all(|number| sender.send((number, row_at(number))).is_ok())
-            };
-            match super::spawn(scope, move || interrupt.guard(work)) {
-                Ok(_) => {}
-                // If the host refuses a thread, the others do its share.
-                Err(_) if started > 0 => break,
-                Err(error) => return Err(error),
-            }
-        }
-        drop(sender);
-        let printed = print_in_order(rows, points);
-        interrupt.raise();
-        printed
-    })
+    let (printer, interrupt) = (Mutex::new(RowPrinter::new(points)), Interrupt::default());
+    interrupt.guard(|| {
+        Pool::new(flags.threads).for_each(
+            0..points,
+            usize::MAX,
+            || (),
+            |(), number| {
+                let row = row_at(number);
+                if !printer.lock().add(number, row) {
+                    interrupt.raise();
+                }
+            },
+        );
+    });
+    printer.into_inner().finish()
 }
 
 fn count_points(axes: &[Axis]) -> Result<usize> {
@@ -130,27 +118,38 @@ fn point(axes: &[Axis], mut number: usize) -> Vec<&str> {
     values
 }
 
-/// Stops early if nothing reads the rows.
-fn print_in_order(rows: Receiver<(usize, Vec<u8>)>, points: usize) -> Result<()> {
-    const REDRAW: Duration = Duration::from_millis(200);
-    let progress = Progress::on_terminal("points");
-    let (mut early, mut printed) = (BTreeMap::new(), 0);
-    loop {
-        match rows.recv_timeout(REDRAW) {
-            Ok((number, row)) => drop(early.insert(number, row)),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => break,
-        }
-        while let Some(row) = early.remove(&printed) {
-            let print = || console::print_while_read(&row);
-            if !progress.as_ref().map_or_else(print, |progress| progress.suspend(print))? {
-                return Ok(());
-            }
-            printed += 1;
-        }
-        let done = printed + early.len();
-        progress.iter().for_each(|progress| progress.update(done as u64, Some(points as u64)));
+/// Prints rows in order, whatever order they are finished in.
+struct RowPrinter {
+    points: usize,
+    printed: usize,
+    /// The rows that wait for an earlier one.
+    waiting: BTreeMap<usize, Vec<u8>>,
+    progress: Option<Progress>,
+    /// Whether anything still reads the rows, or why they cannot be written.
+    is_read: Result<bool>,
+}
+
+impl RowPrinter {
+    fn new(points: usize) -> Self {
+        let progress = Progress::on_terminal("points");
+        Self { points, printed: 0, waiting: BTreeMap::new(), progress, is_read: Ok(true) }
     }
-    progress.iter().for_each(Progress::clear);
-    Ok(())
+
+    /// Says whether more rows are wanted.
+    fn add(&mut self, number: usize, row: Vec<u8>) -> bool {
+        self.waiting.insert(number, row);
+        while let (Ok(true), Some(row)) = (&self.is_read, self.waiting.remove(&self.printed)) {
+            let print = || console::print_while_read(&row);
+            self.is_read = self.progress.as_ref().map_or_else(print, |progress| progress.suspend(print));
+            self.printed += 1;
+        }
+        let done = self.printed + self.waiting.len();
+        self.progress.iter().for_each(|progress| progress.update(done as u64, Some(self.points as u64)));
+        matches!(self.is_read, Ok(true))
+    }
+
+    fn finish(self) -> Result<()> {
+        self.progress.iter().for_each(Progress::clear);
+        self.is_read.map(drop)
+    }
 }

@@ -1,11 +1,12 @@
 //! `ipusim targets`: lists the built-in targets, or prints one as a target file.
 
+use backend::error::Result;
 use clap::Args;
 use serde_json::{Value, json};
 use traces::text;
 
 use super::console;
-use crate::{Result, Target};
+use crate::target::Target;
 
 #[derive(Args)]
 pub(super) struct Arguments {

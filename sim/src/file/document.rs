@@ -5,9 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use backend::error::{Error, Result};
+use backend::limits;
+use encoding_rs::UTF_8;
 
 use super::json::Json;
-use crate::{Error, Result, limits};
 
 #[derive(Debug)]
 pub(crate) struct Document {
@@ -47,24 +49,17 @@ impl Document {
 /// Reads UTF-8, or the UTF-16 that some Windows tools write.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = read_bounded(path)?;
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
+    let (text, _, is_malformed) = UTF_8.decode(&bytes);
+    let problem = if text.chars().take(2).any(|c| c == '\0') {
+        "is binary, or UTF-16 with no byte-order mark".to_owned()
+    } else if is_malformed {
+        let valid = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        format!("is not UTF-8 text, from line {} on", valid.split('\n').count())
+    } else {
+        return Ok(text.into_owned());
     };
-    match bytes[..] {
-        [0xff, 0xfe, ..] => Ok(utf16(u16::from_le_bytes)),
-        [0xfe, 0xff, ..] => Ok(utf16(u16::from_be_bytes)),
-        [0, _, 0, _, ..] | [_, 0, _, 0, ..] => {
-            Err(Error::invalid(format!("`{}` is binary, or UTF-16 with no byte-order mark", path.display()))
-                .with_help("if it is the right file, save it as UTF-8"))
-        }
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let line = valid.split(|&byte| byte == b'\n').count();
-            Error::invalid(format!("`{}` is not UTF-8 text, from line {line} on", path.display()))
-                .with_help("if it is the right file, save it as UTF-8")
-        }),
-    }
+    Err(Error::invalid(format!("`{}` {problem}", path.display()))
+        .with_help("if it is the right file, save it as UTF-8"))
 }
 
 /// A pipe or a device does not say how long it is.
@@ -88,8 +83,8 @@ fn check_length(name: impl std::fmt::Display, bytes: u64) -> Result<()> {
     Ok(())
 }
 
-fn render(name: &str, text: &str, mut error: Error) -> Error {
-    let Some(span) = error.0.span.take().filter(|_| error.0.rendered.is_none()) else { return error };
+fn render(name: &str, text: &str, error: Error) -> Error {
+    let Some(span) = error.span().filter(|_| error.location().is_none()) else { return error };
     let start = text.floor_char_boundary(span.start.min(text.trim_end().len()));
     let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[line_start..].lines().next().unwrap_or_default();
@@ -103,7 +98,5 @@ fn render(name: &str, text: &str, mut error: Error) -> Error {
         .element(snippet.annotation(AnnotationKind::Primary.span(marked)))
         .elements(error.help().map(|help| Level::HELP.message(help)));
     let rendered = Renderer::plain().render(&[report]);
-    error.0.rendered = Some(rendered);
-    error.0.location = Some(format!("{name}:{line_number}:{column}"));
-    error
+    error.placed(format!("{name}:{line_number}:{column}"), rendered)
 }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use backend::error::{Error, Result};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use rustc_hash::FxHashSet;
 
 use crate::syntax::Value;
-use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Json {
@@ -173,7 +173,7 @@ impl Json {
 
     /// Points an error at this value, or at its member that the error names, unless it has a place already.
     pub fn blame(&self, mut error: Error) -> Error {
-        let field = error.0.field.take();
+        let field = error.take_field();
         let culprit = field
             .iter()
             .flat_map(|path| path.split('.'))
@@ -182,11 +182,12 @@ impl Json {
     }
 
     /// Moves an error from its place within this string's text to the same place in the file.
-    pub fn blame_within(&self, mut error: Error) -> Error {
+    pub fn blame_within(&self, error: Error) -> Error {
         let verbatim = self.as_text().is_some_and(|text| text.len() + "\"\"".len() == self.span.len());
         let start = self.span.start + 1;
-        let inner = error.0.span.take().filter(|_| verbatim);
-        error.spanning(inner.map_or(self.span.clone(), |inner| start + inner.start..start + inner.end))
+        let inner = error.span().filter(|_| verbatim);
+        error
+            .spanning_instead(inner.map_or(self.span.clone(), |inner| start + inner.start..start + inner.end))
     }
 }
 

@@ -1,15 +1,10 @@
-//! The files that are read and written: programs, tensors, results and CSV.
+//! The files that are read and written: JSON, targets, tensors and CSV.
 
 pub(crate) mod csv;
 pub(crate) mod document;
+mod extension;
 pub(crate) mod json;
-pub(crate) mod program;
-pub(crate) mod results;
+mod target;
 pub(crate) mod tensors;
 
-use std::path::Path;
-
-/// A path's extension in lower case, or nothing.
-pub(crate) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
+pub(crate) use self::extension::extension;

@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
+use backend::geometry::{HOST, Layout, REMOTE, even_cuts};
+use backend::ids::VarId;
+use backend::tensor::Tensor;
 use isa::ElementType;
-use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Graph, Tensor, VarId};
-use crate::geometry::{HOST, Layout, REMOTE, even_cuts};
-use crate::{Error, Result};
+use super::builder::Graph;
+use super::layout_table::SlotId;
 
 /// Where a tensor's elements go.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +31,8 @@ pub enum Mapping {
     Grid(Vec<usize>),
     /// Tiles with ranges of the flattened elements, which must cover each once.
     Intervals(Vec<(u32, Range<usize>)>),
-    /// Each element on the tile of the same element of another tensor or view.
+    /// Each element on the tile of the same element of another tensor or view. If that would cut it into more
+    /// than 65,536 intervals, it is mapped linearly.
     Like(Tensor),
     /// As the first op to use it prefers.
     Auto,
@@ -37,52 +40,6 @@ pub enum Mapping {
     Host,
     /// In streaming memory, reached only by `copy`.
     Remote,
-}
-
-/// Variables that are mapped alike share a slot, which stays empty until an op settles an `auto` one.
-pub(crate) type Slot = usize;
-
-#[derive(Debug, Default)]
-pub(crate) struct Layouts {
-    slots: Vec<Option<Arc<Layout>>>,
-    /// Equal layouts are one object, so that telling them equal takes no time.
-    distinct: FxHashSet<Arc<Layout>>,
-    linear: FxHashMap<(u64, ElementType, u32, u32), Arc<Layout>>,
-    next_tile: u32,
-}
-
-impl Layouts {
-    pub fn intern(&mut self, layout: Layout) -> Arc<Layout> {
-        self.distinct.get(&layout).cloned().unwrap_or_else(|| {
-            let layout = Arc::new(layout);
-            self.distinct.insert(layout.clone());
-            layout
-        })
-    }
-
-    pub fn slot(&mut self, layout: Option<Arc<Layout>>) -> Slot {
-        self.slots.push(layout);
-        self.slots.len() - 1
-    }
-
-    pub fn get(&self, slot: Slot) -> Option<&Arc<Layout>> {
-        self.slots[slot].as_ref()
-    }
-}
-
-/// PopLibs' linear mapping over `count` tiles from `first`: whole vectors, and 128 bytes a tile at least.
-pub(crate) fn linear(target: &isa::Target, len: u64, ty: ElementType, first: u32, count: u32) -> Layout {
-    const LEAST_BYTES: u64 = 128;
-    if len == 0 {
-        return Layout::runs([]);
-    }
-    let grain = target.vector_width(ty).max(1);
-    let grains = len.div_ceil(grain);
-    let least = LEAST_BYTES.div_ceil(grain * ty.size() as u64);
-    let most = grains.div_ceil(count.into()).max(grains.div_ceil((grains / least).max(1)));
-    let cuts: Vec<u64> =
-        even_cuts(0..grains, grains.div_ceil(most)).map(|cut| (cut * grain).min(len)).collect();
-    Layout::runs(cuts.windows(2).zip(first..).map(|(run, tile)| (tile % target.tiles(), run[1] - run[0])))
 }
 
 impl Graph {
@@ -93,7 +50,7 @@ impl Graph {
         ty: ElementType,
         shape: &[usize],
         mapping: Mapping,
-    ) -> Result<(Slot, Vec<usize>)> {
+    ) -> Result<(SlotId, Vec<usize>)> {
         let len = shape.iter().product::<usize>() as u64;
         let tiles = self.target.tiles();
         let layout = match mapping {
@@ -110,16 +67,16 @@ impl Graph {
                 self.tile(range.end - 1)?;
                 Some(self.linear(len, ty, range.start, range.end - range.start))
             }
-            Mapping::Tile(tile) => Some(self.layouts.intern(Layout::on_tile(len, self.tile(tile)?))),
-            Mapping::Host => Some(self.layouts.intern(Layout::on_tile(len, HOST))),
-            Mapping::Remote => Some(self.layouts.intern(Layout::on_tile(len, REMOTE))),
-            Mapping::Grid(blocks) => Some(self.layouts.intern(grid(name, shape, &blocks, tiles)?)),
+            Mapping::Tile(tile) => Some(Arc::new(Layout::on_tile(len, self.tile(tile)?))),
+            Mapping::Host => Some(Arc::new(Layout::on_tile(len, HOST))),
+            Mapping::Remote => Some(Arc::new(Layout::on_tile(len, REMOTE))),
+            Mapping::Grid(blocks) => Some(Arc::new(grid(name, shape, &blocks, tiles)?)),
             Mapping::Intervals(list) => {
                 list.iter().try_for_each(|&(tile, _)| self.tile(tile).map(drop))?;
-                Some(self.layouts.intern(intervals(name, len as usize, list)?))
+                Some(Arc::new(intervals(name, len as usize, list)?))
             }
         };
-        Ok((self.layouts.slot(layout), (0..shape.len()).collect()))
+        Ok((self.layouts.add_slot(layout), (0..shape.len()).collect()))
     }
 
     pub(crate) fn tile(&self, tile: u32) -> Result<u32> {
@@ -131,12 +88,7 @@ impl Graph {
     }
 
     pub(crate) fn linear(&mut self, len: u64, ty: ElementType, first: u32, count: u32) -> Arc<Layout> {
-        let key = (len, ty, first, count);
-        self.layouts.linear.get(&key).cloned().unwrap_or_else(|| {
-            let layout = self.layouts.intern(linear(&self.target, len, ty, first, count));
-            self.layouts.linear.insert(key, layout.clone());
-            layout
-        })
+        self.layouts.linear(&self.target, len, ty, first, count)
     }
 
     fn linear_from(&mut self, len: u64, ty: ElementType, first: u32) -> Arc<Layout> {
@@ -145,7 +97,7 @@ impl Graph {
         layout
     }
 
-    fn place_like(&mut self, name: &str, shape: &[usize], other: &Tensor) -> Result<(Slot, Vec<usize>)> {
+    fn place_like(&mut self, name: &str, shape: &[usize], other: &Tensor) -> Result<(SlotId, Vec<usize>)> {
         self.check_own(other)?;
         if shape.iter().product::<usize>() as u64 != other.elements() || !other.shifts.is_empty() {
             return Err(Error::invalid(format!(
@@ -158,16 +110,15 @@ impl Graph {
         let order = other.storage_order();
         let stored = other.permute(&order);
         if stored.is_variable() {
-            return Ok((self.variables[other.var].slot, order));
+            return Ok((self.layouts.slot_of[other.var], order));
         }
-        let layout = self.layout_of_view(&stored)?;
-        Ok((self.layouts.slot(Some(layout)), order))
+        let layout = self.layout_of_view(&stored);
+        Ok((self.layouts.add_slot(Some(layout)), order))
     }
 
     /// The variable's layout. One that is still `auto` becomes linear.
-    pub(crate) fn settle(&mut self, var: VarId) -> Arc<Layout> {
-        let variable = &self.variables[var];
-        self.layouts.get(variable.slot).cloned().unwrap_or_else(|| {
+    pub(crate) fn fix_layout(&mut self, var: VarId) -> Arc<Layout> {
+        self.known_layout(var).cloned().unwrap_or_else(|| {
             let layout = self.linear(self.variables[var].len, self.variables[var].ty, 0, self.target.tiles());
             self.prefer(var, layout)
         })
@@ -175,24 +126,25 @@ impl Graph {
 
     /// The variable's layout. One that is still `auto` takes this one.
     pub(crate) fn prefer(&mut self, var: VarId, layout: Arc<Layout>) -> Arc<Layout> {
-        self.layouts.slots[self.variables[var].slot].get_or_insert(layout).clone()
+        self.layouts.prefer(var, layout)
     }
 
-    pub(crate) fn settled(&self, var: VarId) -> Option<&Arc<Layout>> {
-        self.layouts.get(self.variables[var].slot)
+    pub(crate) fn known_layout(&self, var: VarId) -> Option<&Arc<Layout>> {
+        self.layouts.in_slot(self.layouts.slot_of[var])
     }
 
     /// Maps the `auto` operands of an element-wise op like its first mapped operand of their size.
-    pub(crate) fn settle_together(&mut self, operands: &[&Tensor]) -> Result<()> {
+    pub(crate) fn fix_layouts_together(&mut self, operands: &[&Tensor]) {
         if self.context.loading {
-            return Ok(());
+            return;
         }
         for operand in operands {
-            if self.settled(operand.var).is_some() {
+            if self.known_layout(operand.var).is_some() {
                 continue;
             }
-            let on_chip =
-                |other: &Tensor| self.settled(other.var).is_some_and(|layout| layout.off_chip().is_none());
+            let on_chip = |other: &Tensor| {
+                self.known_layout(other.var).is_some_and(|layout| layout.off_chip().is_none())
+            };
             let order = operand.storage_order();
             let model = (operands.iter())
                 .filter(|other| {
@@ -200,12 +152,11 @@ impl Graph {
                 })
                 .find(|other| on_chip(other) && other.storage_order() == order);
             if let Some(model) = model.filter(|_| operand.permute(&order).is_variable()) {
-                let layout = self.layout_of_view(&model.permute(&order))?;
+                let layout = self.layout_of_view(&model.permute(&order));
                 self.prefer(operand.var, layout);
             }
-            self.settle(operand.var);
+            self.fix_layout(operand.var);
         }
-        Ok(())
     }
 }
 

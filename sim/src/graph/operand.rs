@@ -1,8 +1,10 @@
 //! The checks that ops make of their operands. Each error names the op's field.
 
-use super::{Graph, Tensor};
-use crate::geometry::HOST;
-use crate::{Error, Result};
+use backend::error::{Error, Result};
+use backend::geometry::HOST;
+use backend::tensor::Tensor;
+
+use super::builder::Graph;
 
 /// A number that an op takes. The two forms lower, and so cost, differently.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,7 +52,7 @@ impl Graph {
     pub(crate) fn check_operand(&self, field: &str, tensor: &Tensor) -> Result<()> {
         self.check_own(tensor)?;
         let name = &tensor.name;
-        let problem = match self.settled(tensor.var).and_then(|layout| layout.off_chip()) {
+        let problem = match self.known_layout(tensor.var).and_then(|layout| layout.off_chip()) {
             Some(HOST) => format!("`{name}` is in host memory, which only `copy` can reach"),
             Some(_) => format!("`{name}` is in remote memory, which only `copy` can reach"),
             None if !tensor.shifts.is_empty() => {
@@ -61,6 +63,16 @@ impl Graph {
         Err(Error::invalid(problem)
             .with_help("copy the part that you need into a tensor on the chip")
             .at(field))
+    }
+
+    /// Requires a view of any tensor, whose run-time indices are on the chip.
+    pub(crate) fn check_copyable(&self, field: &str, tensor: &Tensor) -> Result<()> {
+        self.check_own(tensor)?;
+        tensor.shifts.iter().try_for_each(|shift| self.check_operand(field, &shift.index))
+    }
+
+    pub(crate) fn is_off_chip(&self, tensor: &Tensor) -> bool {
+        self.known_layout(tensor.var).is_some_and(|layout| layout.off_chip().is_some())
     }
 
     pub(crate) fn check_float(&self, field: &str, tensor: &Tensor) -> Result<()> {
@@ -94,55 +106,5 @@ impl Graph {
                 self.check_single(field, tensor).and_then(|()| self.check_float(field, tensor))
             }
         }
-    }
-}
-
-impl Tensor {
-    /// Requires that the operand in `field` has this one's shape.
-    pub(crate) fn check_shape_of(&self, field: &str, other: &Tensor) -> Result<()> {
-        if self.shape() != other.shape() {
-            return Err(Error::invalid(format!(
-                "{} and {} differ in shape",
-                self.describe(),
-                other.describe()
-            ))
-            .with_help("slice or reshape one of them")
-            .at(field));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn check_type_of(&self, field: &str, other: &Tensor) -> Result<()> {
-        if self.ty != other.ty {
-            return Err(Error::invalid(format!(
-                "{} and {} differ in type",
-                self.describe(),
-                other.describe()
-            ))
-            .with_help("convert one of them with a `map`")
-            .at(field));
-        }
-        Ok(())
-    }
-
-    /// Requires the shape that an op gives its result.
-    pub(crate) fn check_shape(&self, field: &str, wanted: &[usize]) -> Result<()> {
-        if self.shape() != wanted {
-            return Err(Error::invalid(format!(
-                "`{field}` must have shape {wanted:?}, but is {}",
-                self.describe()
-            ))
-            .at(field));
-        }
-        Ok(())
-    }
-}
-
-impl Tensor {
-    pub(crate) fn broadcast_to(&self, result: &Tensor) -> Result<Tensor> {
-        self.broadcast(result.shape()).ok_or_else(|| {
-            Error::invalid(format!("{} does not broadcast to {}", self.describe(), result.describe()))
-                .with_help("counting from the last axis, each extent must be the result's or 1; `x[:, None]` adds an axis")
-        })
     }
 }

@@ -1,50 +1,40 @@
 //! Building the program tree: blocks, and the labels that name steps.
 
-use rustc_hash::FxHashMap;
+use std::ops::Range;
 
-use super::{Action, Graph, Node, Requirement, Step, StepId, Tensor};
-use crate::limits::{BLOCK_DEPTH, STEPS};
-use crate::{Error, Result, interrupt};
+use backend::error::{Error, Result};
+use backend::ids::StepId;
+use backend::interrupt;
+use backend::limits::{BLOCK_DEPTH, STEPS};
+use backend::program::{Action, ProgramNode, Requirement, Step};
+use backend::tensor::Tensor;
 
-/// The list of nodes that ops are being appended to.
-#[derive(Debug, Default)]
-pub(crate) struct Block {
-    pub nodes: Vec<Node>,
-    /// How often each label has been used in the enclosing scope.
-    labels: FxHashMap<String, u32>,
-    next_label: Option<String>,
-    depth: usize,
-}
-
-/// How the ops being appended are to be treated.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Context {
-    pub free: bool,
-    pub loading: bool,
-    pub bookkeeping: bool,
-    pub in_optimizer: bool,
-    pub shared_rounding: bool,
-    pub unrolled: bool,
-}
+use super::block::{NextOp, OpContext};
+use super::builder::Graph;
 
 impl Graph {
     /// Names the next op. A step's name is the path of the names of the ops round it.
     pub fn named(&mut self, name: &str) -> &mut Self {
-        self.block.next_label = Some(name.to_owned());
+        self.block.next_op.label = Some(name.to_owned());
         self
+    }
+
+    /// Says which bytes of a program file the next op is read from, so that a fault can be shown there.
+    pub(crate) fn read_from(&mut self, source: Range<usize>) {
+        self.block.next_op.source = Some(source);
     }
 
     /// Lowers one op in a scope of its own, which is left out if the op fails.
     pub(crate) fn op(&mut self, default: &str, lower: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         interrupt::check();
-        let name = self.block.next_label.take().unwrap_or_else(|| default.to_owned());
+        let NextOp { label, source } = std::mem::take(&mut self.block.next_op);
         if self.steps.len() > STEPS {
             return Err(Error::limit(format!("the ops are lowered to more than {STEPS} steps"))
                 .with_help("put repeated ops in a `repeat` or a function"));
         }
         let body = self.scope_body(lower)?;
-        let label = self.unique_label(name);
-        self.block.nodes.push(Node::Scope { label, body });
+        let label = self.unique_label(label.unwrap_or_else(|| default.to_owned()));
+        self.block.nodes.push(ProgramNode::Scope { label, source, body });
         Ok(())
     }
 
@@ -61,16 +51,22 @@ impl Graph {
     }
 
     /// The nodes that `build` appends, with labels counted afresh.
-    pub(crate) fn scope_body(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Node>> {
+    pub(crate) fn scope_body(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Vec<ProgramNode>> {
         let outer = std::mem::take(&mut self.block.labels);
-        let pending = self.block.next_label.take();
+        let pending = std::mem::take(&mut self.block.next_op);
         let body = self.capture(build);
-        (self.block.labels, self.block.next_label) = (outer, pending);
+        (self.block.labels, self.block.next_op) = (outer, pending);
         body
     }
 
     /// The nodes that `build` appends, kept out of the current block.
-    pub(crate) fn capture(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Node>> {
+    pub(crate) fn capture(
+        &mut self,
+        build: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Vec<ProgramNode>> {
         self.check_depth(0)?;
         let outer = std::mem::take(&mut self.block.nodes);
         self.block.depth += 1;
@@ -91,7 +87,7 @@ impl Graph {
 
     pub(crate) fn with_context<T>(
         &mut self,
-        change: impl FnOnce(&mut Context),
+        change: impl FnOnce(&mut OpContext),
         build: impl FnOnce(&mut Self) -> T,
     ) -> T {
         let outer = self.context;
@@ -104,7 +100,7 @@ impl Graph {
     /// Appends ops that take no cycles and no memory.
     pub(crate) fn uncounted(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let nodes = self.with_context(|context| context.free = true, |graph| graph.scope_body(build))?;
-        self.block.nodes.push(Node::Free(nodes));
+        self.block.nodes.push(ProgramNode::Free(nodes));
         Ok(())
     }
 
@@ -126,12 +122,12 @@ impl Graph {
         build: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let body = self.loading(build)?;
-        self.block.nodes.push(Node::Once { state: state.var, body });
+        self.block.nodes.push(ProgramNode::Once { state: state.var, body });
         Ok(())
     }
 
-    fn loading(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<Node>> {
-        let loading = |context: &mut Context| (context.free, context.loading) = (true, true);
+    fn loading(&mut self, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<Vec<ProgramNode>> {
+        let loading = |context: &mut OpContext| (context.free, context.loading) = (true, true);
         self.with_context(loading, |graph| graph.scope_body(build))
     }
 
@@ -145,17 +141,16 @@ impl Graph {
 
     /// Warns of something in the op being lowered, whose name is added once it is known.
     pub(crate) fn remark(&mut self, code: &'static str, text: String) {
-        self.block.nodes.push(Node::Remark { code, text });
+        self.block.nodes.push(ProgramNode::Remark { code, text });
     }
 
     pub(crate) fn add_step(&mut self, action: Action) -> StepId {
-        let Context { bookkeeping, in_optimizer, shared_rounding, unrolled, .. } = self.context;
-        self.steps.push(Step { action, bookkeeping, in_optimizer, shared_rounding, unrolled });
-        self.steps.len() - 1
+        let OpContext { bookkeeping, in_optimizer, shared_rounding, unrolled, .. } = self.context;
+        self.steps.push(Step { action, bookkeeping, in_optimizer, shared_rounding, unrolled })
     }
 
     pub(crate) fn emit(&mut self, action: Action) {
         let step = self.add_step(action);
-        self.block.nodes.push(Node::Step(step));
+        self.block.nodes.push(ProgramNode::Step(step));
     }
 }

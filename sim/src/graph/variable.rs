@@ -2,70 +2,37 @@
 
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
+use backend::geometry::{Layer, Layout};
+use backend::ids::VarId;
+use backend::interrupt;
+use backend::limits::OFF_CHIP_BYTES;
+use backend::program::{Named, Role, Variable};
+use backend::tensor::{Tensor, count_elements};
 use isa::ElementType;
-use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::mapping::Slot;
-use super::{Graph, Initial, Mapping, Tensor};
-use crate::geometry::{Layer, Layout};
-use crate::limits::{AXES, ELEMENTS, OFF_CHIP_BYTES};
-use crate::{Error, Result, interrupt};
+use super::builder::{Companions, Graph};
+use super::layout_table::SlotId;
+use super::mapping::Mapping;
 
-pub(crate) type VarId = usize;
-
-/// The storage behind a tensor and all its views.
-#[derive(Debug)]
-pub(crate) struct Variable {
-    pub name: Arc<str>,
-    pub ty: ElementType,
-    pub len: u64,
-    pub slot: Slot,
-    pub role: Role,
+/// What the summary of memory calls a temporary.
+pub(crate) struct Label {
+    text: Arc<str>,
+    derivation: Option<(VarId, &'static str)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Declared,
-    Temporary,
-    /// A temporary of ops that run at no cost, which takes none of the chip's memory.
-    Weightless,
-}
-
-/// A tensor that inputs and outputs can name.
-#[derive(Debug)]
-pub(crate) struct Named {
-    pub tensor: Tensor,
-    pub initial: Option<Initial>,
-    /// If each replica holds one equal part of a flattened whole, the shape of that whole.
-    pub whole_shape: Option<Vec<usize>>,
-}
-
-/// Tensors that become outputs by themselves, once all of some others are.
-#[derive(Debug)]
-pub(crate) struct Companions {
-    awaited: FxHashSet<VarId>,
-    tensors: Vec<Tensor>,
-}
-
-impl Named {
-    pub fn shape(&self) -> &[usize] {
-        self.whole_shape.as_deref().unwrap_or(self.tensor.shape())
+impl Label {
+    /// A label such as `w (rearranged)`, which follows the tensor's name under each caller.
+    pub fn after(tensor: &Tensor, purpose: &'static str) -> Self {
+        Self { text: format!("{} ({purpose})", tensor.name).into(), derivation: Some((tensor.var, purpose)) }
     }
 }
 
-/// The elements of a shape that is within the limits.
-pub(crate) fn count_elements(shape: &[usize]) -> Result<u64> {
-    if shape.len() > AXES {
-        return Err(Error::limit(format!("a tensor may have {AXES} axes, not {}", shape.len()))
-            .with_help("merge some of them"));
+impl<T: AsRef<str> + ?Sized> From<&T> for Label {
+    fn from(text: &T) -> Self {
+        Self { text: text.as_ref().into(), derivation: None }
     }
-    let span = shape.iter().fold(1u64, |all, &extent| all.saturating_mul(extent.max(1) as u64));
-    if span > ELEMENTS {
-        return Err(Error::limit(format!("the shape {shape:?} is too large to simulate"))
-            .with_help(format!("a tensor may have 2^{} elements", ELEMENTS.ilog2())));
-    }
-    Ok(if shape.contains(&0) { 0 } else { span })
 }
 
 impl Graph {
@@ -87,7 +54,7 @@ impl Graph {
     /// Declares a tensor that the simulator keeps for itself. Inputs and outputs can name it, but it is not on the chip.
     pub(crate) fn add_record(&mut self, name: &str, ty: ElementType, shape: &[usize]) -> Result<Tensor> {
         let tensor = self.add_tensor(name, ty, shape, Mapping::Tile(0))?;
-        self.variables[tensor.var].role = Role::Weightless;
+        self.variables[tensor.var].role = Role::Uncounted;
         Ok(tensor)
     }
 
@@ -116,7 +83,7 @@ impl Graph {
     /// A tensor with no name, which takes memory only while it is live.
     pub(crate) fn temporary(
         &mut self,
-        label: &str,
+        label: impl Into<Label>,
         ty: ElementType,
         shape: &[usize],
         mapping: Mapping,
@@ -124,42 +91,49 @@ impl Graph {
         self.add_variable(label, ty, shape, mapping, self.temporary_role())
     }
 
-    pub(crate) fn temporary_like(&mut self, label: &str, ty: ElementType, like: &Tensor) -> Result<Tensor> {
+    pub(crate) fn temporary_like(
+        &mut self,
+        label: impl Into<Label>,
+        ty: ElementType,
+        like: &Tensor,
+    ) -> Result<Tensor> {
         self.temporary(label, ty, like.shape(), Mapping::Like(like.clone()))
     }
 
     /// A temporary with this layout, which stores the axes in the given order.
     pub(crate) fn temporary_in(
         &mut self,
-        label: &str,
+        label: impl Into<Label>,
         ty: ElementType,
         shape: &[usize],
         order: &[usize],
         layout: Arc<Layout>,
     ) -> Tensor {
-        let slot = self.layouts.slot(Some(layout));
-        self.push_variable(label, ty, shape, order, slot, self.temporary_role())
+        let slot = self.layouts.add_slot(Some(layout));
+        self.push_variable(label.into(), ty, shape, order, slot, self.temporary_role())
     }
 
     fn temporary_role(&self) -> Role {
-        if self.context.free { Role::Weightless } else { Role::Temporary }
+        if self.context.free { Role::Uncounted } else { Role::Temporary }
     }
 
     pub(crate) fn add_variable(
         &mut self,
-        name: &str,
+        label: impl Into<Label>,
         ty: ElementType,
         shape: &[usize],
         mapping: Mapping,
         role: Role,
     ) -> Result<Tensor> {
         interrupt::check();
+        let label = label.into();
+        let name = &*label.text;
         let elements = count_elements(shape).map_err(|error| error.at("shape"))?;
         let (slot, order) = self.place(name, ty, shape, mapping).map_err(|error| error.at("mapping"))?;
-        if self.layouts.get(slot).is_some_and(|layout| layout.off_chip().is_some()) {
+        if self.layouts.in_slot(slot).is_some_and(|layout| layout.off_chip().is_some()) {
             self.count_off_chip(name, elements * ty.size() as u64)?;
         }
-        Ok(self.push_variable(name, ty, shape, &order, slot, role))
+        Ok(self.push_variable(label, ty, shape, &order, slot, role))
     }
 
     fn count_off_chip(&mut self, name: &str, bytes: u64) -> Result<()> {
@@ -175,36 +149,41 @@ impl Graph {
 
     fn push_variable(
         &mut self,
-        name: &str,
+        label: Label,
         ty: ElementType,
         shape: &[usize],
         order: &[usize],
-        slot: Slot,
+        slot: SlotId,
         role: Role,
     ) -> Tensor {
         let stored = Layer::row_major(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>());
         let mut layer = Layer::row_major(shape);
         order.iter().zip(&stored.strides).for_each(|(&axis, &stride)| layer.strides[axis] = stride);
-        let (name, len): (Arc<str>, u64) = (name.into(), layer.elements());
-        self.variables.push(Variable { name: name.clone(), ty, len, slot, role });
-        let var = self.variables.len() - 1;
+        let (Label { text: name, derivation }, len) = (label, layer.elements());
+        let var = self.variables.push(Variable { name: name.clone(), ty, len, role, derivation });
+        self.layouts.slot_of.push(slot);
         Tensor { graph: self.id, var, var_len: len, name, ty, layers: smallvec![layer], shifts: Vec::new() }
     }
 
-    /// The tensor of this name. Inside a counted loop, its index is one too.
+    /// The tensor of this name. Inside a counted loop its index is one too, and inside a function its arguments.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        let index = self.indices.iter().rev().find(|index| &*index.name == name);
-        index.map_or_else(|| self.named_tensor(name).map(|named| &named.tensor), Ok).cloned()
+        let local = self.locals().find(|local| &*local.name == name);
+        local.map_or_else(|| self.named_tensor(name).map(|named| &named.tensor), Ok).cloned()
     }
 
     /// Whether [`Graph::tensor`] knows this name.
     pub fn has_tensor(&self, name: &str) -> bool {
-        self.names.contains_key(name) || self.indices.iter().any(|index| &*index.name == name)
+        self.names.contains_key(name) || self.locals().any(|local| &*local.name == name)
     }
 
     /// The names that [`Graph::tensor`] knows.
     pub fn tensor_names(&self) -> impl Iterator<Item = &str> {
-        self.names.keys().map(String::as_str).chain(self.indices.iter().map(|index| &*index.name))
+        self.names.keys().map(String::as_str).chain(self.locals().map(|local| &*local.name))
+    }
+
+    /// The tensors that only the ops being built can name. Each hides any later one of its name.
+    fn locals(&self) -> impl Iterator<Item = &Tensor> {
+        self.parameters.iter().flatten().chain(self.indices.iter().rev())
     }
 
     /// The type and shape that an input of this name must have.

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
+use backend::geometry::{Layout, Nest};
+use backend::tensor::{INDEX, Tensor};
 use rustc_hash::FxHashMap;
 
-use super::{Graph, Tensor};
-use crate::geometry::{Layout, Nest};
-use crate::{Error, Result};
+use super::builder::Graph;
 
 impl Graph {
     /// A layout that puts a row-major variable's elements on the tiles of this view's.
-    pub(crate) fn layout_of_view(&mut self, view: &Tensor) -> Result<Arc<Layout>> {
-        let layout = self.settle(view.var);
+    pub(crate) fn layout_of_view(&mut self, view: &Tensor) -> Arc<Layout> {
+        let layout = self.fix_layout(view.var);
         if view.is_variable() {
-            return Ok(layout);
+            return layout;
         }
         let pieces = view.pieces(&layout);
-        let layout = as_grid(view.shape(), &pieces).map_or_else(|| as_runs(view, &pieces), Ok)?;
-        Ok(self.layouts.intern(layout))
+        match as_grid(view.shape(), &pieces).or_else(|| as_runs(&pieces)) {
+            Some(layout) => self.layouts.intern(layout),
+            None => self.linear(view.elements(), view.ty, 0, self.target.tiles()),
+        }
     }
 }
 
@@ -33,7 +35,7 @@ fn as_grid(shape: &[usize], pieces: &[(u32, Nest)]) -> Option<Layout> {
     let mut cuts: Vec<Vec<u64>> = shape.iter().map(|&extent| vec![0, extent as u64]).collect();
     let mut corners = FxHashMap::default();
     for (tile, nest) in pieces {
-        let (low, high) = nest.bounds(0);
+        let (low, high) = nest.bounds(INDEX);
         let (low, high) = (coordinates(low), coordinates(high));
         if low.iter().zip(&high).map(|(low, high)| (high + 1).saturating_sub(*low)).product::<u64>()
             != nest.elements()
@@ -53,23 +55,23 @@ fn as_grid(shape: &[usize], pieces: &[(u32, Nest)]) -> Option<Layout> {
     (blocks == corners.len()).then(|| Layout::blocks(&cuts, |block| corners[&corner(block)]))
 }
 
-fn as_runs(view: &Tensor, pieces: &[(u32, Nest)]) -> Result<Layout> {
-    const MOST_RUNS: u64 = 1 << 24;
-    if pieces.iter().map(|(_, nest)| nest.elements() / nest.run(&[0])).sum::<u64>() > MOST_RUNS {
-        return Err(Error::limit(format!(
-            "a mapping like {} has over {MOST_RUNS} intervals",
-            view.describe()
-        ))
-        .with_help("copy the view into a tensor with a simpler mapping first"));
+/// The pieces as runs of consecutive elements, unless those are so many that the layout would cost by the
+/// element, as when a transpose is flattened.
+fn as_runs(pieces: &[(u32, Nest)]) -> Option<Layout> {
+    const MOST_RUNS: u64 = 1 << 16;
+    if pieces.iter().map(|(_, nest)| nest.elements() / nest.run(&[INDEX])).sum::<u64>()
+        > MOST_RUNS.max(pieces.len() as u64)
+    {
+        return None;
     }
     let mut runs = Vec::new();
     for (tile, nest) in pieces {
-        let nest = nest.select([0]).tidy(0);
+        let nest = nest.select([INDEX]).tidy(0);
         let last = nest.rank() - 1;
         let (along, len) =
             if nest.strides(0)[last] == 1 { (last, nest.extents()[last]) } else { (usize::MAX, 1) };
         nest.for_each_row(along, |start| runs.push((start[0], *tile, len as u64)));
     }
     runs.sort_unstable();
-    Ok(Layout::runs(runs.into_iter().map(|(_, tile, len)| (tile, len))))
+    Some(Layout::runs(runs.into_iter().map(|(_, tile, len)| (tile, len))))
 }

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
+use backend::array::Array;
+use backend::error::{Error, Result};
 use serde_json::Value as Json;
 
 use super::fitting::suggest_changes;
 use super::job::Job;
 use super::optimizer::OPTIMIZER;
-use crate::array::Array;
-use crate::error::{Error, Result};
-use crate::file::program::Program;
-use crate::file::results::{OUTPUTS, STATE};
 use crate::file::tensors::{NewTensor, TensorFile};
 use crate::graph::Graph;
-use crate::run::{Run, RunOptions};
+use crate::program_file::Program;
+use crate::run::{OUTPUTS, Run, RunOptions, STATE};
 use crate::storage::Files;
 
 /// A job whose graph is built. What it will read and give is known, and no value has been computed.
@@ -61,12 +60,13 @@ impl Built {
     /// A program that does not fit comes with the changes that would make it fit.
     pub fn run(self, options: &RunOptions) -> Result<Finished> {
         let Self { job, program, graph, own_outputs } = self;
-        let options = options.clone().timing_only(options.timing_only || !job.has_values());
-        if options.timing_only && own_outputs < graph.outputs.len() {
+        let options = options.clone().timing_only(options.engine.timing_only || !job.has_values());
+        if options.engine.timing_only && own_outputs < graph.outputs.len() {
             return Err(Error::invalid("`keep_state` needs values, and this run only times"));
         }
-        let mut run =
-            graph.run(&options).map_err(|error| suggest_changes(program.place_step(error), &job, &graph))?;
+        let mut run = graph
+            .run(&options)
+            .map_err(|error| suggest_changes(program.place(error), &job, &graph, &options))?;
         let state = run.outputs.split_off(own_outputs.min(run.outputs.len()));
         Ok(Finished { run, state, job })
     }

@@ -1,21 +1,19 @@
 //! What would make a program with optimizers fit. Each change is compiled before it is suggested.
 
-use std::sync::Arc;
-
+use backend::error::Error;
 use isa::ElementType::F16;
 use traces::text::bytes;
 
-use super::job::{Change, Job};
-use crate::compile::compile;
-use crate::error::Error;
+use super::job::{Job, Overrides};
 use crate::graph::Graph;
+use crate::run::RunOptions;
 use crate::syntax::Value;
 
-type Setting = (String, Value);
+type KeyValue = (String, Value);
 
 /// Adds to an out-of-memory error the changes that mend it, or why none can.
-pub(super) fn suggest_changes(mut error: Error, job: &Job, graph: &Graph) -> Error {
-    let Some(profile) = error.0.misfit.as_mut().filter(|_| !graph.optimizers.is_empty()) else {
+pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &RunOptions) -> Error {
+    let Some(profile) = error.out_of_memory().filter(|_| graph.optimizers().next().is_some()) else {
         return error;
     };
     let candidates = match job.checkpoint() {
@@ -32,7 +30,7 @@ pub(super) fn suggest_changes(mut error: Error, job: &Job, graph: &Graph) -> Err
         let is_covered = |earlier: &Vec<_>| {
             earlier.iter().all(|setting: &(&str, _)| setting.0 == "replicas" || change.contains(setting))
         };
-        let fits = || Ok::<_, Error>(compile(&job.with(&change)?.program()?.graph()?)?.profile.fits());
+        let fits = || job.with(&change)?.program()?.graph()?.fits(options);
         if !found.iter().any(is_covered) && fits().unwrap_or(false) {
             found.push(change);
         }
@@ -44,25 +42,26 @@ pub(super) fn suggest_changes(mut error: Error, job: &Job, graph: &Graph) -> Err
             .to_owned(),
         false => format!("it fits with `{}`", suggestions.join("`, or with `")),
     };
-    Arc::make_mut(profile).memory.suggestions = suggestions;
-    error.with_help(help)
+    let mut profile = profile.clone();
+    profile.memory.suggestions = suggestions;
+    error.with_out_of_memory(profile).with_help(help)
 }
 
-fn word(key: &str, word: &str) -> Setting {
+fn word(key: &str, word: &str) -> KeyValue {
     (key.to_owned(), Value::Text(word.to_owned()))
 }
 
 /// A program file's optimizers can have their state made narrower, or moved.
-fn state_changes(graph: &Graph) -> Vec<Vec<Setting>> {
+fn state_changes(graph: &Graph) -> Vec<Vec<KeyValue>> {
     let mut options = vec![("state_type", "f16"), ("state_location", "remote")];
     options.extend((graph.replicas > 1).then_some(("state_location", "sharded")));
     let for_all =
-        |(key, value)| graph.optimizers.keys().map(|name| word(&format!("{name}.{key}"), value)).collect();
+        |(key, value)| graph.optimizers().map(|(name, _)| word(&format!("{name}.{key}"), value)).collect();
     options.into_iter().map(for_all).collect()
 }
 
 /// A checkpoint's type and replicas can change too. Each change comes before those that include it.
-fn checkpoint_changes(job: &Job, graph: &Graph) -> Vec<Vec<Setting>> {
+fn checkpoint_changes(job: &Job, graph: &Graph) -> Vec<Vec<KeyValue>> {
     const REPLICAS: [u32; 6] = [2, 4, 8, 16, 32, 64];
     let sharded = |replicas: u32| {
         let more =
@@ -78,7 +77,7 @@ fn checkpoint_changes(job: &Job, graph: &Graph) -> Vec<Vec<Setting>> {
     changes.extend(locations.into_iter().map(|location| [vec![word("type", "f16")], location].concat()));
     let weights = job.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.names());
     let is_half = weights.filter_map(|name| graph.tensor(name).ok()).all(|weight| weight.ty == F16);
-    let is_news = |(key, value): &Setting| job.get(key) != Some(value) && !(key == "type" && is_half);
+    let is_news = |(key, value): &KeyValue| job.get(key) != Some(value) && !(key == "type" && is_half);
     changes.iter_mut().for_each(|change| change.retain(is_news));
     changes.retain(|change| !change.is_empty());
     changes
@@ -97,7 +96,7 @@ fn why_nothing_fits(weights: u64, graph: &Graph) -> Option<String> {
     })
 }
 
-fn flags(change: &Change) -> String {
+fn flags(change: &Overrides) -> String {
     let flag = |(key, value): &(&str, Value)| {
         let value = value.text().map_or_else(|_| value.to_json().to_string(), str::to_owned);
         if matches!(*key, "type" | "replicas") {

@@ -2,20 +2,24 @@
 
 use std::sync::Arc;
 
+use backend::cache::Cache;
+use backend::error::Result;
+
 use super::optimizer::{self, Checkpoint};
-use crate::error::Result;
-use crate::file::program::{Choices, Inputs, Program};
+use crate::program_file::{Choices, Inputs, Program};
 use crate::syntax::Value;
 use crate::target::Target;
 
 /// Settings to be made together, each under its key of `--set`.
-pub(crate) type Change<'a> = [(&'a str, Value)];
+pub(crate) type Overrides<'a> = [(&'a str, Value)];
 
 /// Every job becomes a program, and its settings are that program's.
 #[derive(Clone)]
 pub(crate) struct Job {
     subject: Subject,
     choices: Choices,
+    /// Clones share it, so the points of a sweep do too.
+    cache: Cache,
     /// What was taken from its files, and what was left.
     pub notes: Vec<String>,
 }
@@ -30,13 +34,13 @@ enum Subject {
 impl Job {
     pub fn of_program(program: Program, inputs: Inputs) -> Self {
         let choices = Choices { inputs, ..Choices::default() };
-        Self { subject: Subject::Program(program), choices, notes: Vec::new() }
+        Self { subject: Subject::Program(program), choices, cache: Cache::default(), notes: Vec::new() }
     }
 
     pub fn of_checkpoint(checkpoint: Checkpoint, inputs: &Inputs) -> Self {
         let mut notes = checkpoint.notes();
         let choices = Choices { inputs: checkpoint.inputs(inputs, &mut notes), ..Choices::default() };
-        Self { subject: Subject::Checkpoint(checkpoint.into()), choices, notes }
+        Self { subject: Subject::Checkpoint(checkpoint.into()), choices, cache: Cache::default(), notes }
     }
 
     pub fn checkpoint(&self) -> Option<&Checkpoint> {
@@ -63,7 +67,7 @@ impl Job {
     }
 
     /// A copy with these settings made.
-    pub fn with(&self, change: &Change) -> Result<Self> {
+    pub fn with(&self, change: &Overrides) -> Result<Self> {
         let mut job = self.clone();
         change.iter().try_for_each(|(key, value)| job.set(key, value.clone()))?;
         Ok(job)
@@ -81,10 +85,12 @@ impl Job {
     }
 
     pub fn program(&self) -> Result<Program> {
-        match &self.subject {
-            Subject::Program(program) => Ok(program.clone().with_choices(&self.choices)),
-            Subject::Checkpoint(checkpoint) => optimizer::program(checkpoint, &self.choices),
-        }
+        let mut program = match &self.subject {
+            Subject::Program(program) => program.clone().with_choices(&self.choices),
+            Subject::Checkpoint(checkpoint) => optimizer::program(checkpoint, &self.choices)?,
+        };
+        program.set_cache(&self.cache);
+        Ok(program)
     }
 
     /// The key under which the program knows a setting. An unknown one is an error.

@@ -1,10 +1,11 @@
 //! One point of a sweep, as a row.
 
+use backend::error::Result;
 use serde_json::{Value, json};
 use traces::profile::Phase;
 
 use super::job::Job;
-use crate::{Result, RunOptions};
+use crate::run::RunOptions;
 
 /// The columns after the varied keys.
 pub(crate) fn columns() -> impl Iterator<Item = &'static str> {
@@ -32,7 +33,7 @@ pub(crate) fn time_point(job: Result<Job>, options: &RunOptions) -> Vec<Value> {
             )
         }
         Err(error) => {
-            let bytes = error.0.misfit.as_ref().map(|profile| profile.memory.max_tile_bytes());
+            let bytes = error.out_of_memory().map(|profile| profile.memory.max_tile_bytes());
             (
                 [Value::Null, Value::Null, json!(bytes), json!(error.kind().name()), json!(error.one_line())],
                 Phase::ALL.map(|_| Value::Null),

@@ -1,35 +1,42 @@
 //! PopART's ops that fold an update into an accumulator.
 
+use backend::error::{Error, Result};
+use backend::tensor::Tensor;
 use isa::ElementType::F32;
+use strum::{IntoStaticStr, VariantArray, VariantNames};
 use vertices::cost::Work;
 use vertices::formula::{Binary, Unary};
 
+use super::expr::Expr;
 use super::scaled_add::{in_f32, wide};
-use crate::{Error, Expr, Graph, Result, Scalar, Tensor};
+use crate::graph::{Graph, Label, Scalar};
 
-super::kinds! {
-    /// How an accumulator `a` takes an update `u`, with a factor `f`.
-    Accumulation {
-        /// `a + u`
-        Add "add",
-        /// `a + f*u`
-        DampenedAdd "dampened_add",
-        /// `a + f*u*u`
-        DampenedAddSquare "dampened_add_square",
-        /// `f*a + u`
-        DecayAdd "decay_add",
-        /// `f*a + u*u`
-        DecayAddSquare "decay_add_square",
-        /// `f*a + (1-f)*u`
-        MovingAverage "moving_average",
-        /// `f*a + (1-f)*u*u`
-        MovingAverageSquare "moving_average_square",
-        /// `max(f*a, abs(u))`
-        Infinity "infinity",
-        /// The running mean, where `f` counts the updates so far.
-        Mean "mean",
-    }
+/// How an accumulator `a` takes an update `u`, with a factor `f`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Accumulation {
+    /// `a + u`
+    Add,
+    /// `a + f*u`
+    DampenedAdd,
+    /// `a + f*u*u`
+    DampenedAddSquare,
+    /// `f*a + u`
+    DecayAdd,
+    /// `f*a + u*u`
+    DecayAddSquare,
+    /// `f*a + (1-f)*u`
+    MovingAverage,
+    /// `f*a + (1-f)*u*u`
+    MovingAverageSquare,
+    /// `max(f*a, abs(u))`
+    Infinity,
+    /// The running mean, where `f` counts the updates so far.
+    Mean,
 }
+
+super::choice::named_choice!(Accumulation);
 
 impl Graph {
     /// Folds `update` into `accum`.
@@ -156,7 +163,7 @@ impl Graph {
         if written.var != operand.var {
             return Ok(operand.clone());
         }
-        let saved = self.temporary_like(&format!("{} (old)", operand.name), operand.ty, operand)?;
+        let saved = self.temporary_like(Label::after(operand, "old"), operand.ty, operand)?;
         self.op("save", |graph| graph.emit_copy(&saved, operand))?;
         Ok(saved)
     }

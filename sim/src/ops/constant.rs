@@ -1,9 +1,8 @@
 //! The one rule for a number that is compiled into an op: it may round, but not overflow, wrap or become 0.
 
+use backend::array::{decode, encode};
+use backend::error::{Error, Result};
 use isa::ElementType;
-
-use crate::array::{decode, encode};
-use crate::error::{Error, Result};
 
 /// The bits of a constant in this type. `what` is what an error calls it, such as "the `modulus`".
 pub(crate) fn constant_bits(what: &str, value: f64, ty: ElementType) -> Result<u32> {

@@ -1,22 +1,15 @@
 //! Poplar's control programs.
 
-use std::sync::Arc;
+use backend::array::encode;
+use backend::error::{Error, Result};
+use backend::program::{Action, Counter, ProgramNode, While};
+use backend::tensor::Tensor;
 
-use crate::array::encode;
-use crate::graph::{Action, Callee, Counter, Node, Size, While};
-use crate::limits::STEPS;
-use crate::{Error, Graph, Result, Tensor};
-
-/// Ops that are compiled once and run wherever they are [called](Graph::call).
-#[derive(Clone, Debug)]
-pub struct Function {
-    graph: u64,
-    callee: Arc<Callee>,
-}
+use crate::graph::Graph;
 
 /// Anything that appends ops to a graph.
-pub(super) trait Body: FnOnce(&mut Graph) -> Result<()> {}
-impl<F: FnOnce(&mut Graph) -> Result<()>> Body for F {}
+pub(super) trait BuildOps: FnOnce(&mut Graph) -> Result<()> {}
+impl<F: FnOnce(&mut Graph) -> Result<()>> BuildOps for F {}
 
 impl Graph {
     /// Groups ops under one name.
@@ -28,13 +21,13 @@ impl Graph {
     pub fn repeat(&mut self, count: u64, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
         self.op("repeat", |graph| {
             let body = graph.trip(body)?;
-            graph.block.nodes.push(Node::Repeat { count, index: None, body });
+            graph.block.nodes.push(ProgramNode::Repeat { count, index: None, body });
             Ok(())
         })
     }
 
     /// The nodes of one trip of a loop that counts for itself.
-    pub(super) fn trip(&mut self, body: impl Body) -> Result<Vec<Node>> {
+    pub(super) fn trip(&mut self, body: impl BuildOps) -> Result<Vec<ProgramNode>> {
         self.capture(|graph| body(graph).map(|()| graph.emit(Action::LoopTrip)))
     }
 
@@ -60,10 +53,10 @@ impl Graph {
 
     fn emit_while(
         &mut self,
-        cond: impl Body,
+        cond: impl BuildOps,
         predicate: &Tensor,
         expected: bool,
-        body: impl Body,
+        body: impl BuildOps,
     ) -> Result<()> {
         let test = self.test(cond, predicate)?;
         let body = self.capture(body)?;
@@ -71,20 +64,20 @@ impl Graph {
         Ok(())
     }
 
-    pub(super) fn test(&mut self, cond: impl Body, predicate: &Tensor) -> Result<Vec<Node>> {
+    pub(super) fn test(&mut self, cond: impl BuildOps, predicate: &Tensor) -> Result<Vec<ProgramNode>> {
         self.capture(|graph| cond(graph).and_then(|()| graph.decide("predicate", predicate)))
     }
 
     pub(super) fn push_while(
         &mut self,
-        test: Vec<Node>,
+        test: Vec<ProgramNode>,
         predicate: &Tensor,
         expected: bool,
-        body: Vec<Node>,
+        body: Vec<ProgramNode>,
         counter: Option<Counter>,
     ) {
         let looping = While { test, predicate: predicate.clone(), expected, body, counter };
-        self.block.nodes.push(Node::While(Box::new(looping)));
+        self.block.nodes.push(ProgramNode::While(Box::new(looping)));
     }
 
     /// Runs `then` if the predicate is not zero, and `otherwise` if it is.
@@ -98,7 +91,7 @@ impl Graph {
             graph.decide("predicate", predicate)?;
             let (then, otherwise) = (graph.capture(then)?, graph.capture(otherwise)?);
             let arms = vec![otherwise, then];
-            graph.block.nodes.push(Node::Switch { control: predicate.clone(), cases: vec![0], arms });
+            graph.block.nodes.push(ProgramNode::Switch { control: predicate.clone(), cases: vec![0], arms });
             Ok(())
         })
     }
@@ -125,7 +118,11 @@ impl Graph {
             }
             let places = (0..cases.len()).map(Some).chain([None]);
             let arms = places.map(|place| graph.capture(|graph| arm(graph, place))).collect::<Result<_>>()?;
-            graph.block.nodes.push(Node::Switch { control: control.clone(), cases: cases.to_vec(), arms });
+            graph.block.nodes.push(ProgramNode::Switch {
+                control: control.clone(),
+                cases: cases.to_vec(),
+                arms,
+            });
             Ok(())
         })
     }
@@ -140,39 +137,8 @@ impl Graph {
             .with_help("compare it in a `map` first, as in `x > 0`")
             .at(field));
         }
-        self.settle(predicate.var);
+        self.fix_layout(predicate.var);
         self.emit(Action::Decide(Box::new(predicate.clone())));
         Ok(())
     }
-
-    /// Builds a function. Its ops run only where it is called.
-    pub fn function(&mut self, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Function> {
-        let called = self.called_nodes;
-        let body = self.with_context(|context| *context = Default::default(), |g| g.scope_body(body))?;
-        self.called_nodes = called;
-        Ok(Function { graph: self.id, callee: Arc::new(Callee { size: Size::of(&body), body }) })
-    }
-
-    /// Runs a function. Its code and its temporaries are shared by all its calls.
-    pub fn call(&mut self, function: &Function) -> Result<()> {
-        self.op("call", |graph| {
-            if function.graph != graph.id {
-                return Err(Error::invalid("the function belongs to another graph"));
-            }
-            graph.check_depth(function.callee.size.depth / 2)?;
-            graph.called_nodes += function.callee.size.nodes;
-            check_called(graph.called_nodes)?;
-            graph.emit(Action::Call);
-            graph.block.nodes.push(Node::Call(function.callee.clone()));
-            Ok(())
-        })
-    }
-}
-
-pub(crate) fn check_called(nodes: usize) -> Result<()> {
-    if nodes > STEPS {
-        return Err(Error::limit(format!("the calls expand to more than {STEPS} steps"))
-            .with_help("put repeated calls in a `repeat`"));
-    }
-    Ok(())
 }

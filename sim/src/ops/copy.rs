@@ -1,16 +1,17 @@
 //! `copy` and `sync`.
 
-use crate::graph::{Action, Copy};
-use crate::{Error, Graph, Mapping, Result, Tensor};
+use backend::error::{Error, Result};
+use backend::program::{Action, TensorCopy};
+use backend::tensor::Tensor;
+
+use crate::graph::{Graph, Label, Mapping};
 
 impl Graph {
     /// Copies `src`, broadcast to the shape of `dst`. Either may be off the chip, or have run-time indices.
     pub fn copy(&mut self, dst: &Tensor, src: &Tensor) -> Result<()> {
         self.op("copy", |graph| {
-            for (field, tensor) in [("dst", dst), ("src", src)] {
-                graph.check_own(tensor)?;
-                tensor.shifts.iter().try_for_each(|shift| graph.check_operand(field, &shift.index))?;
-            }
+            graph.check_copyable("dst", dst)?;
+            graph.check_copyable("src", src)?;
             dst.check_type_of("src", src)?;
             graph.emit_copy(dst, src).map_err(|error| error.at("src"))
         })
@@ -30,20 +31,18 @@ impl Graph {
             return Ok(());
         }
         let indices = dst.shifts.iter().chain(&src.shifts).map(|shift| &shift.index);
-        self.settle_together(&[dst, &src].into_iter().chain(indices).collect::<Vec<_>>())?;
-        let off_chip =
-            |tensor: &Tensor| self.settled(tensor.var).is_some_and(|layout| layout.off_chip().is_some());
-        if off_chip(dst) && off_chip(&src) {
+        self.fix_layouts_together(&[dst, &src].into_iter().chain(indices).collect::<Vec<_>>());
+        if self.is_off_chip(dst) && self.is_off_chip(&src) {
             return Err(Error::invalid(format!("both `{}` and `{}` are off the chip", dst.name, src.name))
                 .with_help("copy through a tensor on the chip"));
         }
         if dst.clobbers(&src) {
             let place = Mapping::Like(dst.shifted(&[]));
-            let staged = self.temporary(&format!("{} (old)", src.name), src.ty, src.shape(), place)?;
-            self.emit(Action::Copy(vec![Copy { dst: staged.clone(), src }]));
+            let staged = self.temporary(Label::after(&src, "old"), src.ty, src.shape(), place)?;
+            self.emit(Action::Copy(vec![TensorCopy { dst: staged.clone(), src }]));
             src = staged;
         }
-        self.emit(Action::Copy(vec![Copy { dst: dst.clone(), src }]));
+        self.emit(Action::Copy(vec![TensorCopy { dst: dst.clone(), src }]));
         Ok(())
     }
 }

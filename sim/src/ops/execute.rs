@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
+use backend::geometry::{Nest, union_size};
+use backend::program::{Action, UserWork};
+use backend::tensor::Tensor;
 use vertices::cost::UserVertex;
 
-use crate::geometry::{Nest, union_size};
-use crate::graph::{Action, UserWork};
-use crate::{Error, Graph, Result, Tensor};
+use crate::graph::Graph;
 
 /// One of the user's own vertices: where it runs, what it costs, and what it touches.
 #[derive(Clone, Debug)]
@@ -83,7 +85,7 @@ impl Graph {
                 graph.tile(vertex.tile).map_err(|error| error.at("vertices"))?;
                 for view in vertex.reads.iter().chain(&vertex.writes) {
                     graph.check_operand("vertices", view)?;
-                    graph.settle(view.var);
+                    graph.fix_layout(view.var);
                 }
             }
             work.sort_by_key(|vertex| vertex.tile);

@@ -1,22 +1,29 @@
 //! `gather`, and its gradient `sparse_accumulate`.
 
+use backend::error::{Error, Result};
+use backend::geometry::{Layout, even_cuts};
+use backend::program::{Action, Indexed, Requirement};
+use backend::tensor::Tensor;
 use isa::ElementType::{I32, U32};
+use strum::{IntoStaticStr, VariantArray, VariantNames};
 use vertices::cost::Work;
 
+use super::accumulate::Accumulation;
 use super::scaled_add::axpy_expr;
-use crate::geometry::{Layout, even_cuts};
-use crate::graph::{Action, Indexed, Requirement};
-use crate::{Accumulation, Error, Graph, Result, Scalar, Tensor};
+use crate::graph::{Graph, Scalar};
 
-super::kinds! {
-    /// What an index that is negative or too large does.
-    OutOfRange {
-        /// It stops the run.
-        Fault "fault",
-        /// It gathers zeros, and its update is skipped, as on the chip.
-        Ignore "ignore",
-    }
+/// What an index that is negative or too large does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum OutOfRange {
+    /// It stops the run.
+    Fault,
+    /// It gathers zeros, and its update is skipped, as on the chip.
+    Ignore,
 }
+
+super::choice::named_choice!(OutOfRange);
 
 impl Graph {
     /// `numpy.take`. An index out of range is a fault.
@@ -97,7 +104,7 @@ impl Graph {
                 other => other,
             };
             let update = graph.lower_map(&first, &axpy_expr(&first, &given, &factor), work)?;
-            update.inputs.iter().for_each(|input| drop(graph.settle(input.var)));
+            update.inputs.iter().for_each(|input| drop(graph.fix_layout(input.var)));
             graph.emit(Action::Indexed(Box::new(Indexed { update: Some(update), ..indexed })));
             Ok(())
         })
@@ -130,13 +137,13 @@ impl Graph {
         let matrix = |tensor: &Tensor, count: usize| {
             tensor.with_shape(&[outer, count, inner]).permute(&[1, 0, 2]).with_shape(&[count, outer * inner])
         };
-        if self.settled(table.var).is_none() && table.is_variable() {
+        if self.known_layout(table.var).is_none() && table.is_variable() {
             let layout = self
                 .columns_layout([outer, table.shape()[axis], inner].map(|extent| extent as u64), table.ty);
             let layout = self.layouts.intern(layout);
             self.prefer(table.var, layout);
         }
-        [table, rows, indices].iter().for_each(|operand| drop(self.settle(operand.var)));
+        [table, rows, indices].iter().for_each(|operand| drop(self.fix_layout(operand.var)));
         let (table, rows) = (matrix(table, table.shape()[axis]), matrix(rows, indices.elements() as usize));
         let (indices, skips_out_of_range) = (indices.flatten(), out_of_range == OutOfRange::Ignore);
         if table.elements() == 0 && !skips_out_of_range {

@@ -1,7 +1,11 @@
 //! `increment_mod`: PopART's wrapping counter.
 
+use backend::error::{Error, Result};
+use backend::tensor::Tensor;
+
 use super::constant::constant_bits;
-use crate::{Error, Expr, Graph, Result, Tensor};
+use super::expr::Expr;
+use crate::graph::Graph;
 
 impl Graph {
     /// `(x + increment) % modulus` with C's remainder, in place unless `out` is given.

@@ -1,12 +1,15 @@
 //! PopLibs' counted loops.
 
+use backend::array::{decode, encode, wrap};
+use backend::error::{Error, Result};
+use backend::program::{Action, Counter, LoopIndex, ProgramNode, walk};
+use backend::tensor::Tensor;
 use isa::ElementType::{Bool, I32, U32};
 use vertices::cost::Work;
 use vertices::formula::Binary;
 
-use crate::array::{decode, encode, wrap};
-use crate::graph::{Action, Counter, LoopIndex, Node, walk};
-use crate::{Error, Expr, Graph, Mapping, Result, Tensor};
+use super::expr::Expr;
+use crate::graph::{Graph, Mapping};
 
 impl Graph {
     /// Runs the body for each index from `begin` up to `end`. The index is a `u32` on tile 0, which the
@@ -45,7 +48,11 @@ impl Graph {
                 })
             })?;
             let index = Some(LoopIndex { var: counter.var, first: begin, step, is_regular });
-            graph.block.nodes.push(Node::Repeat { count: (end - begin).div_ceil(step).into(), index, body });
+            graph.block.nodes.push(ProgramNode::Repeat {
+                count: (end - begin).div_ceil(step).into(),
+                index,
+                body,
+            });
             Ok(())
         })
     }
@@ -85,7 +92,7 @@ impl Graph {
             );
             let counter = |graph: &mut Graph| {
                 // One vertex on tile 0 does both, so the step is charged with the test.
-                graph.block.nodes.push(Node::Free(vec![Node::Step(advance)]));
+                graph.block.nodes.push(ProgramNode::Free(vec![ProgramNode::Step(advance)]));
                 graph.bookkeeping("counter", |graph| graph.emit_map(tested))
             };
             let test = graph.test(counter, &going)?;
@@ -127,10 +134,10 @@ impl Graph {
         self.with_context(|context| context.bookkeeping = true, |graph| graph.op(label, lower))
     }
 
-    fn writes_either(&self, nodes: &[Node], a: &Tensor, b: &Tensor) -> bool {
+    fn writes_either(&self, nodes: &[ProgramNode], a: &Tensor, b: &Tensor) -> bool {
         let mut writes = false;
         walk(nodes, &mut |node| {
-            if let Node::Step(step) = *node {
+            if let ProgramNode::Step(step) = *node {
                 self.steps[step]
                     .action
                     .for_each_operand(|t, written| writes |= written && (t.var == a.var || t.var == b.var));

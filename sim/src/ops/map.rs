@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use backend::error::Result;
+use backend::program::{Action, Map};
+use backend::tensor::Tensor;
 use vertices::cost::{self, Work};
 use vertices::formula::{Formula, Op};
 
 use super::constant::constant_bits;
-use super::expr;
-use crate::graph::{Action, Map};
-use crate::{Expr, Graph, Mapping, Result, Tensor};
+use super::expr::{self, Expr};
+use crate::graph::{Graph, Label, Mapping};
 
 impl Graph {
     /// `out = expr`, with the operands broadcast to the shape of `out` and the result cast to its type.
@@ -81,7 +83,7 @@ impl Graph {
 
     /// One compute set for each operation, with its result in a temporary.
     fn chain(&mut self, out: &Tensor, formula: &Formula, inputs: &[Tensor]) -> Result<()> {
-        self.settle_together(&[out].into_iter().chain(inputs).collect::<Vec<_>>())?;
+        self.fix_layouts_together(&[out].into_iter().chain(inputs).collect::<Vec<_>>());
         let mut results: Vec<Option<Tensor>> = Vec::new();
         for (number, node) in formula.nodes.iter().enumerate() {
             let label = match node.op {
@@ -121,7 +123,7 @@ impl Graph {
     /// A temporary no larger than the operands need, mapped like `out` or else like one of them.
     fn link_result(
         &mut self,
-        label: &str,
+        label: &'static str,
         ty: isa::ElementType,
         out: &Tensor,
         operands: &[Tensor],
@@ -134,7 +136,7 @@ impl Graph {
         let len = shape.iter().product::<usize>() as u64;
         let model = [out].into_iter().chain(operands).find(|model| model.elements() == len);
         let mapping = model.map_or(Mapping::Linear, |model| Mapping::Like(model.clone()));
-        self.temporary(&format!("{} ({label})", out.name), ty, &shape, mapping)
+        self.temporary(Label::after(out, label), ty, &shape, mapping)
     }
 
     /// Appends a map. If it would overwrite what it still has to read, it goes through a temporary.
@@ -142,12 +144,12 @@ impl Graph {
         if map.out.elements() == 0 {
             return Ok(());
         }
-        self.settle_together(&[&map.out].into_iter().chain(&map.inputs).collect::<Vec<_>>())?;
+        self.fix_layouts_together(&[&map.out].into_iter().chain(&map.inputs).collect::<Vec<_>>());
         if !map.inputs_where(false).any(|input| map.out.clobbers(input)) {
             self.emit(Action::Map(vec![map]));
             return Ok(());
         }
-        let result = self.temporary_like(&format!("{} (new)", map.out.name), map.out.ty, &map.out)?;
+        let result = self.temporary_like(Label::after(&map.out, "new"), map.out.ty, &map.out)?;
         let out = std::mem::replace(&mut map.out, result.clone());
         if let Work::Map { in_place, .. } = &mut map.work {
             *in_place = false;

@@ -1,7 +1,9 @@
 //! Merging the steps of independent updates, so that they share compute sets and exchanges.
 
-use crate::graph::{Action, Node};
-use crate::{Graph, Result};
+use backend::error::Result;
+use backend::program::{Action, ProgramNode};
+
+use crate::graph::Graph;
 
 impl Graph {
     /// Appends `build(0)` to `build(count - 1)`, which must not depend on each other, interleaved: where
@@ -24,7 +26,7 @@ impl Graph {
     }
 
     /// Takes from the front of the lists in rounds, so that each keeps its own order.
-    fn interleave(&mut self, lists: Vec<Vec<Node>>) -> Vec<Node> {
+    fn interleave(&mut self, lists: Vec<Vec<ProgramNode>>) -> Vec<ProgramNode> {
         let mut lists: Vec<_> = lists.into_iter().map(|list| list.into_iter().peekable()).collect();
         let mut merged = Vec::new();
         while let Some(leader) = (0..lists.len()).rev().max_by_key(|&list| lists[list].len())
@@ -32,11 +34,13 @@ impl Graph {
         {
             let mut bodies = Vec::new();
             for (_, list) in lists.iter_mut().enumerate().filter(|&(list, _)| list != leader) {
-                if let Some(Node::Scope { body, .. }) = list.next_if(|other| self.absorb(&first, other)) {
+                if let Some(ProgramNode::Scope { body, .. }) =
+                    list.next_if(|other| self.absorb(&first, other))
+                {
                     bodies.push(body);
                 }
             }
-            if let Node::Scope { body, .. } = &mut first {
+            if let ProgramNode::Scope { body, .. } = &mut first {
                 bodies.insert(0, std::mem::take(body));
                 *body = self.interleave(bodies);
             }
@@ -46,13 +50,18 @@ impl Graph {
     }
 
     /// Whether `other` can join `first`. If both are steps, it has then done so.
-    fn absorb(&mut self, first: &Node, other: &Node) -> bool {
+    fn absorb(&mut self, first: &ProgramNode, other: &ProgramNode) -> bool {
         match (first, other) {
-            (Node::Scope { label: a, .. }, Node::Scope { label: b, .. }) => a == b,
+            (ProgramNode::Scope { label: a, .. }, ProgramNode::Scope { label: b, .. }) => a == b,
             // Only the first remark of a kind is ever shown.
-            (Node::Remark { code: a, .. }, Node::Remark { code: b, .. }) => a == b,
-            (&Node::Step(a), &Node::Step(b)) => {
-                match self.steps.get_disjoint_mut([a, b]).map(|pair| pair.map(|s| &mut s.action)) {
+            (ProgramNode::Remark { code: a, .. }, ProgramNode::Remark { code: b, .. }) => a == b,
+            (&ProgramNode::Step(a), &ProgramNode::Step(b)) => {
+                match self
+                    .steps
+                    .raw
+                    .get_disjoint_mut([a.index(), b.index()])
+                    .map(|pair| pair.map(|s| &mut s.action))
+                {
                     Ok([Action::Map(a), Action::Map(b)]) => {
                         a.append(b);
                         true
@@ -62,9 +71,7 @@ impl Graph {
                         true
                     }
                     Ok([Action::Copy(a), Action::Copy(b)]) => {
-                        let fixed = [&a[0], &b[0]]
-                            .iter()
-                            .all(|copy| copy.dst.shifts.is_empty() && copy.src.shifts.is_empty());
+                        let fixed = !a[0].has_run_time_indices() && !b[0].has_run_time_indices();
                         fixed.then(|| a.append(b)).is_some()
                     }
                     _ => false,

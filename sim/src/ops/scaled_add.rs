@@ -1,10 +1,13 @@
 //! PopLibs' scaled adds, which work in `f32` and round once.
 
+use backend::array::{decode, encode};
+use backend::error::{Error, Result};
+use backend::tensor::Tensor;
 use isa::ElementType::{self, F16, F32};
 use vertices::cost::Work;
 
-use crate::array::{decode, encode};
-use crate::{Error, Expr, Graph, Result, Scalar, Tensor};
+use super::expr::Expr;
+use crate::graph::{Graph, Scalar};
 
 impl Graph {
     /// `dst += scale * src`.

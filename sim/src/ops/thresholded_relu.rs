@@ -1,9 +1,12 @@
 //! `thresholded_relu` and its gradient.
 
+use backend::error::Result;
+use backend::tensor::Tensor;
 use vertices::formula::Binary;
 
 use super::constant::constant_bits;
-use crate::{Expr, Graph, Result, Tensor};
+use super::expr::Expr;
+use crate::graph::Graph;
 
 impl Graph {
     /// `where(x <= alpha, 0, x)`, in place unless `out` is given.

@@ -1,16 +1,21 @@
 //! An optimizer as its user describes it, and which settings that gives each weight.
 
-use globset::{Glob, GlobMatcher};
-use isa::ElementType;
+use backend::error::{Error, Result};
+use backend::tensor::Tensor;
 
-use super::kinds::Kind;
+use super::hyperparameter::Hyperparameter;
+use super::kinds::OptimizerKind;
+use super::pattern::NamePattern;
 use super::settings::Settings;
-use crate::{Error, Graph, Result, Scalar, Tensor};
+use crate::graph::Graph;
+
+/// No group may override these.
+const GLOBAL: &[&str] = &["clip_norm", "accumulation_steps"];
 
 /// What [`Graph::add_optimizer`] takes: a kind, weights with their gradients, and hyperparameters.
 #[derive(Clone, Debug)]
 pub struct Optimizer {
-    pub(super) kind: Kind,
+    pub(super) kind: OptimizerKind,
     pub(super) weights: Vec<Pair>,
     values: Vec<(String, Hyperparameter)>,
     groups: Vec<Group>,
@@ -31,22 +36,15 @@ pub struct Group {
     values: Vec<(String, Hyperparameter)>,
 }
 
-/// The value of a hyperparameter.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Hyperparameter {
-    /// A number, or a tensor of one element that the program can change between steps.
-    Scalar(Scalar),
-    /// On or off.
-    Flag(bool),
-    /// One of a list of names, such as `remote`.
-    Choice(String),
-}
-
 impl Optimizer {
     /// An optimizer of a kind such as `sgd1`, `adam` or `lamb`, with its default hyperparameters.
     pub fn new(kind: &str) -> Result<Self> {
-        Ok(Self { kind: Kind::named(kind)?, weights: Vec::new(), values: Vec::new(), groups: Vec::new() })
+        Ok(Self {
+            kind: OptimizerKind::named(kind)?,
+            weights: Vec::new(),
+            values: Vec::new(),
+            groups: Vec::new(),
+        })
     }
 
     /// Adds a weight, under its tensor's name.
@@ -77,10 +75,9 @@ impl Optimizer {
     }
 
     /// The distinct settings, starting with the optimizer's own, and each weight's among them.
-    pub(super) fn settle(&self, graph: &Graph) -> Result<(Vec<Settings>, Vec<usize>)> {
-        let mut own = Settings::new(self.kind, graph.replicas);
-        self.values.iter().try_for_each(|(key, value)| own.set(graph, key, value))?;
-        self.kind.rule.check(&own)?;
+    pub(super) fn resolve_settings(&self, graph: &Graph) -> Result<(Vec<Settings>, Vec<usize>)> {
+        let defaults = Settings { number: 0, replicas: graph.replicas, values: self.kind.defaults() };
+        let own = self.overridden(graph, defaults, self.values.iter())?;
 
         let members = self.groups.iter().map(|group| group.members(&self.weights));
         let members: Vec<Vec<bool>> = members.collect::<Result<_>>().map_err(|error| error.at("groups"))?;
@@ -91,13 +88,29 @@ impl Optimizer {
             let number = memberships.iter().position(|known| *known == groups).unwrap_or(settings.len());
             if number == settings.len() {
                 let values = groups.iter().flat_map(|&group| &self.groups[group].values);
-                let overridden = settings[0].for_group(graph, number, values);
+                let overridden = self.overridden(graph, Settings { number, ..settings[0].clone() }, values);
                 settings.push(overridden.map_err(|error| error.at("groups"))?);
                 memberships.push(groups);
             }
             chosen.push(number);
         }
         Ok((settings, chosen))
+    }
+
+    fn overridden<'a>(
+        &self,
+        graph: &Graph,
+        mut settings: Settings,
+        values: impl Iterator<Item = &'a (String, Hyperparameter)>,
+    ) -> Result<Settings> {
+        for (key, value) in values {
+            if settings.number > 0 && GLOBAL.contains(&key.as_str()) {
+                return Err(Error::invalid(format!("a group cannot have its own `{key}`"))
+                    .with_help("set it on the optimizer, for all the weights"));
+            }
+            settings.values.insert(self.kind.check(graph, key, value)?, value.clone());
+        }
+        self.kind.rule.check(&settings).map(|()| settings)
     }
 }
 
@@ -124,58 +137,9 @@ impl Group {
         let mut members = vec![false; weights.len()];
         for pattern in &self.patterns {
             let names = weights.iter().map(|pair| pair.name.as_str());
-            let matches = NamePattern::new(pattern)?.select("weight", names)?;
+            let matches = NamePattern::new(pattern).select("weight", names)?;
             members.iter_mut().zip(matches).for_each(|(member, matches)| *member |= matches);
         }
         Ok(members)
     }
-}
-
-/// A glob over tensors' names. A name also matches itself, brackets and all.
-#[derive(Debug)]
-pub(crate) struct NamePattern {
-    text: String,
-    glob: GlobMatcher,
-}
-
-impl NamePattern {
-    pub fn new(text: &str) -> Result<Self> {
-        let glob = Glob::new(text).map_err(|cause| {
-            Error::invalid(format!("`{text}` is not a glob: {}", cause.kind()))
-                .with_help("`*` stands for any text, as in `*.bias`")
-        })?;
-        Ok(Self { text: text.to_owned(), glob: glob.compile_matcher() })
-    }
-
-    /// Whether each name matches. It is an error if none does; `what` is what they are the names of.
-    pub fn select<'n>(&self, what: &str, names: impl Iterator<Item = &'n str> + Clone) -> Result<Vec<bool>> {
-        let matches: Vec<bool> =
-            names.clone().map(|name| name == self.text || self.glob.is_match(name)).collect();
-        if !matches.contains(&true) {
-            let unknown = Error::unknown(what, &self.text, names);
-            return Err(unknown.reworded(|_| format!("the pattern `{}` matches no {what}", self.text)));
-        }
-        Ok(matches)
-    }
-}
-
-macro_rules! conversions {
-    ($($from:ty: |$value:ident| $hyperparameter:expr),* $(,)?) => {$(
-        impl From<$from> for Hyperparameter {
-            fn from($value: $from) -> Self {
-                $hyperparameter
-            }
-        }
-    )*};
-}
-
-conversions! {
-    Scalar: |scalar| Self::Scalar(scalar),
-    &Tensor: |tensor| Self::Scalar(tensor.into()),
-    f64: |number| Self::Scalar(number.into()),
-    i32: |number| f64::from(number).into(),
-    u32: |number| f64::from(number).into(),
-    bool: |flag| Self::Flag(flag),
-    &str: |name| Self::Choice(name.to_owned()),
-    ElementType: |ty| ty.name().into(),
 }

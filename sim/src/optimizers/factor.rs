@@ -1,9 +1,12 @@
 //! Arithmetic on hyperparameters: folded if all are constants, and otherwise computed by scalar steps.
 
+use backend::error::Result;
+use backend::tensor::Tensor;
 use isa::ElementType::{self, F32};
 use rustc_hash::FxHashMap;
 
-use crate::{Expr, Graph, Result, Scalar, Tensor};
+use crate::graph::{Graph, Scalar};
+use crate::ops::Expr;
 
 #[derive(Clone, Debug)]
 pub(super) enum Factor {

@@ -2,17 +2,18 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::kinds::Kind;
+use backend::tensor::Tensor;
+
+use super::kinds::OptimizerKind;
 use super::records::Records;
 use super::settings::Settings;
 use super::weight::Weight;
-use crate::graph::Tensor;
 
 #[derive(Debug)]
 pub(super) struct Instance {
     pub graph: u64,
     pub name: String,
-    pub kind: Kind,
+    pub kind: OptimizerKind,
     /// The optimizer's own, then those of each set of groups that some weight is in.
     pub settings: Vec<Settings>,
     pub weights: Vec<Weight>,

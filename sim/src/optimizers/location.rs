@@ -2,18 +2,21 @@
 
 use std::ops::Range;
 
+use backend::error::Result;
+use backend::geometry::even_cuts;
+use backend::tensor::Tensor;
 use vertices::formula::Unary;
 
 use super::gradient::Gradient;
-use super::pass::Pass;
-use super::settings::{Location, Settings};
+use super::pass::OptimizerPass;
+use super::settings::{Settings, StateLocation};
 use super::update::{Descent, Part, Update};
 use super::weight::Weight;
-use crate::geometry::even_cuts;
-use crate::{Collective, Expr, Graph, Mapping, Reduction, Result, Tensor};
+use crate::graph::{Graph, Mapping};
+use crate::ops::{Collective, Expr, Reduction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Task {
+pub(super) enum Duty {
     /// Update the weight by its gradient.
     Step,
     /// Add a gradient straight into the state.
@@ -28,19 +31,19 @@ pub(super) fn piece_limit(graph: &Graph) -> u64 {
     (graph.target.tile_bytes() / 16 / BYTES_PER_ELEMENT).max(1)
 }
 
-impl Pass<'_> {
+impl OptimizerPass<'_> {
     pub fn run(
         &mut self,
         graph: &mut Graph,
         weight: &Weight,
         mut gradient: Gradient,
-        task: Task,
+        duty: Duty,
     ) -> Result<()> {
         let settings = self.settings(weight);
-        if settings.location() == Location::Remote && !weight.state.is_empty() {
-            let pieces = Piece::cut(graph, &weight.tensor)?;
+        if settings.location() == StateLocation::Remote && !weight.state.is_empty() {
+            let pieces = Piece::cut(graph, &weight.tensor);
             if !pieces.is_empty() {
-                return self.run_in_pieces(graph, weight, &gradient, &pieces, task);
+                return self.run_in_pieces(graph, weight, &gradient, &pieces, duty);
             }
         }
         let mut own = weight.tensor.clone();
@@ -50,7 +53,7 @@ impl Pass<'_> {
             graph.own_shard(&own, &weight.tensor)?;
         }
         let part = Part { weight: own.clone(), gradient, state: weight.state.clone(), is_first: true };
-        if let Some(descent) = self.update(graph, weight, part, task)? {
+        if let Some(descent) = self.update(graph, weight, part, duty)? {
             let rate =
                 descent.rate(graph, weight, settings, &own, (&descent.direction, Reduction::SquareSum))?;
             graph.named("descend").scaled_add(&own, &descent.direction, &rate)?;
@@ -64,7 +67,7 @@ impl Pass<'_> {
         weight: &Weight,
         gradient: &Gradient,
         pieces: &[Piece],
-        task: Task,
+        duty: Duty,
     ) -> Result<()> {
         let squares = weight.scalars(graph, "norms", &[pieces.len()])?;
         // Directions that wait for their rate are kept off the chip too.
@@ -77,7 +80,7 @@ impl Pass<'_> {
                 is_first: number == 0,
             };
             graph.op("piece", |graph| {
-                let Some(Descent { direction, rate }) = self.update(graph, weight, part, task)? else {
+                let Some(Descent { direction, rate }) = self.update(graph, weight, part, duty)? else {
                     return Ok(());
                 };
                 let square = squares.narrow(0, number..number + 1).with_shape(&[]);
@@ -109,11 +112,11 @@ impl Pass<'_> {
         graph: &mut Graph,
         whole: &Weight,
         mut part: Part,
-        task: Task,
+        duty: Duty,
     ) -> Result<Option<Descent>> {
         let settings = self.settings(whole);
         let mut streams = Vec::new();
-        if settings.location() == Location::Remote {
+        if settings.location() == StateLocation::Remote {
             for (letter, state) in &mut part.state {
                 let buffer = graph.temporary_like(&whole.label(letter), state.ty, &part.weight)?;
                 streams.push((buffer.clone(), std::mem::replace(state, buffer)));
@@ -122,13 +125,13 @@ impl Pass<'_> {
         graph.merged(streams.len(), |graph, at| {
             graph.named("get_state").copy(&streams[at].0, &streams[at].1)
         })?;
-        if task == Task::Step {
+        if duty == Duty::Step {
             part.gradient.combine(graph, whole, settings)?;
         }
         let mut update = Update { graph, settings, scalars: &mut self.scalars, whole, part };
         self.clip.iter().try_for_each(|clip| update.scale_gradient("clip", clip))?;
         let rule = self.optimizer.kind.rule;
-        let descent = if task == Task::Absorb {
+        let descent = if duty == Duty::Absorb {
             rule.absorb(&mut update).map(|()| None)
         } else {
             rule.update(&mut update)
@@ -175,13 +178,13 @@ struct Piece {
 impl Piece {
     /// With a row for each tile that holds the weight, some columns are a like part of every tile's share.
     /// A weight that can be streamed whole has no pieces.
-    fn cut(graph: &mut Graph, weight: &Tensor) -> Result<Vec<Self>> {
+    fn cut(graph: &mut Graph, weight: &Tensor) -> Vec<Self> {
         /// Each piece has its own code on every tile, which soon outweighs smaller buffers.
         const MOST: u64 = 32;
-        let layout = graph.layout_of_view(weight)?;
+        let layout = graph.layout_of_view(weight);
         let fullest = layout.shares().iter().map(|share| share.len).max().unwrap_or(0);
         if fullest <= piece_limit(graph) {
-            return Ok(Vec::new());
+            return Vec::new();
         }
         let (len, rows) = (weight.elements(), layout.shares().len() as u64);
         let (width, spare) = (len / rows, len % rows);
@@ -190,7 +193,7 @@ impl Piece {
         let even =
             cuts.windows(2).map(|cut| Self { elements: 0..len - spare, rows, columns: cut[0]..cut[1] });
         let rest = (spare > 0).then_some(Self { elements: len - spare..len, rows: 1, columns: 0..spare });
-        Ok(even.chain(rest).collect())
+        even.chain(rest).collect()
     }
 
     fn of(&self, tensor: &Tensor) -> Tensor {

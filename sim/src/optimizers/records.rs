@@ -1,11 +1,13 @@
 //! What the simulator records about an optimizer's run, beside the state that the chip keeps.
 
+use backend::array::Array;
+use backend::error::Result;
+use backend::program::Init;
+use backend::tensor::Tensor;
 use isa::ElementType::{U8, U32};
 
-use super::kinds::Kind;
-use crate::array::Array;
-use crate::error::Result;
-use crate::graph::{Graph, Init, Tensor};
+use super::kinds::OptimizerKind;
+use crate::graph::Graph;
 
 /// A kind's name is padded with zeros to this many bytes, so that any kind's has the same shape.
 const KIND_BYTES: usize = 32;
@@ -21,7 +23,12 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub fn declare(graph: &mut Graph, optimizer: &str, kind: Kind, accumulates: bool) -> Result<Self> {
+    pub fn declare(
+        graph: &mut Graph,
+        optimizer: &str,
+        kind: OptimizerKind,
+        accumulates: bool,
+    ) -> Result<Self> {
         let mut declare =
             |key: &str, ty, shape: &[usize]| graph.add_record(&format!("{optimizer}.{key}"), ty, shape);
         let records = Self {

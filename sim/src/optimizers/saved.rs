@@ -1,10 +1,10 @@
 //! The checks on saved state that a run resumes from.
 
+use backend::error::{Error, Result};
 use rustc_hash::FxHashSet;
 
 use super::instance::Instance;
 use super::weight::ACCUMULATOR;
-use crate::error::{Error, Result};
 use crate::graph::Graph;
 
 /// The letters of all the kinds' state. `a` is the accumulator, which depends on the settings and not the kind.

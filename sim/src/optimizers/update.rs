@@ -1,13 +1,15 @@
 //! What a kind works with: one weight, or a part of one, with its gradient and its state on the chip.
 
+use backend::error::Result;
+use backend::tensor::Tensor;
 use isa::ElementType;
 
 use super::factor::{Factor, Scalars};
 use super::gradient::Gradient;
 use super::settings::Settings;
 use super::weight::Weight;
-use crate::ops::constant_bits;
-use crate::{Accumulation, Expr, Graph, Result, Scalar, Tensor};
+use crate::graph::{Graph, Scalar};
+use crate::ops::{Accumulation, Expr, constant_bits};
 
 pub(super) struct Update<'a> {
     pub graph: &'a mut Graph,

@@ -5,8 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-
-use crate::error::{Error, Result};
+use backend::error::{Error, Result};
 
 /// A place that a run may write to. Only the [ledger](super::Files) hands these out.
 #[derive(Clone, Debug)]

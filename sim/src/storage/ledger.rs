@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use backend::error::{Error, Result};
+
 use super::destination::{Destination, resolve};
 use super::source::{Inode, SourceFile, Version, inode};
-use crate::error::{Error, Result};
 
 /// Files are known by where they really are, however their paths are spelt.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::error::{Error, Result};
+use backend::error::{Error, Result};
 
 /// Values are read long after a file's header, so each read first makes sure that it is still the same file.
 #[derive(Clone, Debug)]

@@ -7,11 +7,11 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 
 use atomic_write_file::AtomicWriteFile;
+use backend::error::{Error, Result};
+use backend::interrupt;
 use tempfile::TempPath;
 
 use super::destination::Destination;
-use crate::error::{Error, Result};
-use crate::interrupt;
 
 /// Dropping it before [`commit`](Self::commit) leaves every old file as it was.
 #[derive(Default)]

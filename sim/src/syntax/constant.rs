@@ -2,12 +2,13 @@
 
 use std::cmp::Ordering;
 
-use super::Value;
+use backend::error::{Error, Result};
+use backend::limits::SUBSTITUTED_BYTES;
+
 use super::parse::parse_computed;
-use super::term::{Form, Term};
+use super::term::{Term, TermKind};
 use super::token::word_length;
-use crate::limits::SUBSTITUTED_BYTES;
-use crate::{Error, Result};
+use super::value::Value;
 
 /// Where `$name` is looked up.
 pub(crate) trait Parameters {
@@ -26,28 +27,28 @@ pub(crate) fn is_reference(text: &str) -> bool {
 /// The value of a term in which every name is a parameter.
 pub(crate) fn evaluate(term: &Term, parameters: &dyn Parameters) -> Result<Value> {
     let value = match &term.form {
-        Form::Number(value) => Ok(value.clone()),
-        Form::Parameter(name) => parameters.parameter(name),
-        Form::Name(name) => parameters.parameter(name).or_else(|error| literal(name).ok_or(error)),
-        Form::Computed(inner) => evaluate(inner, parameters),
-        Form::Member(..) => {
+        TermKind::Number(value) => Ok(value.clone()),
+        TermKind::Parameter(name) => parameters.parameter(name),
+        TermKind::Name(name) => parameters.parameter(name).or_else(|error| literal(name).ok_or(error)),
+        TermKind::Computed(inner) => evaluate(inner, parameters),
+        TermKind::Member(..) => {
             field_name(term).ok_or_else(not_constant).and_then(|name| parameters.parameter(&name))
         }
-        Form::Unary(operator, operand) => unary(operator.function, evaluate(operand, parameters)?),
-        Form::Binary(first, rest) => {
+        TermKind::Unary(operator, operand) => unary(operator.function, evaluate(operand, parameters)?),
+        TermKind::Binary(first, rest) => {
             rest.iter().try_fold(evaluate(first, parameters)?, |left, (operator, right)| {
                 binary(operator.function, &left, &evaluate(right, parameters)?)
                     .map_err(|error| error.spanning(operator.span.clone()))
             })
         }
-        Form::Call(function, arguments) => {
-            let Form::Name(name) = &function.form else {
+        TermKind::Call(function, arguments) => {
+            let TermKind::Name(name) = &function.form else {
                 return Err(not_constant().spanning(term.span.clone()));
             };
             let arguments: Result<Vec<_>> = arguments.iter().map(|term| evaluate(term, parameters)).collect();
             call(name, &arguments?).map_err(|error| error.spanning(function.span.clone()))
         }
-        Form::Index(..) => Err(not_constant()),
+        TermKind::Index(..) => Err(not_constant()),
     };
     value.map_err(|error| error.spanning(term.span.clone()))
 }
@@ -99,8 +100,8 @@ pub(super) fn literal(word: &str) -> Option<Value> {
 /// The dotted name of a field of the target.
 pub(super) fn field_name(term: &Term) -> Option<String> {
     match &term.form {
-        Form::Name(name) | Form::Parameter(name) if name == "target" => Some(name.clone()),
-        Form::Member(owner, member) if member.arguments.is_none() => {
+        TermKind::Name(name) | TermKind::Parameter(name) if name == "target" => Some(name.clone()),
+        TermKind::Member(owner, member) if member.arguments.is_none() => {
             Some(format!("{}.{}", field_name(owner)?, member.name))
         }
         _ => None,
@@ -266,7 +267,7 @@ mod tests {
             ("$(n", "", "expected `)`, found the end"),
         ] {
             let error = computed(text).unwrap_err();
-            assert_eq!((&text[error.0.span.clone().unwrap()], error.message()), (cause, message));
+            assert_eq!((&text[error.span().unwrap()], error.message()), (cause, message));
         }
     }
 

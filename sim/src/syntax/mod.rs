@@ -10,8 +10,8 @@ mod term;
 mod token;
 mod value;
 
-pub(crate) use constant::{Parameters, evaluate, interpolate, is_reference};
-pub(crate) use operand::{Operands, Surroundings};
-pub(crate) use parse::parse;
-pub(crate) use term::Term;
-pub(crate) use value::Value;
+pub(crate) use self::constant::{Parameters, evaluate, interpolate, is_reference};
+pub(crate) use self::operand::{Operands, Surroundings};
+pub(crate) use self::parse::parse;
+pub(crate) use self::term::Term;
+pub(crate) use self::value::Value;

@@ -3,11 +3,16 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::constant::{check_substituted, field_name, literal};
-use super::term::{Form, Member};
+use backend::error::{Error, Result};
+use backend::tensor::Tensor;
+
+use super::constant::{Parameters, check_substituted, evaluate, field_name, literal};
+use super::parse::parse;
+use super::term::{Attribute, Term, TermKind};
 use super::token::word_length;
-use super::{Parameters, Term, Value, evaluate, parse};
-use crate::{Error, Expr, Graph, Result, Scalar, Tensor};
+use super::value::Value;
+use crate::graph::{Graph, Scalar};
+use crate::ops::Expr;
 
 impl Graph {
     /// The view that a program file would write this way, such as `w[1:3].T`.
@@ -78,11 +83,11 @@ impl<'a> Operands<'a> {
             return Some(text.to_owned());
         }
         let mut term = &*self.surroundings.parse(text).ok()?;
-        while let Form::Index(whole, _) | Form::Member(whole, _) = &term.form {
+        while let TermKind::Index(whole, _) | TermKind::Member(whole, _) = &term.form {
             term = whole;
         }
         match (&term.form, evaluate(term, self.surroundings)) {
-            (Form::Name(name), _) => is_name(name).then(|| name.clone()),
+            (TermKind::Name(name), _) => is_name(name).then(|| name.clone()),
             (_, Ok(Value::Text(text))) => self.deeper(&text).ok()?.root_name(&text, is_name),
             _ => None,
         }
@@ -94,7 +99,7 @@ impl<'a> Operands<'a> {
 
     pub(super) fn read<T>(self, text: &str, meaning: fn(Self, &Term) -> Result<T>) -> Result<T> {
         if self.graph.has_tensor(text) {
-            return meaning(self, &Term { form: Form::Name(text.to_owned()), span: 0..text.len() });
+            return meaning(self, &Term { form: TermKind::Name(text.to_owned()), span: 0..text.len() });
         }
         let read = self.surroundings.parse(text).and_then(|term| meaning(self, &term));
         read.map_err(|error| self.suspect_odd_name(text, error))
@@ -102,7 +107,7 @@ impl<'a> Operands<'a> {
 
     /// Text with a name such as `layer1.0.weight` in it fails in ways that would puzzle.
     fn suspect_odd_name(self, text: &str, error: Error) -> Error {
-        let Some(span) = error.0.span.clone().filter(|_| !text.contains('`')) else { return error };
+        let Some(span) = error.span().filter(|_| !text.contains('`')) else { return error };
         let odd = self.graph.tensor_names().filter(|name| word_length(name) < name.len());
         let odd: Vec<&str> = odd.collect();
         let is_at_fault = |name: &&&str| {
@@ -111,9 +116,9 @@ impl<'a> Operands<'a> {
         if let Some(name) = odd.iter().filter(is_at_fault).max_by_key(|name| name.len()) {
             return error.with_help(format!("put the name in backticks: `{name}`"));
         }
-        match Error::unknown("tensor", text, odd) {
-            misspelt if misspelt.help().is_some_and(|help| help.starts_with("did you mean")) => misspelt,
-            _ => error,
+        match isa::closest(text, odd.iter().copied()) {
+            Some(_) => Error::unknown("tensor", text, odd),
+            None => error,
         }
     }
 
@@ -141,19 +146,16 @@ impl<'a> Operands<'a> {
             Value::Text(text) => self.deeper(&text).and_then(|inner| inner.read(&text, meaning)),
             value => plain(value),
         };
-        result.map_err(|mut error| {
-            error.0.span = Some(term.span.clone());
-            error
-        })
+        result.map_err(|error| error.spanning_instead(term.span.clone()))
     }
 
     /// Whether this is a number, a parameter or a word such as `inf`.
     pub(super) fn is_constant(self, term: &Term) -> bool {
         match &term.form {
-            Form::Number(_) | Form::Parameter(_) | Form::Computed(_) => true,
-            Form::Name(name) => literal(name).is_some() && !self.graph.has_tensor(name),
-            Form::Member(..) => field_name(term).is_some() && !self.graph.has_tensor("target"),
-            Form::Unary(sign, operand) if matches!(sign.function, "negative" | "positive") => {
+            TermKind::Number(_) | TermKind::Parameter(_) | TermKind::Computed(_) => true,
+            TermKind::Name(name) => literal(name).is_some() && !self.graph.has_tensor(name),
+            TermKind::Member(..) => field_name(term).is_some() && !self.graph.has_tensor("target"),
+            TermKind::Unary(sign, operand) if matches!(sign.function, "negative" | "positive") => {
                 self.is_constant(operand)
                     && evaluate(operand, self.surroundings).is_ok_and(|v| v.number().is_ok())
             }
@@ -166,14 +168,14 @@ impl<'a> Operands<'a> {
             _ if self.is_constant(term) => {
                 self.constant(term, Self::view, |value| Err(value.mismatch("a tensor")))
             }
-            Form::Name(name) => self.tensor(name),
-            Form::Index(whole, subscripts) => {
+            TermKind::Name(name) => self.tensor(name),
+            TermKind::Index(whole, subscripts) => {
                 let whole = self.view(whole)?;
                 let indices: Result<Vec<_>> =
                     subscripts.iter().map(|subscript| self.index(subscript)).collect();
                 indices.and_then(|indices| whole.index(&indices))
             }
-            Form::Member(whole, member) => self.member(&self.view(whole)?, member),
+            TermKind::Member(whole, member) => self.member(&self.view(whole)?, member),
             _ => Err(Error::invalid("expected a tensor or a view of one, found an expression")
                 .with_help("compute it into a tensor first, with `map`")),
         };
@@ -188,7 +190,7 @@ impl<'a> Operands<'a> {
         })
     }
 
-    fn member(self, whole: &Tensor, Member { name, arguments, span }: &Member) -> Result<Tensor> {
+    fn member(self, whole: &Tensor, Attribute { name, arguments, span }: &Attribute) -> Result<Tensor> {
         let axes = |terms: &[Term]| terms.iter().map(|term| self.whole(term)).collect::<Result<Vec<_>>>();
         let view = match (name.as_str(), arguments) {
             ("T", None) => whole.transpose(&[]),
@@ -208,7 +210,7 @@ impl<'a> Operands<'a> {
             _ if self.is_constant(term) => {
                 self.constant(term, Self::scalar, |value| Ok(value.number()?.into()))
             }
-            Form::Binary(..) if evaluate(term, self.surroundings).is_ok() => {
+            TermKind::Binary(..) if evaluate(term, self.surroundings).is_ok() => {
                 Err(Error::invalid("expected a number or a tensor, found an expression")
                     .with_help("to compute with parameters, write `$(...)`"))
             }
@@ -225,11 +227,11 @@ impl<'a> Operands<'a> {
                 Value::Bool(truth) => Ok(truth.into()),
                 _ => Ok(value.number()?.into()),
             }),
-            Form::Unary(sign, operand) if sign.function == "positive" => self.expression(operand),
-            Form::Unary(operator, operand) => {
+            TermKind::Unary(sign, operand) if sign.function == "positive" => self.expression(operand),
+            TermKind::Unary(operator, operand) => {
                 call(operator.function, vec![self.expression(operand)?], &operator.span)
             }
-            Form::Binary(first, rest) => {
+            TermKind::Binary(first, rest) => {
                 rest.iter().try_fold(self.expression(first)?, |left, (operator, right)| {
                     if operator.function == "floor_divide" {
                         return Err(Error::invalid("`//` is only for parameters, within `$(...)`")
@@ -239,11 +241,11 @@ impl<'a> Operands<'a> {
                     call(operator.function, vec![left, self.expression(right)?], &operator.span)
                 })
             }
-            Form::Call(function, arguments) => {
+            TermKind::Call(function, arguments) => {
                 let arguments =
                     arguments.iter().map(|argument| self.expression(argument)).collect::<Result<_>>()?;
                 match &function.form {
-                    Form::Name(name) => call(name, arguments, &function.span),
+                    TermKind::Name(name) => call(name, arguments, &function.span),
                     _ => call(evaluate(function, self.surroundings)?.text()?, arguments, &function.span),
                 }
             }

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use super::term::{Form, Member, Operator, Subscript, Term};
+use backend::error::{Error, Result};
+use backend::limits::CHAINED_OPERATORS;
+
+use super::term::{Attribute, Operator, Subscript, Term, TermKind};
 use super::token::{Token, next_token};
-use crate::{Error, Result};
 
 /// Parses a view, an expression or a reference to a parameter.
 pub(crate) fn parse(text: &str) -> Result<Term> {
@@ -21,7 +23,9 @@ pub(super) fn parse_computed(text: &str, from: usize) -> Result<Term> {
     let mut parser = Parser::new(text, from + "$(".len())?;
     let inner = parser.term(0)?;
     match parser.token {
-        Token::Symbol(")") => Ok(Term { span: from..parser.span.end, form: Form::Computed(inner.into()) }),
+        Token::Symbol(")") => {
+            Ok(Term { span: from..parser.span.end, form: TermKind::Computed(inner.into()) })
+        }
         _ => Err(parser.unexpected("`)`")),
     }
 }
@@ -30,7 +34,7 @@ const NOT: u8 = 3;
 const COMPARISON: u8 = 4;
 const SIGN: u8 = 11;
 const POWER: u8 = 12;
-const MAX_NESTING: usize = 200;
+const MAX_BRACKETS: usize = 200;
 const MAX_OPERATORS: usize = 4096;
 
 /// The function and precedence of an infix operator.
@@ -66,14 +70,16 @@ struct Parser<'a> {
     token: Token<'a>,
     span: Range<usize>,
     previous_end: usize,
+    /// How many terms, and how many brackets, the next token is inside.
     nesting: usize,
+    brackets: usize,
     operators: usize,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, from: usize) -> Result<Self> {
         let (token, span) = next_token(text, from)?;
-        Ok(Self { text, token, span, previous_end: from, nesting: 0, operators: 0 })
+        Ok(Self { text, token, span, previous_end: from, nesting: 0, brackets: 0, operators: 0 })
     }
 
     /// A term whose operators all have at least this precedence.
@@ -97,7 +103,7 @@ impl<'a> Parser<'a> {
             rest.push((operator, self.term(if precedence == POWER { SIGN } else { precedence + 1 })?));
         }
         self.nesting -= 1;
-        Ok(if rest.is_empty() { first } else { self.finish(start, Form::Binary(first.into(), rest)) })
+        Ok(if rest.is_empty() { first } else { self.finish(start, TermKind::Binary(first.into(), rest)) })
     }
 
     fn prefixed(&mut self) -> Result<Term> {
@@ -111,7 +117,7 @@ impl<'a> Parser<'a> {
         let span = self.span.clone();
         self.advance()?;
         let operand = self.term(precedence)?;
-        Ok(self.finish(span.start, Form::Unary(Operator { function, span }, operand.into())))
+        Ok(self.finish(span.start, TermKind::Unary(Operator { function, span }, operand.into())))
     }
 
     fn postfixed(&mut self) -> Result<Term> {
@@ -122,11 +128,11 @@ impl<'a> Parser<'a> {
                 if self.token == Token::Symbol("]") {
                     return Err(self.unexpected("an index"));
                 }
-                Form::Index(term.into(), self.list("]", Self::subscript)?)
+                TermKind::Index(term.into(), self.list("]", Self::subscript)?)
             } else if self.accept("(")? {
-                Form::Call(term.into(), self.list(")", |parser| parser.term(0))?)
+                TermKind::Call(term.into(), self.list(")", |parser| parser.term(0))?)
             } else if self.accept(".")? {
-                Form::Member(term.into(), self.member()?)
+                TermKind::Member(term.into(), self.member()?)
             } else {
                 self.nesting = nesting;
                 return Ok(term);
@@ -139,10 +145,10 @@ impl<'a> Parser<'a> {
     fn atom(&mut self) -> Result<Term> {
         let start = self.span.start;
         let form = match &self.token {
-            Token::Number(value) => Form::Number(value.clone()),
-            Token::Word(word) if infix(&self.token).is_none() => Form::Name((*word).to_owned()),
-            Token::Quoted(name) => Form::Name(name.clone()),
-            Token::Parameter(name) => Form::Parameter((*name).to_owned()),
+            Token::Number(value) => TermKind::Number(value.clone()),
+            Token::Word(word) if infix(&self.token).is_none() => TermKind::Name((*word).to_owned()),
+            Token::Quoted(name) => TermKind::Name(name.clone()),
+            Token::Parameter(name) => TermKind::Parameter((*name).to_owned()),
             &Token::Symbol(bracket @ ("(" | "$(")) => {
                 self.advance()?;
                 let inner = self.term(0)?;
@@ -150,7 +156,7 @@ impl<'a> Parser<'a> {
                 return Ok(if bracket == "(" {
                     inner
                 } else {
-                    self.finish(start, Form::Computed(inner.into()))
+                    self.finish(start, TermKind::Computed(inner.into()))
                 });
             }
             _ => return Err(self.unexpected("a name or a number")),
@@ -159,14 +165,14 @@ impl<'a> Parser<'a> {
         Ok(self.finish(start, form))
     }
 
-    fn member(&mut self) -> Result<Member> {
+    fn member(&mut self) -> Result<Attribute> {
         let Token::Word(name) = self.token else {
             return Err(self.unexpected("`T`, `reshape` or `transpose`"));
         };
         let span = self.span.clone();
         self.advance()?;
         let arguments = if self.accept("(")? { Some(self.axes()?) } else { None };
-        Ok(Member { name: name.to_owned(), arguments, span })
+        Ok(Attribute { name: name.to_owned(), arguments, span })
     }
 
     /// As in NumPy, `reshape(2, 3)`, `reshape((2, 3))` and `reshape([2, 3])` are the same.
@@ -236,8 +242,9 @@ impl<'a> Parser<'a> {
 
     fn descend(&mut self) -> Result<()> {
         self.nesting += 1;
-        if self.nesting > MAX_NESTING {
-            return Err(self.too_much(format!("this is nested more than {MAX_NESTING} deep")));
+        // A term nests once for each operator of a chain and each bracket round it, and once for itself.
+        if self.nesting > CHAINED_OPERATORS + self.brackets + 1 {
+            return Err(self.too_much(format!("this is more than {CHAINED_OPERATORS} operations deep")));
         }
         Ok(())
     }
@@ -247,6 +254,14 @@ impl<'a> Parser<'a> {
     }
 
     fn advance(&mut self) -> Result<()> {
+        match self.token {
+            Token::Symbol("(" | "$(" | "[") if self.brackets == MAX_BRACKETS => {
+                return Err(self.too_much(format!("brackets are nested more than {MAX_BRACKETS} deep")));
+            }
+            Token::Symbol("(" | "$(" | "[") => self.brackets += 1,
+            Token::Symbol(")" | "]") => self.brackets = self.brackets.saturating_sub(1),
+            _ => {}
+        }
         self.previous_end = self.span.end;
         (self.token, self.span) = next_token(self.text, self.span.end)?;
         Ok(())
@@ -260,7 +275,7 @@ impl<'a> Parser<'a> {
         if self.accept(symbol)? { Ok(()) } else { Err(self.unexpected(&format!("`{symbol}`"))) }
     }
 
-    fn finish(&self, start: usize, form: Form) -> Term {
+    fn finish(&self, start: usize, form: TermKind) -> Term {
         Term { form, span: start..self.previous_end }
     }
 

@@ -1,9 +1,12 @@
 //! What stands between a view's square brackets, run-time indices included.
 
+use backend::error::{Error, Result};
+use backend::tensor::{Index, Tensor};
+
 use super::constant::{binary, call};
-use super::term::{Form, Subscript};
-use super::{Operands, Term, Value};
-use crate::{Error, Index, Result, Tensor};
+use super::operand::Operands;
+use super::term::{Subscript, Term, TermKind};
+use super::value::Value;
 
 /// A constant, plus the value that a tensor has at run time.
 struct Position {
@@ -45,15 +48,15 @@ impl Operands<'_> {
         let fixed = |offset| Ok(Position { tensor: None, offset });
         let position = match &term.form {
             _ if self.is_constant(term) => self.constant(term, Self::position, fixed),
-            Form::Binary(first, rest) => {
+            TermKind::Binary(first, rest) => {
                 rest.iter().try_fold(self.position(first)?, |left, (operator, right)| {
                     combine(operator.function, left, self.position(right)?)
                 })
             }
-            Form::Unary(sign, operand) if sign.function == "negative" => {
+            TermKind::Unary(sign, operand) if sign.function == "negative" => {
                 combine("subtract", fixed(Value::Integer(0))?, self.position(operand)?)
             }
-            Form::Call(function, arguments) if let Form::Name(name) = &function.form => {
+            TermKind::Call(function, arguments) if let TermKind::Name(name) = &function.form => {
                 let arguments = arguments.iter().map(|term| Ok(Value::Integer(self.whole(term)? as i128)));
                 call(name, &arguments.collect::<Result<Vec<_>>>()?).and_then(fixed)
             }

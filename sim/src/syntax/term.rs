@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use super::Value;
+use super::value::Value;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Term {
-    pub(super) form: Form,
+    pub(super) form: TermKind,
     pub(super) span: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Form {
+pub(super) enum TermKind {
     Number(Value),
     /// A tensor; within `$(...)`, a parameter.
     Name(String),
@@ -23,11 +23,11 @@ pub(super) enum Form {
     Binary(Box<Term>, Vec<(Operator, Term)>),
     Index(Box<Term>, Vec<Subscript>),
     /// `.T`, or a method and its arguments.
-    Member(Box<Term>, Member),
+    Member(Box<Term>, Attribute),
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Member {
+pub(super) struct Attribute {
     pub name: String,
     pub arguments: Option<Vec<Term>>,
     pub span: Range<usize>,

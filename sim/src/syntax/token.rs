@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::Value;
-use crate::{Error, Result};
+use backend::error::{Error, Result};
+
+use super::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Token<'a> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Error, Result};
+use backend::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {

@@ -118,9 +118,9 @@ impl Comparison {
     }
 
     /// The two totals, each followed by the parts of it that moved.
-    pub(super) fn rows(&self, most_steps: usize) -> Vec<(Role, [String; 6])> {
-        let mut rows = vec![(Role::Total, self.cycles.cells())];
-        rows.extend(self.steps.iter().take(most_steps).map(|step| (Role::Part, step.cells())));
+    pub(super) fn rows(&self, most_steps: usize) -> Vec<(MetricRole, [String; 6])> {
+        let mut rows = vec![(MetricRole::Total, self.cycles.cells())];
+        rows.extend(self.steps.iter().take(most_steps).map(|step| (MetricRole::Part, step.cells())));
         if let Some(rest @ [_, ..]) = self.steps.get(most_steps..) {
             let sum = |side: fn(&Change) -> Option<u64>| {
                 Some(rest.iter().filter_map(side).fold(0, u64::saturating_add))
@@ -132,17 +132,17 @@ impl Comparison {
                 before: sum(|step| step.before),
                 after: sum(|step| step.after),
             };
-            rows.push((Role::Part, rest.cells()));
+            rows.push((MetricRole::Part, rest.cells()));
         }
-        rows.push((Role::Total, self.bytes.cells()));
-        rows.extend(self.kinds.iter().map(|kind| (Role::Part, kind.cells())));
+        rows.push((MetricRole::Total, self.bytes.cells()));
+        rows.extend(self.kinds.iter().map(|kind| (MetricRole::Part, kind.cells())));
         rows
     }
 
     /// For a terminal, with the steps that moved most.
     pub fn table(&self, most_steps: usize) -> String {
         let rows = self.rows(most_steps).into_iter().map(|(role, mut cells)| {
-            if role == Role::Part {
+            if role == MetricRole::Part {
                 cells[0].insert_str(0, "  ");
             }
             cells
@@ -152,7 +152,7 @@ impl Comparison {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum MetricRole {
     Total,
     Part,
 }

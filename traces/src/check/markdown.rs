@@ -1,6 +1,6 @@
 //! Outcomes as Markdown, for a pull request or a CI job's summary.
 
-use super::comparison::{COLUMNS, Comparison, Role};
+use super::comparison::{COLUMNS, Comparison, MetricRole};
 use super::outcome::{Outcome, SHOWN_STEPS, tally};
 use crate::text::{counted, printable};
 
@@ -51,7 +51,7 @@ fn section(outcome: &Outcome) -> String {
 
 fn table(comparison: &Comparison) -> String {
     let rows = comparison.rows(SHOWN_STEPS).into_iter().map(|(role, mut cells)| {
-        cells[0] = if role == Role::Total { format!("**{}**", cells[0]) } else { cell(&cells[0]) };
+        cells[0] = if role == MetricRole::Total { format!("**{}**", cells[0]) } else { cell(&cells[0]) };
         cells[1] = prose(&cells[1]);
         format!("| {} |\n", cells.join(" | "))
     });

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::detail::DetailLevel;
-use super::event::{Facts, Label, Sink};
+use super::event::{EventSink, Facts, Label};
 use super::layout::Tracks;
 use super::tile_view::{FlowArrow, Pen, TileView};
 use super::track::overlaps;
-use crate::profile::{Phase, Profile, Step};
+use crate::profile::{Phase, Profile, ProfileStep};
 use crate::timeline::supersteps::{StepCounts, Superstep};
 use crate::timeline::{Phases, Timing};
 
@@ -19,7 +19,7 @@ const FLOWS_PER_EXCHANGE: usize = 8;
 pub(super) enum DrawItem<'a> {
     Begin(Label<'a>),
     End,
-    Step(usize),
+    ProfileStep(usize),
     /// A loop without barriers. `steps` are those of one trip.
     Loop {
         owner: Rc<str>,
@@ -46,7 +46,7 @@ pub(super) struct Canvas<'a, 'w, S> {
     views: Vec<TileView<'a>>,
 }
 
-impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
+impl<'a, 'w, S: EventSink<'a>> Canvas<'a, 'w, S> {
     pub fn new(
         profile: &'a Profile,
         timing: &'a Timing,
@@ -108,11 +108,11 @@ impl<'a, 'w, S: Sink<'a>> Canvas<'a, 'w, S> {
     /// Picks the largest transfers whose sender and receiver both have a slice in the window.
     fn flows(&mut self, items: &[DrawItem]) -> Vec<FlowArrow<'a>> {
         let mut flows = Vec::new();
-        let mut earlier: Vec<&Step> = Vec::new();
+        let mut earlier: Vec<&ProfileStep> = Vec::new();
         for item in items {
             let step = match item {
                 DrawItem::Begin(_) | DrawItem::End => continue,
-                DrawItem::Step(step) => &self.profile.steps[*step],
+                DrawItem::ProfileStep(step) => &self.profile.steps[*step],
                 // An exchange comes straight after its barrier.
                 _ => break,
             };

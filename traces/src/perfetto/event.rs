@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::profile::Step;
+use crate::profile::ProfileStep;
 use crate::timeline::Phases;
 
 pub(super) type TrackId = u64;
@@ -25,9 +25,9 @@ pub(super) enum Label<'a> {
     /// A `FoldedTrips` or a `FoldedRest`, as it appears on the track of phases or on a tile's track.
     FoldedWork(Box<Label<'a>>),
     /// A step, on the track of phases.
-    Phase(&'a Step),
+    Phase(&'a ProfileStep),
     /// A step, on a tile's track.
-    Work(&'a Step),
+    Work(&'a ProfileStep),
     WaitingForTiles,
     WaitingForReplicas,
 }
@@ -45,7 +45,7 @@ pub(super) struct Facts<'a> {
     /// Whether the window cuts the slice short.
     pub cut: bool,
     /// The longest of the steps directly inside the slice. `bytes` is what all of those steps move.
-    pub step: Option<&'a Step>,
+    pub step: Option<&'a ProfileStep>,
     pub bytes: u64,
     /// For a fold on the critical tile, how its time divides among the phases.
     pub phases: Option<Phases>,
@@ -53,7 +53,7 @@ pub(super) struct Facts<'a> {
     pub flows_in: Vec<u64>,
 }
 
-pub(super) trait Sink<'a> {
+pub(super) trait EventSink<'a> {
     /// Opens a slice that has others inside it.
     fn begin(&mut self, track: TrackId, label: &Label<'a>, cycle: u64) -> io::Result<()>;
 
@@ -73,7 +73,7 @@ impl Budget {
     }
 }
 
-impl<'a> Sink<'a> for Budget {
+impl<'a> EventSink<'a> for Budget {
     fn begin(&mut self, _: TrackId, _: &Label, _: u64) -> io::Result<()> {
         Ok(())
     }

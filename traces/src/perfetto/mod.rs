@@ -22,7 +22,7 @@ use std::ops::Range;
 
 use self::canvas::Canvas;
 use self::detail::DetailLevel;
-use self::event::{Budget, Sink};
+use self::event::{Budget, EventSink};
 use self::layout::TrackLayout;
 use self::walker::{BlockCache, Walker};
 use self::writer::Writer;
@@ -128,7 +128,7 @@ impl<'a> Scene<'a> {
         fits.map_or(DetailLevel::NONE, |(detail, _)| detail)
     }
 
-    fn draw(&mut self, detail: DetailLevel, sink: &mut impl Sink<'a>) -> io::Result<()> {
+    fn draw(&mut self, detail: DetailLevel, sink: &mut impl EventSink<'a>) -> io::Result<()> {
         let mut flows = 0;
         for replica in 0..self.profile.replicas {
             let tracks = self.layout.tracks(replica);

@@ -16,7 +16,7 @@ struct Drawing<'a> {
     open: BTreeMap<TrackId, Vec<u64>>,
 }
 
-impl<'a> Sink<'a> for Drawing<'a> {
+impl<'a> EventSink<'a> for Drawing<'a> {
     fn begin(&mut self, track: TrackId, _: &Label<'a>, cycle: u64) -> io::Result<()> {
         self.open.entry(track).or_default().push(cycle);
         Ok(())

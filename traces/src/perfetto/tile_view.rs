@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use super::canvas::DrawItem;
 use super::detail::DetailLevel;
-use super::event::{Facts, Label, Sink, TrackId};
+use super::event::{EventSink, Facts, Label, TrackId};
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
-use crate::profile::{Profile, Step, Transfer};
+use crate::profile::{Profile, ProfileStep, Transfer};
 use crate::timeline::supersteps::phases_on;
 use crate::timeline::{Phases, Timing};
 
@@ -40,7 +40,7 @@ impl<'a> TileView<'a> {
     /// Sets the counters that are given a new value.
     pub fn sample(
         &mut self,
-        sink: &mut impl Sink<'a>,
+        sink: &mut impl EventSink<'a>,
         cycle: u64,
         values: [Option<f64>; 3],
     ) -> io::Result<()> {
@@ -56,7 +56,7 @@ impl<'a> TileView<'a> {
 /// An arrow from a sender's slice to a receiver's.
 pub(super) struct FlowArrow<'a> {
     pub id: u64,
-    pub step: &'a Step,
+    pub step: &'a ProfileStep,
     pub transfer: Transfer,
 }
 
@@ -74,13 +74,13 @@ pub(super) struct Pen<'a, 'p, S> {
     pub now: Phases,
 }
 
-impl<'a, S: Sink<'a>> Pen<'a, '_, S> {
+impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
     pub fn draw(&mut self, items: &[DrawItem<'a>]) -> io::Result<()> {
         for item in items {
             match item {
                 DrawItem::Begin(label) => self.begin(label),
                 DrawItem::End => self.end()?,
-                DrawItem::Step(step) => self.step(*step)?,
+                DrawItem::ProfileStep(step) => self.step(*step)?,
                 DrawItem::Loop { owner, count, steps, body } => {
                     self.trips(owner, *count, &self.cost(steps), body)?
                 }

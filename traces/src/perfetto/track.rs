@@ -3,8 +3,8 @@
 use std::io;
 use std::ops::Range;
 
-use super::event::{Facts, Label, Sink, TrackId};
-use crate::profile::Step;
+use super::event::{EventSink, Facts, Label, TrackId};
+use crate::profile::ProfileStep;
 use crate::timeline::Phases;
 
 pub(super) struct Track<'a> {
@@ -19,7 +19,7 @@ pub(super) struct Track<'a> {
 struct OpenSlice<'a> {
     label: Label<'a>,
     start: Phases,
-    longest_step: Option<(&'a Step, u64)>,
+    longest_step: Option<(&'a ProfileStep, u64)>,
     bytes: u64,
 }
 
@@ -38,17 +38,17 @@ impl<'a> Track<'a> {
     }
 
     /// Counts a step towards the innermost open slice.
-    pub fn note(&mut self, step: &'a Step, cycles: u64) {
+    pub fn note(&mut self, step: &'a ProfileStep, cycles: u64) {
         let Some(frame) = self.open.last_mut() else { return };
         frame.bytes = frame.bytes.saturating_add(step.bytes);
-        let rank = |step: &Step, cycles| (!step.vertex.is_empty(), !step.tensors.is_empty(), cycles);
+        let rank = |step: &ProfileStep, cycles| (!step.vertex.is_empty(), !step.tensors.is_empty(), cycles);
         if frame.longest_step.is_none_or(|(longest, most)| rank(step, cycles) > rank(longest, most)) {
             frame.longest_step = Some((step, cycles));
         }
     }
 
     /// Ends the innermost open slice. `critical` says that `end` follows the critical tile.
-    pub fn close(&mut self, sink: &mut impl Sink<'a>, end: Phases, critical: bool) -> io::Result<()> {
+    pub fn close(&mut self, sink: &mut impl EventSink<'a>, end: Phases, critical: bool) -> io::Result<()> {
         let Some(OpenSlice { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
         let phases = (critical && label.is_folded()).then(|| end.since(&start));
         let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, Label::Op(_)));
@@ -61,7 +61,12 @@ impl<'a> Track<'a> {
     }
 
     /// Draws a slice with nothing inside it. Only an op is worth drawing when it takes no time.
-    pub fn slice(&mut self, sink: &mut impl Sink<'a>, label: &Label<'a>, facts: Facts<'a>) -> io::Result<()> {
+    pub fn slice(
+        &mut self,
+        sink: &mut impl EventSink<'a>,
+        label: &Label<'a>,
+        facts: Facts<'a>,
+    ) -> io::Result<()> {
         let is_instant = facts.cycles.is_empty() && matches!(label, Label::Op(_) | Label::Trip(_));
         if !(overlaps(&facts.cycles, &self.window) || is_instant && self.window.contains(&facts.cycles.start))
         {

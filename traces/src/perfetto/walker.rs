@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::canvas::{Canvas, DrawItem};
 use super::detail::DetailLevel;
-use super::event::{Label, Sink};
+use super::event::{EventSink, Label};
 use crate::path::NO_DECISIONS;
-use crate::profile::{Barrier, Node, Profile};
+use crate::profile::{Barrier, Profile, ProfileNode};
 use crate::timeline::Timing;
 use crate::timeline::blocks::{BlockBuilder, TimingBlock};
 use crate::timeline::clock::{Clock, ReplicaMode};
@@ -19,12 +19,12 @@ use crate::timeline::supersteps::StepCounts;
 
 /// Two lists of nodes that run one after the other. The second is empty, except for the test that follows the
 /// body of a `while` loop.
-type NodeLists<'a> = [&'a [Node]; 2];
+type NodeLists<'a> = [&'a [ProfileNode]; 2];
 
 /// Lowers code for the clock when it is first skipped, and keeps the block under the nodes' addresses.
 pub(super) struct BlockCache<'a> {
     blocks: BlockBuilder<'a>,
-    known: FxHashMap<[Range<*const Node>; 2], TimingBlock>,
+    known: FxHashMap<[Range<*const ProfileNode>; 2], TimingBlock>,
 }
 
 impl<'a> BlockCache<'a> {
@@ -33,7 +33,7 @@ impl<'a> BlockCache<'a> {
     }
 
     fn block(&mut self, code: NodeLists) -> TimingBlock {
-        let key = code.map(<[Node]>::as_ptr_range);
+        let key = code.map(<[ProfileNode]>::as_ptr_range);
         self.known.entry(key).or_insert_with(|| self.blocks.lower(code.into_iter().flatten())).clone()
     }
 }
@@ -51,7 +51,7 @@ pub(super) struct Walker<'a, 'w, S> {
     steps_drawn: u64,
 }
 
-impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
+impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
     pub fn new(
         profile: &'a Profile,
         timing: &'a Timing,
@@ -95,7 +95,7 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         self.scopes.join("/").into()
     }
 
-    fn nodes(&mut self, nodes: &'a [Node]) -> io::Result<()> {
+    fn nodes(&mut self, nodes: &'a [ProfileNode]) -> io::Result<()> {
         for (i, node) in nodes.iter().enumerate() {
             if self.is_past_window() {
                 break;
@@ -109,26 +109,26 @@ impl<'a, 'w, S: Sink<'a>> Walker<'a, 'w, S> {
         Ok(())
     }
 
-    fn node(&mut self, node: &'a Node) -> io::Result<()> {
+    fn node(&mut self, node: &'a ProfileNode) -> io::Result<()> {
         match node {
-            Node::Step(step) => {
+            ProfileNode::Step(step) => {
                 self.barrier(self.profile.steps[*step].barrier)?;
                 self.pending.push((*step, 1));
-                self.items.push(DrawItem::Step(*step));
+                self.items.push(DrawItem::ProfileStep(*step));
                 self.steps_drawn += u64::from(self.clock.elapsed.total() >= self.canvas.window.start);
             }
-            Node::Scope { label, body } => {
+            ProfileNode::Scope { label, body } => {
                 self.scopes.push(label);
                 self.slice(Label::Op(label), [body, &[]])?;
                 self.scopes.pop();
             }
-            Node::Repeat { count, body } => self.trips([body, &[]], *count)?,
-            Node::While { site, test, body } => {
+            ProfileNode::Repeat { count, body } => self.trips([body, &[]], *count)?,
+            ProfileNode::While { site, test, body } => {
                 self.nodes(test)?;
                 let count = self.clock.decide(*site);
                 self.trips([body, test], count)?;
             }
-            Node::Branch { site, arms } => {
+            ProfileNode::Branch { site, arms } => {
                 if let Some(arm) = arms.get(self.clock.decide(*site) as usize) {
                     self.nodes(arm)?;
                 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::event::{Facts, Label, Sink, TrackId};
+use super::event::{EventSink, Facts, Label, TrackId};
 use super::packets::{Packets, StringTable};
 use super::proto::{
     COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
@@ -170,7 +170,7 @@ fn name_trips(trips: &Range<u64>) -> String {
     }
 }
 
-impl<'a, W: Write> Sink<'a> for Writer<W> {
+impl<'a, W: Write> EventSink<'a> for Writer<W> {
     fn begin(&mut self, track: TrackId, label: &Label, cycle: u64) -> io::Result<()> {
         let event = self.named(label, None);
         self.push(track, cycle, SLICE_BEGIN, event)

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use crate::profile::{Advice, Profile, Step, TRAFFIC_GROUPS, Transfer};
+use crate::profile::{Advice, Profile, ProfileStep, TRAFFIC_GROUPS, Transfer};
 use crate::summary::steps::summarize;
 use crate::summary::{MemorySummary, Summary};
 use crate::text::{duration, frequency, grouped};
@@ -35,7 +35,8 @@ pub fn write(
 }
 
 fn data(profile: &Profile, timing: Option<&Timing>, advice: &[Advice]) -> Value {
-    let once = |step: &Step| StepTiming { count: 1, critical_cycles: 0, load: StepLoad::new(&step.spans) };
+    let once =
+        |step: &ProfileStep| StepTiming { count: 1, critical_cycles: 0, load: StepLoad::new(&step.spans) };
     let steps =
         timing.map_or_else(|| profile.steps.iter().map(once).collect(), |timing| timing.steps.clone());
     let run = timing.map(|timing| {

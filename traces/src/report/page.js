@@ -26,7 +26,7 @@ function header() {
   return html('header', {}, html('h1', {}, 'ipusim report'), about, html('div', { class: 'cards' }, cards));
 }
 
-function misfit() {
+function outOfMemory() {
   const excess = counted(memory.max_tile_bytes - memory.limit_bytes, 'byte');
   return panel(
     { id: 'misfit', title: 'This program does not fit', style: 'wide bad' },
@@ -211,7 +211,7 @@ const time = [steps(), run?.scopes.length > 0 && scopes()];
 const space = [chipMap(), fullestTile(), data.live.length > 0 && memoryOverProgram()];
 const sections = [
   header(),
-  tilesOverLimit > 0 && misfit(),
+  tilesOverLimit > 0 && outOfMemory(),
   run && [phases(), evidence()],
   data.warnings.length > 0 && warnings(),
   (run || data.advice.length > 0) && advice(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{Node, Profile};
+use crate::profile::{Profile, ProfileNode};
 use crate::timeline::StepTiming;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,29 +22,29 @@ pub(super) fn summarize(profile: &Profile, timing: &[StepTiming]) -> Vec<LoopSum
 fn collect<'a>(
     profile: &Profile,
     timing: &[StepTiming],
-    nodes: &'a [Node],
+    nodes: &'a [ProfileNode],
     labels: &mut Vec<&'a str>,
     loops: &mut Vec<LoopSummary>,
 ) {
     for node in nodes {
         let (trips, blocks) = match node {
-            Node::Step(_) => continue,
-            Node::Scope { label, body } => {
+            ProfileNode::Step(_) => continue,
+            ProfileNode::Scope { label, body } => {
                 labels.push(label);
                 collect(profile, timing, body, labels, loops);
                 labels.pop();
                 continue;
             }
             // Such a loop ends each trip with a step that counts it.
-            Node::Repeat { count, body } => match body.last() {
-                Some(&Node::Step(last)) => (Some(timing[last].count), vec![body]),
+            ProfileNode::Repeat { count, body } => match body.last() {
+                Some(&ProfileNode::Step(last)) => (Some(timing[last].count), vec![body]),
                 _ => (Some(*count), vec![body]),
             },
-            Node::While { site, test, body } => (
+            ProfileNode::While { site, test, body } => (
                 Some(profile.paths.iter().map(|path| path.total(*site)).max().unwrap_or(0)),
                 vec![test, body],
             ),
-            Node::Branch { arms, .. } => (None, arms.iter().collect()),
+            ProfileNode::Branch { arms, .. } => (None, arms.iter().collect()),
         };
         loops.extend(trips.map(|trips| LoopSummary { name: labels.join("/"), trips }));
         blocks.into_iter().for_each(|block| collect(profile, timing, block, labels, loops));

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::loops::LoopSummary;
 pub use self::steps::StepSummary;
-pub use self::terminal::misfit;
-use crate::profile::{Advice, Evidence, Phase, Profile, Warning};
+pub use self::terminal::memory_breakdown;
+use crate::profile::{Advice, EvidenceCycles, Phase, Profile, Warning};
 pub use crate::timeline::ScopeTiming;
 use crate::timeline::Timing;
 
@@ -29,7 +29,7 @@ pub struct Summary {
     pub replicas: u32,
     pub cycles: Cycles,
     pub seconds: f64,
-    pub evidence: Evidence,
+    pub evidence: EvidenceCycles,
     pub exchanged_bytes: u64,
     pub fits: bool,
     pub memory: MemorySummary,

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use crate::profile::{Node, Phase, Profile};
+use crate::profile::{Phase, Profile, ProfileNode};
 use crate::timeline::{StepTiming, add_times};
 
 /// All executions of a step.
@@ -39,7 +39,7 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     /// An op that lowers to three compute sets still ran once, so its count is the largest of theirs.
-    fn add_op(&mut self, body: &[Node]) {
+    fn add_op(&mut self, body: &[ProfileNode]) {
         let mut counts = Vec::new();
         self.add_nodes(body, &mut counts);
         counts.sort_unstable();
@@ -49,16 +49,16 @@ impl Rows<'_> {
         }
     }
 
-    fn add_nodes(&mut self, nodes: &[Node], counts: &mut Vec<(usize, u64)>) {
+    fn add_nodes(&mut self, nodes: &[ProfileNode], counts: &mut Vec<(usize, u64)>) {
         for node in nodes {
             match node {
-                Node::Step(step) => counts.extend(self.add_step(*step)),
-                Node::Scope { body, .. } => self.add_op(body),
-                Node::Repeat { body, .. } => self.add_nodes(body, counts),
-                Node::While { test, body, .. } => {
+                ProfileNode::Step(step) => counts.extend(self.add_step(*step)),
+                ProfileNode::Scope { body, .. } => self.add_op(body),
+                ProfileNode::Repeat { body, .. } => self.add_nodes(body, counts),
+                ProfileNode::While { test, body, .. } => {
                     [test, body].into_iter().for_each(|nodes| self.add_nodes(nodes, counts))
                 }
-                Node::Branch { arms, .. } => arms.iter().for_each(|arm| self.add_nodes(arm, counts)),
+                ProfileNode::Branch { arms, .. } => arms.iter().for_each(|arm| self.add_nodes(arm, counts)),
             }
         }
     }

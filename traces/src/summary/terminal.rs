@@ -21,7 +21,7 @@ const SHOWN_WARNINGS: usize = 10;
 const SHOWN_ADVICE: usize = 3;
 
 /// What fills the fullest tile of a program that does not fit, and what would fit.
-pub fn misfit(profile: &Profile) -> String {
+pub fn memory_breakdown(profile: &Profile) -> String {
     MemorySummary::new(profile).to_string()
 }
 
@@ -58,7 +58,7 @@ impl Summary {
         writeln!(f, "\n{}", table(&phases.collect::<Vec<_>>(), 2))?;
         writeln!(
             f,
-            "Evidence: {} measured on silicon, {} from the vendor's estimates, {} inferred",
+            "EvidenceCycles: {} measured on silicon, {} from the vendor's estimates, {} inferred",
             share(self.evidence.measured, total),
             share(self.evidence.vendor, total),
             share(self.evidence.inferred, total)

@@ -14,7 +14,7 @@ fn summary(code: &[Code]) -> Summary {
 
 #[test]
 fn an_op_of_two_compute_sets_is_one_step_that_ran_once_a_trip() {
-    let set = |cycles: &[u64]| Code::Step(Phase::Compute, Barrier::None, cycles.into());
+    let set = |cycles: &[u64]| Code::ProfileStep(Phase::Compute, Barrier::None, cycles.into());
     let op = Code::Scope("op".into(), vec![set(&[10, 30]), set(&[25])]);
     let summary = summary(&[Code::Repeat(4, vec![op])]);
     let [step] = &summary.steps[..] else { panic!("{:?}", summary.steps) };
@@ -35,7 +35,7 @@ fn many_steps_with_long_names_stay_within_100_columns_and_are_added_up_by_op() {
 }
 
 #[test]
-fn a_misfit_gives_its_breakdown_and_suggestions() {
+fn running_out_of_memory_gives_its_breakdown_and_suggestions() {
     let mut profile = profile(&[]);
     profile.chip.tile_bytes = 4096;
     profile.memory.suggestions = vec!["--type f16".into()];
@@ -49,5 +49,5 @@ Fullest tile: tile 1, with 8.0 KiB of 4.0 KiB (200.0%)
 Each of these makes it fit:
   - --type f16
 ";
-    assert_eq!(misfit(&profile), expected);
+    assert_eq!(memory_breakdown(&profile), expected);
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::cache::{SegmentCache, SegmentId};
 use super::segments::SplitSegment;
-use crate::profile::{Barrier, Node, Profile};
+use crate::profile::{Barrier, Profile, ProfileNode};
 
 pub(crate) type TimingBlock = Rc<[TimingOp]>;
 
@@ -67,34 +67,34 @@ impl<'a> BlockBuilder<'a> {
         }
     }
 
-    pub fn lower<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> TimingBlock {
+    pub fn lower<'n>(&mut self, nodes: impl IntoIterator<Item = &'n ProfileNode>) -> TimingBlock {
         let block = self.start_block(nodes);
         self.finish(block)
     }
 
-    fn start_block<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> PartialBlock {
+    fn start_block<'n>(&mut self, nodes: impl IntoIterator<Item = &'n ProfileNode>) -> PartialBlock {
         let mut block = PartialBlock::default();
         nodes.into_iter().for_each(|node| self.add(node, &mut block));
         block
     }
 
-    fn add(&mut self, node: &Node, block: &mut PartialBlock) {
+    fn add(&mut self, node: &ProfileNode, block: &mut PartialBlock) {
         let decision = match node {
-            Node::Step(step) => return self.add_step(*step, &mut block.segment),
-            Node::Scope { label, body } => return self.add_scope(label, body, block),
-            Node::Repeat { count, body } => match self.start_block(body) {
+            ProfileNode::Step(step) => return self.add_step(*step, &mut block.segment),
+            ProfileNode::Scope { label, body } => return self.add_scope(label, body, block),
+            ProfileNode::Repeat { count, body } => match self.start_block(body) {
                 body if body.ops.is_empty() => {
                     return block.segment.append(&body.segment, *count, &mut self.cache.supersteps);
                 }
                 body => TimingOp::Repeat { count: *count, body: self.finish(body) },
             },
-            Node::While { site, test, body } => {
+            ProfileNode::While { site, test, body } => {
                 let (test, mut trip) = (self.start_block(test), self.start_block(body));
                 self.extend(block, &test);
                 self.extend(&mut trip, &test);
                 TimingOp::While { site: *site, trip: self.finish(trip) }
             }
-            Node::Branch { site, arms } => {
+            ProfileNode::Branch { site, arms } => {
                 TimingOp::Branch { site: *site, arms: arms.iter().map(|arm| self.lower(arm)).collect() }
             }
         };
@@ -114,7 +114,7 @@ impl<'a> BlockBuilder<'a> {
         self.steps_seen.push(step);
     }
 
-    fn add_scope(&mut self, label: &str, body: &[Node], block: &mut PartialBlock) {
+    fn add_scope(&mut self, label: &str, body: &[ProfileNode], block: &mut PartialBlock) {
         let (outer_length, first_step) = (self.prefix.len(), self.steps_seen.len());
         self.prefix.push_str(label);
         let scope = has_scopes(body).then(|| {
@@ -161,12 +161,12 @@ impl<'a> BlockBuilder<'a> {
     }
 }
 
-fn has_scopes(nodes: &[Node]) -> bool {
+fn has_scopes(nodes: &[ProfileNode]) -> bool {
     nodes.iter().any(|node| match node {
-        Node::Step(_) => false,
-        Node::Scope { .. } => true,
-        Node::Repeat { body, .. } => has_scopes(body),
-        Node::While { test, body, .. } => has_scopes(test) || has_scopes(body),
-        Node::Branch { arms, .. } => arms.iter().any(|arm| has_scopes(arm)),
+        ProfileNode::Step(_) => false,
+        ProfileNode::Scope { .. } => true,
+        ProfileNode::Repeat { body, .. } => has_scopes(body),
+        ProfileNode::While { test, body, .. } => has_scopes(test) || has_scopes(body),
+        ProfileNode::Branch { arms, .. } => arms.iter().any(|arm| has_scopes(arm)),
     })
 }

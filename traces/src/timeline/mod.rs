@@ -38,7 +38,7 @@
 //! Replicas that decide differently wait for each other at the next collective, which is their *rendezvous*.
 //! Each is therefore timed twice: first alone, to find the last to arrive, and then with the waits.
 //!
-//! Arithmetic saturates, and a saturated result is an [`Overflow`]. So code that never runs cannot overflow.
+//! Arithmetic saturates, and a saturated result is an [`TooManyCycles`]. So code that never runs cannot overflow.
 
 pub(crate) mod blocks;
 pub(crate) mod cache;
@@ -55,11 +55,11 @@ use self::clock::{Clock, ReplicaMode};
 pub use self::loads::StepLoad;
 pub use self::phases::Phases;
 use crate::path::NO_DECISIONS;
-use crate::profile::{Evidence, Phase, Profile};
+use crate::profile::{EvidenceCycles, Phase, Profile};
 use crate::series::Series;
 
 /// Times the run that `profile` records.
-pub fn time(profile: &Profile) -> Result<Timing, Overflow> {
+pub fn time(profile: &Profile) -> Result<Timing, TooManyCycles> {
     let mut blocks = BlockBuilder::new(profile);
     let program = blocks.lower(&profile.program);
     let paths = if profile.paths.is_empty() { std::slice::from_ref(&NO_DECISIONS) } else { &profile.paths };
@@ -84,7 +84,7 @@ pub fn time(profile: &Profile) -> Result<Timing, Overflow> {
 /// A run has too many cycles, or runs a step too often, to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the run takes more cycles or steps than 64 bits can count")]
-pub struct Overflow;
+pub struct TooManyCycles;
 
 /// Where a run's time went. If replicas decide differently, the figures follow whichever replica is the last
 /// to reach each rendezvous.
@@ -94,7 +94,7 @@ pub struct Timing {
     /// These are indexed like [`Profile::steps`].
     pub steps: Vec<StepTiming>,
     pub phases: Phases,
-    pub evidence: Evidence,
+    pub evidence: EvidenceCycles,
     /// The scopes that ran and have scopes inside them, in the program's order.
     pub scopes: Vec<ScopeTiming>,
     /// The cycles that each tile spends in compute steps.
@@ -125,13 +125,17 @@ pub(crate) fn add_times(sum: &mut u64, amount: u64, times: u64) {
 
 impl Timing {
     /// Adds up the supersteps that the clocks have counted.
-    fn new(profile: &Profile, blocks: &BlockBuilder, rendezvous: RendezvousLog) -> Result<Self, Overflow> {
+    fn new(
+        profile: &Profile,
+        blocks: &BlockBuilder,
+        rendezvous: RendezvousLog,
+    ) -> Result<Self, TooManyCycles> {
         let supersteps = &blocks.cache.supersteps;
         let mut steps: Vec<_> = (0..profile.steps.len())
             .map(|step| StepTiming { load: supersteps.loads.of(step), ..Default::default() })
             .collect();
         let mut entries = vec![0; blocks.scopes.len()];
-        let (mut phases, mut evidence) = (Phases::default(), Evidence::default());
+        let (mut phases, mut evidence) = (Phases::default(), EvidenceCycles::default());
 
         for (superstep, repeats) in blocks.cache.superstep_counts() {
             for &(item, times) in supersteps.steps(superstep.steps) {
@@ -154,7 +158,7 @@ impl Timing {
         let total = phases.total();
         let counts = steps.iter().map(|step| step.count).chain(entries.iter().copied());
         if counts.chain([total]).any(|count| count == u64::MAX) {
-            return Err(Overflow);
+            return Err(TooManyCycles);
         }
         let computing = (0..steps.len()).filter(|&step| profile.steps[step].phase == Phase::Compute);
         let busy = supersteps.loads.per_tile(computing.map(|step| (step, steps[step].count)));

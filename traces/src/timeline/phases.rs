@@ -3,7 +3,7 @@
 use std::ops::Index;
 
 use super::{StepLoad, add_times};
-use crate::profile::{Phase, Step};
+use crate::profile::{Phase, ProfileStep};
 
 /// Cycles by phase, and how much the chip did in them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Phases {
     }
 
     /// Adds `times` runs of a step, each of which takes this tile `cycles`.
-    pub(crate) fn add_step(&mut self, step: &Step, load: StepLoad, cycles: u64, times: u64) {
+    pub(crate) fn add_step(&mut self, step: &ProfileStep, load: StepLoad, cycles: u64, times: u64) {
         add_times(&mut self.cycles[step.phase as usize], cycles, times);
         add_times(&mut self.bytes, step.bytes, times);
         if step.phase != Phase::Sync {

@@ -8,7 +8,7 @@ use crate::profile::Barrier;
 use crate::testing::{Code, TILES, any_code, compute, profile, seeded, sync, walk};
 
 /// Each step that ran, with the critical tile's cycles in it.
-fn replay(profile: &Profile, steps: &[usize]) -> Vec<(usize, Evidence)> {
+fn replay(profile: &Profile, steps: &[usize]) -> Vec<(usize, EvidenceCycles)> {
     let supersteps = steps.chunk_by(|_, &next| profile.steps[next].barrier == Barrier::None);
     let cycles = |step: usize, tile| profile.steps[step].cycles_on(tile);
     supersteps
@@ -20,7 +20,7 @@ fn replay(profile: &Profile, steps: &[usize]) -> Vec<(usize, Evidence)> {
         .collect()
 }
 
-fn replay_replicas(profile: &Profile, walks: &[Vec<usize>]) -> Vec<(usize, Evidence)> {
+fn replay_replicas(profile: &Profile, walks: &[Vec<usize>]) -> Vec<(usize, EvidenceCycles)> {
     let intervals = |steps: &Vec<usize>| {
         let mut intervals = vec![Vec::new()];
         for &step in steps {
@@ -49,7 +49,7 @@ proptest! {
         let replay = replay_replicas(&profile, &walks);
         let timing = time(&profile).unwrap();
 
-        let sum = |part: &dyn Fn(usize, Evidence) -> u64| replay.iter().map(|&(step, cycles)| part(step, cycles)).sum::<u64>();
+        let sum = |part: &dyn Fn(usize, EvidenceCycles) -> u64| replay.iter().map(|&(step, cycles)| part(step, cycles)).sum::<u64>();
         prop_assert_eq!(timing.total, sum(&|_, cycles| cycles.total()));
         prop_assert_eq!(timing.evidence.total(), timing.total);
         prop_assert_eq!(timing.evidence.vendor, sum(&|_, cycles| cycles.vendor));
@@ -107,7 +107,7 @@ fn a_loop_of_collectives_is_timed_in_closed_form_after_replicas_diverge() {
 fn only_code_that_runs_can_overflow() {
     let endless = Code::Repeat(u64::MAX / 2, vec![compute("a", &[3])]);
     let mut profile = profile(&[Code::Branch(vec![vec![compute("b", &[4])], vec![endless]])]);
-    for (arm, expected) in [(0, Ok(4)), (1, Err(Overflow))] {
+    for (arm, expected) in [(0, Ok(4)), (1, Err(TooManyCycles))] {
         profile.paths = vec![Path::new(1)];
         profile.paths[0].record(0, arm);
         assert_eq!(time(&profile).map(|timing| timing.total), expected);

@@ -11,7 +11,7 @@ use super::select::Select;
 use super::streaming::Streaming;
 use super::tile::{Schedule, Tile};
 use super::{Regions, Work, copy};
-use crate::formula::{Binary, Formula, Node, Op, Unary};
+use crate::formula::{Binary, Formula, FormulaNode, Op, Unary};
 
 /// Whether PopLibs would generate one codelet for this, given operands of suitable shapes.
 /// Otherwise each operation runs its own library vertex.
@@ -45,7 +45,7 @@ pub fn vectorisation_blocker(formula: &Formula) -> Option<String> {
     })
 }
 
-fn blocks_vectors(node: &Node) -> bool {
+fn blocks_vectors(node: &FormulaNode) -> bool {
     match node.op {
         Op::Cast(_) => true,
         Op::Input(_) | Op::Constant(_) => node.ty.is_integer(),
@@ -69,7 +69,7 @@ pub(super) fn choose(formula: &Formula) -> MapVertex {
     if formula.operations() > 1 || fuses(formula) {
         return MapVertex::Generated { vectorised: !formula.nodes.iter().any(blocks_vectors) };
     }
-    let Node { op, ty } = formula.nodes[formula.nodes.len() - 1];
+    let FormulaNode { op, ty } = formula.nodes[formula.nodes.len() - 1];
     let type_of = |node: usize| formula.nodes[node].ty;
     let is_constant = |node: usize| matches!(formula.nodes[node].op, Op::Constant(_));
     let is_tensor =
@@ -135,7 +135,7 @@ fn fingerprint(formula: &Formula) -> u32 {
         .fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
-fn constant(node: &Node) -> Option<f64> {
+fn constant(node: &FormulaNode) -> Option<f64> {
     let Op::Constant(bits) = node.op else { return None };
     Some(match node.ty {
         ElementType::F32 => f32::from_bits(bits).into(),

@@ -149,7 +149,7 @@ impl Work {
 fn float_operations(formula: &Formula) -> u64 {
     let uniform = formula.uniform_nodes();
     let scalars_alone = uniform.last() == Some(&true);
-    let counts = |(node, uniform): (&crate::formula::Node, &bool)| {
+    let counts = |(node, uniform): (&crate::formula::FormulaNode, &bool)| {
         matches!(node.op, Op::Unary(..) | Op::Binary(..)) && node.ty.is_float() && (scalars_alone || !uniform)
     };
     formula.nodes.iter().zip(&uniform).filter(|&pair| counts(pair)).count() as u64

@@ -3,13 +3,13 @@
 use isa::ElementType;
 
 use super::fused::{Fused, Shape};
-use super::lower::{Definition, Lowered, Value};
+use super::lower::{Definition, Lowered, ValueId};
 use super::primitive::Primitive;
 use crate::formula::{Binary, Unary};
 
 impl Lowered {
     /// One step that computes the same bits as this primitive together with some of its operands.
-    pub(super) fn fuse(&mut self, primitive: Primitive, operands: &[Value]) -> Option<Definition> {
+    pub(super) fn fuse(&mut self, primitive: Primitive, operands: &[ValueId]) -> Option<Definition> {
         let (Primitive::Float(op), &[a, b]) = (primitive, operands) else { return None };
         let fused = match op {
             Binary::Multiply => {
@@ -55,7 +55,7 @@ impl Lowered {
         }
     }
 
-    fn add_scaled(&self, sum: Value, (y, scale): (Value, Value)) -> Option<Definition> {
+    fn add_scaled(&self, sum: ValueId, (y, scale): (ValueId, ValueId)) -> Option<Definition> {
         if let Some((x, first_scale)) = self.scaled(sum) {
             return Some(shape(Shape::Blend, &[x, y], &[first_scale, scale]));
         }
@@ -65,7 +65,7 @@ impl Lowered {
         Some(shape(Shape::AddScaled, &[sum, y], &[scale]))
     }
 
-    fn add_square(&mut self, sum: Value, square: Value) -> Option<Definition> {
+    fn add_square(&mut self, sum: ValueId, square: ValueId) -> Option<Definition> {
         // A missing coefficient is one, which changes no value.
         let one = self.constant(1_f32.to_bits());
         let (x, scale) = self.scaled(sum).unwrap_or((sum, one));
@@ -79,7 +79,7 @@ impl Lowered {
         Some(shape(Shape::BlendSquare, &[x, y], &[scale, square_scale]))
     }
 
-    fn over_root(&self, numerator: Value, denominator: Value) -> Option<Definition> {
+    fn over_root(&self, numerator: ValueId, denominator: ValueId) -> Option<Definition> {
         let (a, b) = self.pair(Binary::Add, denominator)?;
         let (root, offset) = self.varying_and_uniform(a, b)?;
         let radicand = self.made_by(Primitive::FloatUnary(Unary::Sqrt), root)?[0];
@@ -91,20 +91,20 @@ impl Lowered {
     }
 
     /// The operand and the coefficient, if `value` is their product.
-    fn scaled(&self, value: Value) -> Option<(Value, Value)> {
+    fn scaled(&self, value: ValueId) -> Option<(ValueId, ValueId)> {
         self.shaped(Shape::Scale, value).map(|(operands, scales)| (operands[0], scales[0]))
     }
 
-    fn varying_and_uniform(&self, a: Value, b: Value) -> Option<(Value, Value)> {
+    fn varying_and_uniform(&self, a: ValueId, b: ValueId) -> Option<(ValueId, ValueId)> {
         [(a, b), (b, a)].into_iter().find(|&(a, b)| !self.uniform[a] && self.uniform[b])
     }
 
-    fn pair(&self, op: Binary, value: Value) -> Option<(Value, Value)> {
+    fn pair(&self, op: Binary, value: ValueId) -> Option<(ValueId, ValueId)> {
         self.made_by(Primitive::Float(op), value).map(|operands| (operands[0], operands[1]))
     }
 
     /// The operands of a value that varies by element, if this primitive makes it.
-    fn made_by(&self, wanted: Primitive, value: Value) -> Option<&[Value]> {
+    fn made_by(&self, wanted: Primitive, value: ValueId) -> Option<&[ValueId]> {
         match &self.definitions[value] {
             Definition::Apply(primitive, operands) if *primitive == wanted && !self.uniform[value] => {
                 Some(operands)
@@ -114,14 +114,14 @@ impl Lowered {
     }
 
     /// The operands and coefficients of a value, if it has this shape.
-    fn shaped(&self, wanted: Shape, value: Value) -> Option<(&[Value], &[Value])> {
+    fn shaped(&self, wanted: Shape, value: ValueId) -> Option<(&[ValueId], &[ValueId])> {
         let definition = &self.definitions[value];
         matches!(definition, Definition::Fused { fused, .. } if fused.shape == wanted)
             .then(|| definition.reads())
     }
 }
 
-fn shape(shape: Shape, operands: &[Value], coefficients: &[Value]) -> Definition {
+fn shape(shape: Shape, operands: &[ValueId], coefficients: &[ValueId]) -> Definition {
     let fused = Fused { shape, half_operands: [false; _], half_result: None };
     Definition::Fused { fused, operands: operands.into(), coefficients: coefficients.into() }
 }

@@ -9,42 +9,42 @@ use super::fused::Fused;
 use super::primitive::Primitive;
 use super::rounding::{FloatMode, Rounding};
 use super::simd::Word;
-use crate::formula::{Binary, Formula, Node, Op, Unary};
+use crate::formula::{Binary, Formula, FormulaNode, Op, Unary};
 
-/// Values that are each defined once, operands first.
+/// ValueIds that are each defined once, operands first.
 #[derive(Default)]
 pub(super) struct Lowered {
     pub definitions: Vec<Definition>,
     /// For each value, whether it is the same for all elements.
     pub uniform: Vec<bool>,
     /// The result, as an element.
-    pub result: Value,
-    known: HashMap<Definition, Value>,
+    pub result: ValueId,
+    known: HashMap<Definition, ValueId>,
 }
 
 /// An index into [`Lowered::definitions`].
-pub(super) type Value = usize;
+pub(super) type ValueId = usize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Definition {
     /// An element, not yet widened.
     Input(usize),
     Constant(u32),
-    Apply(Primitive, Values),
+    Apply(Primitive, ValueIds),
     Fused {
         fused: Fused,
         /// These all vary by element.
-        operands: Values,
+        operands: ValueIds,
         /// These are all uniform.
-        coefficients: Values,
+        coefficients: ValueIds,
     },
 }
 
-pub(super) type Values = SmallVec<[Value; 4]>;
+pub(super) type ValueIds = SmallVec<[ValueId; 4]>;
 
 impl Definition {
     /// The operands, and then any coefficients.
-    pub fn reads(&self) -> (&[Value], &[Value]) {
+    pub fn reads(&self) -> (&[ValueId], &[ValueId]) {
         match self {
             Self::Input(_) | Self::Constant(_) => (&[], &[]),
             Self::Apply(_, operands) => (operands, &[]),
@@ -67,7 +67,7 @@ impl Lowered {
     }
 
     /// The values that the result needs, in order.
-    pub fn live(&self) -> Vec<Value> {
+    pub fn live(&self) -> Vec<ValueId> {
         let mut live = vec![false; self.definitions.len()];
         live[self.result] = true;
         for (value, definition) in self.definitions.iter().enumerate().rev() {
@@ -89,17 +89,17 @@ impl Lowered {
         })
     }
 
-    pub fn apply(&mut self, primitive: Primitive, operands: &[Value]) -> Value {
+    pub fn apply(&mut self, primitive: Primitive, operands: &[ValueId]) -> ValueId {
         let uniform = operands.iter().all(|&operand| self.uniform[operand]);
         let fused = if uniform { None } else { self.fuse(primitive, operands) };
         self.define(fused.unwrap_or_else(|| Definition::Apply(primitive, operands.into())), uniform)
     }
 
-    pub fn constant(&mut self, word: u32) -> Value {
+    pub fn constant(&mut self, word: u32) -> ValueId {
         self.define(Definition::Constant(word), true)
     }
 
-    fn define(&mut self, definition: Definition, uniform: bool) -> Value {
+    fn define(&mut self, definition: Definition, uniform: bool) -> ValueId {
         *self.known.entry(definition).or_insert_with_key(|definition| {
             self.definitions.push(definition.clone());
             self.uniform.push(uniform);
@@ -107,12 +107,18 @@ impl Lowered {
         })
     }
 
-    fn with_constant(&mut self, primitive: Primitive, value: Value, word: u32) -> Value {
+    fn with_constant(&mut self, primitive: Primitive, value: ValueId, word: u32) -> ValueId {
         let constant = self.constant(word);
         self.apply(primitive, &[value, constant])
     }
 
-    fn node(&mut self, formula: &Formula, Node { op, ty }: Node, words: &[Value], round: Primitive) -> Value {
+    fn node(
+        &mut self,
+        formula: &Formula,
+        FormulaNode { op, ty }: FormulaNode,
+        words: &[ValueId],
+        round: Primitive,
+    ) -> ValueId {
         let type_of = |node: usize| formula.nodes[node].ty;
         let value = match op {
             Op::Input(index) => {
@@ -149,7 +155,7 @@ impl Lowered {
     }
 
     /// Where all the `witnesses` are finite, an infinity is only an `f32` overflow, and must round as one.
-    fn keep_finite(&mut self, value: Value, witnesses: &[Value]) -> Value {
+    fn keep_finite(&mut self, value: ValueId, witnesses: &[ValueId]) -> ValueId {
         let mut finite = self.with_constant(Primitive::Float(Binary::Minimum), value, f32::MAX.to_bits());
         finite = self.with_constant(Primitive::Float(Binary::Maximum), finite, f32::MIN.to_bits());
         for &witness in witnesses {
@@ -159,7 +165,7 @@ impl Lowered {
         finite
     }
 
-    fn cast(&mut self, from: ElementType, to: ElementType, value: Value) -> Value {
+    fn cast(&mut self, from: ElementType, to: ElementType, value: ValueId) -> ValueId {
         match (from.is_float(), to.is_float()) {
             _ if to == Bool => self.with_constant(arithmetic(Binary::NotEqual, from), value, 0),
             (true, true) => value,
@@ -177,7 +183,7 @@ impl Lowered {
         }
     }
 
-    fn integer_unary(&mut self, op: Unary, ty: ElementType, x: Value) -> Value {
+    fn integer_unary(&mut self, op: Unary, ty: ElementType, x: ValueId) -> ValueId {
         let (zero, signed) = (self.constant(0), ty.is_signed_integer());
         match op {
             Unary::Negative => self.binary(Binary::Subtract, ty, zero, x),
@@ -200,7 +206,7 @@ impl Lowered {
         }
     }
 
-    fn binary(&mut self, op: Binary, ty: ElementType, a: Value, b: Value) -> Value {
+    fn binary(&mut self, op: Binary, ty: ElementType, a: ValueId, b: ValueId) -> ValueId {
         use Binary::{Add, Divide, Multiply, Power, ShiftLeft, Subtract};
         let (op, a, b) = match op {
             Binary::Greater => (Binary::Less, b, a),
@@ -216,7 +222,7 @@ impl Lowered {
         if can_wrap { self.wrap(ty, value) } else { value }
     }
 
-    fn wrap(&mut self, ty: ElementType, value: Value) -> Value {
+    fn wrap(&mut self, ty: ElementType, value: ValueId) -> ValueId {
         if ty.size() == 4 {
             return value;
         }
@@ -224,7 +230,7 @@ impl Lowered {
         self.apply(Primitive::Widen(ty), &[element])
     }
 
-    fn narrow(&mut self, ty: ElementType, word: Value) -> Value {
+    fn narrow(&mut self, ty: ElementType, word: ValueId) -> ValueId {
         match &self.definitions[word] {
             _ if ty.size() == 4 => word,
             Definition::Apply(Primitive::Widen(from), operands) if *from == ty => operands[0],

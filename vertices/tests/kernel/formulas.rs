@@ -1,6 +1,6 @@
 //! Whole formulas, which must give what their operations give one at a time.
 
-use ipusim_vertices::formula::{Binary, Formula, Node, Op, Unary};
+use ipusim_vertices::formula::{Binary, Formula, FormulaNode, Op, Unary};
 use ipusim_vertices::kernel::{Fault, FloatMode, Kernel, Simd, mix};
 use isa::ElementType::{self, Bool, F16, F32};
 
@@ -9,7 +9,7 @@ use crate::support::{Call, NEAREST, STOCHASTIC, TO_NAN, awkward, ordinary, singl
 /// Runs each node as a kernel of its own, so that nothing is fused and no register is shared.
 fn node_by_node(formula: &Formula, mode: FloatMode, inputs: &[Vec<u32>]) -> Result<Vec<u32>, Fault> {
     let (mut columns, length) = (Vec::<Result<Vec<u32>, Fault>>::new(), inputs[0].len());
-    for &Node { op, ty } in &formula.nodes {
+    for &FormulaNode { op, ty } in &formula.nodes {
         columns.push(match op {
             Op::Input(index) if formula.inputs[index].scalar => Ok(vec![inputs[index][0]; length]),
             Op::Input(index) => Ok(inputs[index].clone()),

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
+use backend::tensor::count_elements;
+
 use super::entry::Entry;
-use crate::error::{Error, Result};
-use crate::graph::count_elements;
 use crate::storage::Files;
 
 #[derive(Clone, Debug)]

@@ -1,11 +1,11 @@
 //! Converts a block of a file's elements to a tensor's type.
 
+use backend::array::encode;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use isa::ElementType;
 
 use super::stored::Stored;
-use crate::array::encode;
 
 /// The position in its block, and the value, of an element that the type cannot hold.
 pub(super) struct Unrepresentable(pub usize, pub f64);

@@ -4,15 +4,15 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use backend::array::ArraySource;
+use backend::error::{Error, Result};
+use backend::interrupt;
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use isa::ElementType;
 
 use super::convert::{Unrepresentable, convert};
 use super::stored::Stored;
-use crate::array::Source;
-use crate::error::{Error, Result};
-use crate::interrupt;
 use crate::storage::SourceFile;
 
 #[derive(Debug)]
@@ -247,7 +247,7 @@ impl Entry {
     }
 }
 
-impl Source for Entry {
+impl ArraySource for Entry {
     fn read(&self, ty: ElementType, out: &mut [u8]) -> Result<()> {
         let size = self.check_readable()?;
         self.with_bytes(self.npy_header().unwrap_or(0), |from| self.stream(from, size, ty, out))

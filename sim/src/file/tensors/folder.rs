@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use backend::error::{Error, Result};
+
 use super::collection::{Collection, Contents};
 use super::entry::malformed;
 use super::{format, shapes};
-use crate::error::{Error, Result};
 use crate::file::document::Document;
-use crate::file::extension;
+use crate::file::extension::extension;
 use crate::file::json::Member;
 
 const MAIN_FILE: &str = "model.safetensors";

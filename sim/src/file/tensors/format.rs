@@ -4,10 +4,11 @@ use std::io::{Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
+
 use super::collection::Contents;
 use super::entry::malformed;
 use super::{npy, npz, safetensors};
-use crate::error::{Error, Result};
 use crate::storage::SourceFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use backend::error::Result;
+
 use super::collection::Collection;
 use super::entry::{Encoding, Entry, Location, malformed};
 use super::stored::Stored;
-use crate::error::Result;
 
 /// An array of another library's.
 pub struct HeldArray {

@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use backend::array::bits_of;
+use backend::error::Result;
 use isa::ElementType;
 use py_literal::Value;
 
-use super::content::{Content, Item};
+use super::content::{OutgoingTensor, Payload};
 use super::entry::{Encoding, Entry, Extent, Location, malformed};
 use super::stored::Stored;
-use crate::error::Result;
 use crate::storage::SourceFile;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -61,7 +62,7 @@ pub(super) fn read_header(from: &mut impl Read, length: u64) -> Result<Header, S
         2 | 3 => 4,
         version => return Err(format!("version {version} of the `.npy` format is unknown")),
     };
-    let size = u64::from(crate::array::bits_of(&read(width)?));
+    let size = u64::from(bits_of(&read(width)?));
     let dictionary = if size <= MAX_HEADER { describe(&String::from_utf8_lossy(&read(size)?)) } else { None };
     let (shape, encoding) = dictionary.ok_or("its header is damaged")?;
 
@@ -109,8 +110,8 @@ pub(super) fn code(stored: &Stored) -> Option<&'static str> {
     TYPES.iter().find(|(_, known)| known == stored).map(|(code, _)| *code)
 }
 
-pub(super) fn write(to: &mut impl Write, item: &Item) -> io::Result<()> {
-    if let Content::Kept(entry) = item.content
+pub(super) fn write(to: &mut impl Write, item: &OutgoingTensor) -> io::Result<()> {
+    if let Payload::Kept(entry) = item.content
         && entry.npy_header().is_some()
     {
         return entry.with_bytes(0, |from| Ok(io::copy(from, to))).map_err(io::Error::other)?.map(drop);

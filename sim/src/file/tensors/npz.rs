@@ -7,15 +7,15 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
+use backend::limits;
 use traces::text;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
 
-use super::content::{Content, Item};
+use super::content::{OutgoingTensor, Payload};
 use super::entry::{Entry, Extent, Location, Packing, malformed};
 use super::npy;
-use crate::error::{Error, Result};
-use crate::limits;
 use crate::storage::{Sink, SourceFile};
 
 /// No deflated byte stands for more bytes than this.
@@ -82,7 +82,7 @@ fn check_inflation(path: &Path, length: u64, inflated: u64) -> Result<()> {
 }
 
 /// With an `old` archive, all its members that are not replaced are copied as they are, arrays or not.
-pub(super) fn write(sink: &mut Sink, items: &[Item], old: Option<&SourceFile>) -> io::Result<()> {
+pub(super) fn write(sink: &mut Sink, items: &[OutgoingTensor], old: Option<&SourceFile>) -> io::Result<()> {
     if sink.can_seek {
         fill(ZipWriter::new(&mut sink.writer), items, old)
     } else {
@@ -90,10 +90,14 @@ pub(super) fn write(sink: &mut Sink, items: &[Item], old: Option<&SourceFile>) -
     }
 }
 
-fn fill(archive: ZipWriter<impl Write + Seek>, items: &[Item], old: Option<&SourceFile>) -> io::Result<()> {
+fn fill(
+    archive: ZipWriter<impl Write + Seek>,
+    items: &[OutgoingTensor],
+    old: Option<&SourceFile>,
+) -> io::Result<()> {
     // Dropped after a failure, it would try to finish the archive, and complain on stderr.
     let mut archive = ManuallyDrop::new(archive);
-    let written = || items.iter().filter(|item| old.is_none() || matches!(item.content, Content::New(_)));
+    let written = || items.iter().filter(|item| old.is_none() || matches!(item.content, Payload::New(_)));
     if let Some(old) = old {
         let replaced = written().map(|item| item.name).collect();
         old.read_again(|file| Ok(copy_members(file, &replaced, &mut archive)))

@@ -6,15 +6,15 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
 use isa::ElementType;
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde_json::json;
 
 use super::collection::Contents;
-use super::content::Item;
+use super::content::OutgoingTensor;
 use super::entry::{Encoding, Entry, Extent, Location, malformed};
 use super::stored::Stored;
-use crate::error::{Error, Result};
 use crate::file::json::Json;
 use crate::storage::SourceFile;
 
@@ -100,10 +100,10 @@ pub(super) fn dtype(stored: &Stored) -> Option<Dtype> {
 /// The library's own writer holds the whole file in memory, and orders the metadata at random.
 pub(super) fn write(
     to: &mut impl Write,
-    mut items: Vec<Item>,
+    mut items: Vec<OutgoingTensor>,
     metadata: &BTreeMap<String, String>,
 ) -> io::Result<()> {
-    let dtype_of = |item: &Item| dtype(&item.stored).unwrap_or(Dtype::U8);
+    let dtype_of = |item: &OutgoingTensor| dtype(&item.stored).unwrap_or(Dtype::U8);
     // The widest come first, so that every tensor is aligned.
     items.sort_by_key(|item| (Reverse(dtype_of(item).bitsize()), item.name));
     let mut header = if metadata.is_empty() { json!({}) } else { json!({METADATA_KEY: metadata}) };

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use backend::array::Array;
+use backend::error::{Error, Result};
 use isa::ElementType;
 
 use super::collection::Collection;
-use super::content::{Content, Item};
+use super::content::{OutgoingTensor, Payload};
 use super::entry::Entry;
 use super::folder::is_shard;
 use super::format::{self, Format};
 use super::stored::Stored;
 use super::{npy, npz, safetensors};
-use crate::array::Array;
-use crate::error::{Error, Result};
-use crate::file::extension;
+use crate::file::extension::extension;
 use crate::storage::{Destination, Files, TensorDestination, Transaction};
 
 /// A tensor that a run will give, by its name and type.
@@ -80,21 +80,21 @@ impl TensorFile {
             // A tensor of one element keeps the shape that it was stored with.
             let old = self.base.as_ref().and_then(|base| base.find(name));
             let shape = old.map_or(array.shape(), |old| &old.shape);
-            items.push(Item {
+            items.push(OutgoingTensor {
                 name,
                 shape,
                 stored: Stored::Native(array.element_type()),
-                content: Content::New(array),
+                content: Payload::New(array),
             });
         }
         let names = arrays.iter().map(|(name, _)| *name).collect();
         for entry in self.kept(&names) {
             let stored = self.stored_type(entry)?;
-            items.push(Item {
+            items.push(OutgoingTensor {
                 name: &entry.name,
                 shape: &entry.shape,
                 stored,
-                content: Content::Kept(entry),
+                content: Payload::Kept(entry),
             });
         }
         let mut metadata = self.base.as_ref().map_or_else(BTreeMap::new, |base| base.metadata.clone());

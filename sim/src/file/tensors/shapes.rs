@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use backend::error::Result;
 use isa::ElementType;
 
 use super::entry::{Encoding, Entry, Location};
 use super::stored::Stored;
-use crate::error::Result;
 use crate::file::json::{Json, Member};
 
 pub(super) fn read(path: &Path, root: &Json) -> Result<Vec<Entry>> {

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use backend::error::{Error, Result};
 use serde_json::{Map, Value as Json, json};
 use traces::text::{counted, listed};
 
 use super::roles::{OPTIMIZER, Roles, Untrained, is_saved_state};
-use crate::error::{Error, Result};
-use crate::file::program::Inputs;
 use crate::file::tensors::{Collection, Entry};
 use crate::optimizers::{NamePattern, split_state_name};
+use crate::program_file::Inputs;
 use crate::storage::Files;
 
 pub(crate) struct Checkpoint {
@@ -38,7 +38,7 @@ impl Checkpoint {
         let mut untrained = BTreeMap::new();
         for pattern in exclude {
             let names = entries.iter().map(|entry| entry.name.as_str());
-            let matches = NamePattern::new(pattern)?.select("tensor", names.clone());
+            let matches = NamePattern::new(pattern).select("tensor", names.clone());
             let matches = matches.map_err(|error| error.reworded(|why| format!("in `--exclude`, {why}")))?;
             untrained.extend(
                 names

@@ -6,5 +6,5 @@ mod roles;
 
 pub(crate) use self::checkpoint::Checkpoint;
 pub(super) use self::program::{chosen_kind, program, program_key};
-pub(super) use self::roles::OPTIMIZER;
+pub(crate) use self::roles::OPTIMIZER;
 pub use self::roles::Roles;

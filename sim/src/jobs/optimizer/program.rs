@@ -1,12 +1,12 @@
 //! The program that steps over a checkpoint's weights, and the keys under which it takes its settings.
 
+use backend::error::{Error, Result};
 use serde_json::{Map, Value as Json, json};
 
 use super::checkpoint::Checkpoint;
 use super::roles::OPTIMIZER;
-use crate::error::{Error, Result};
-use crate::file::program::{Choices, Program};
-use crate::optimizers::{HYPERPARAMETERS, Kind};
+use crate::optimizers::{HYPERPARAMETERS, OptimizerKind};
+use crate::program_file::{Choices, Program};
 use crate::syntax::Value;
 use crate::target::Target;
 
@@ -30,13 +30,13 @@ pub(crate) fn program_key(key: &str) -> Result<String> {
     }
 }
 
-pub(crate) fn chosen_kind(choices: &Choices) -> Result<Kind> {
+pub(crate) fn chosen_kind(choices: &Choices) -> Result<OptimizerKind> {
     let kind = choices.get("kind").ok_or_else(|| {
         Error::invalid("no kind of optimizer is chosen")
             .with_help("pass `--kind adam` or `--vary kind=sgd1,adam`")
     })?;
     kind.text()
-        .and_then(Kind::named)
+        .and_then(OptimizerKind::named)
         .map_err(|error| error.reworded(|why| format!("cannot set `kind`: {why}")))
 }
 

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
+use backend::array::{decode, wrap};
+use backend::error::{Error, Result};
+use backend::limits::CHAINED_OPERATORS;
+use backend::program::Role;
+use backend::tensor::Tensor;
 use isa::ElementType::{self, Bool, F16, F32, I32, U32};
 use rustc_hash::FxHashMap;
 use vertices::formula::{Binary, Formula, Op, Unary};
 
 use super::simplify::Builder;
-use super::{Expr, Term, Tree, common_type};
-use crate::array::{decode, wrap};
-use crate::graph::Role;
+use super::tree::{Expr, Operation, Tree, common_type};
+use crate::graph::{Graph, Mapping};
 use crate::ops::constant::constant_bits;
-use crate::{Error, Graph, Mapping, Result, Tensor};
 
 /// The simplified formula of `expr` with a result of type `ty`, and the tensor behind each of its inputs.
 pub(crate) fn lower(graph: &mut Graph, expr: &Expr, ty: ElementType) -> Result<(Formula, Vec<Tensor>)> {
-    const DEEPEST: usize = 1000;
-    if expr.0.depth > DEEPEST {
-        return Err(Error::limit(format!("the expression is more than {DEEPEST} operations deep"))
+    if expr.0.depth > CHAINED_OPERATORS {
+        return Err(Error::limit(format!("the expression is more than {CHAINED_OPERATORS} operations deep"))
             .with_help("split it over several maps"));
     }
     let mut lowering = Lowering { graph, builder: Builder::default(), done: FxHashMap::default() };
@@ -76,29 +78,29 @@ impl Lowering<'_> {
 
     fn operation(&mut self, tree: &Tree, ty: ElementType) -> Result<usize> {
         let operands = &tree.operands[..];
-        let op = match tree.term {
-            Term::Number(value) => return self.constant(value, ty, Usage::Plain),
-            Term::Truth(value) => Op::Constant(value.into()),
-            Term::Tensor(ref tensor) => {
+        let op = match tree.operation {
+            Operation::Number(value) => return self.constant(value, ty, Usage::Plain),
+            Operation::Truth(value) => Op::Constant(value.into()),
+            Operation::Tensor(ref tensor) => {
                 self.graph.check_operand("expr", tensor)?;
                 return Ok(self.builder.input(tensor));
             }
-            Term::ReplicaIndex => {
+            Operation::ReplicaIndex => {
                 let index = self.graph.replica_index_tensor()?;
                 return Ok(self.builder.input(&index));
             }
-            Term::Cast(_) => match fold(&operands[0], F32) {
+            Operation::Cast(_) => match fold(&operands[0], F32) {
                 Some(value) if ty.is_float() || value.fract() == 0.0 => {
                     return self.constant(value, ty, Usage::Cast);
                 }
                 _ => Op::Cast(self.node(&operands[0], fallback_type(operands, ty))?),
             },
-            Term::Unary(op) => {
+            Operation::Unary(op) => {
                 let operand = self.node(&operands[0], if op.is_test() { F32 } else { ty })?;
                 self.require(op.accepts(self.builder.ty(operand)), op.name(), operand)?;
                 Op::Unary(op, operand)
             }
-            Term::Binary(op) => {
+            Operation::Binary(op) => {
                 let usage = match op {
                     Binary::Multiply | Binary::Divide => Usage::Factor,
                     Binary::Add | Binary::Subtract => Usage::Addend,
@@ -109,14 +111,16 @@ impl Lowering<'_> {
                 self.require(op.accepts(self.builder.ty(a)), op.name(), a)?;
                 Op::Binary(op, a, b)
             }
-            Term::Logical(Some(op)) => Op::Binary(op, self.truth(&operands[0])?, self.truth(&operands[1])?),
-            Term::Logical(None) => Op::Unary(Unary::Invert, self.truth(&operands[0])?),
-            Term::Where => {
+            Operation::Logical(Some(op)) => {
+                Op::Binary(op, self.truth(&operands[0])?, self.truth(&operands[1])?)
+            }
+            Operation::Logical(None) => Op::Unary(Unary::Invert, self.truth(&operands[0])?),
+            Operation::Where => {
                 let condition = self.truth(&operands[0])?;
                 let [then, otherwise] = self.meet(&operands[1..], ty, Usage::Plain)?;
                 Op::Select(condition, then, otherwise)
             }
-            Term::Clip => {
+            Operation::Clip => {
                 let [x, low, high] = self.meet(operands, ty, Usage::Plain)?;
                 self.require(ty != Bool, "clip", x)?;
                 Op::Clip(x, low, high)
@@ -205,23 +209,23 @@ impl Lowering<'_> {
 /// The value of plain arithmetic on numbers, kept exact until it meets a tensor.
 fn fold(expr: &Expr, ty: ElementType) -> Option<f64> {
     // A deeper tree of shared parts could take exponential time, and it folds part by part anyway.
-    const DEEPEST: usize = 16;
+    const DEEPEST: usize = 15;
     if expr.0.ty.is_some() || expr.0.depth > DEEPEST {
         return None;
     }
     let operand = |number: usize| fold(&expr.0.operands[number], ty);
-    Some(match expr.0.term {
-        Term::Number(value) => value,
-        Term::Unary(Unary::Negative) => -operand(0)?,
-        Term::Unary(Unary::Sqrt) => operand(0)?.sqrt(),
-        Term::Binary(Binary::Add) => operand(0)? + operand(1)?,
-        Term::Binary(Binary::Subtract) => operand(0)? - operand(1)?,
-        Term::Binary(Binary::Multiply) => operand(0)? * operand(1)?,
-        Term::Binary(Binary::Divide) if ty.is_float() => operand(0)? / operand(1)?,
-        Term::Binary(Binary::Divide) => {
+    Some(match expr.0.operation {
+        Operation::Number(value) => value,
+        Operation::Unary(Unary::Negative) => -operand(0)?,
+        Operation::Unary(Unary::Sqrt) => operand(0)?.sqrt(),
+        Operation::Binary(Binary::Add) => operand(0)? + operand(1)?,
+        Operation::Binary(Binary::Subtract) => operand(0)? - operand(1)?,
+        Operation::Binary(Binary::Multiply) => operand(0)? * operand(1)?,
+        Operation::Binary(Binary::Divide) if ty.is_float() => operand(0)? / operand(1)?,
+        Operation::Binary(Binary::Divide) => {
             Some((operand(0)? / operand(1)?).trunc()).filter(|value| value.is_finite())?
         }
-        Term::Binary(Binary::Power) => libm::pow(operand(0)?, operand(1)?),
+        Operation::Binary(Binary::Power) => libm::pow(operand(0)?, operand(1)?),
         _ => return None,
     })
 }
@@ -230,7 +234,7 @@ impl Graph {
     fn replica_index_tensor(&mut self) -> Result<Tensor> {
         let tensor = match self.replica_index.take() {
             Some(tensor) => tensor,
-            None => self.add_variable("replica_index()", U32, &[], Mapping::Tile(0), Role::Weightless)?,
+            None => self.add_variable("replica_index()", U32, &[], Mapping::Tile(0), Role::Uncounted)?,
         };
         Ok(self.replica_index.insert(tensor).clone())
     }

@@ -1,18 +1,17 @@
 //! Building a formula with PopLibs' simplifications, and with each distinct part once.
 
+use backend::array::decode;
+use backend::tensor::Tensor;
 use isa::ElementType;
 use rustc_hash::FxHashMap;
-use vertices::formula::{Binary, Formula, Node, Op, Unary};
-
-use crate::Tensor;
-use crate::array::decode;
+use vertices::formula::{Binary, Formula, FormulaNode, Op, Unary};
 
 #[derive(Default)]
 pub(super) struct Builder {
     formula: Formula,
     tensors: Vec<Tensor>,
     uniform: Vec<bool>,
-    nodes: FxHashMap<Node, usize>,
+    nodes: FxHashMap<FormulaNode, usize>,
     inputs: FxHashMap<Tensor, usize>,
 }
 
@@ -39,7 +38,7 @@ impl Builder {
         {
             return simpler;
         }
-        *self.nodes.entry(Node { op, ty }).or_insert_with(|| {
+        *self.nodes.entry(FormulaNode { op, ty }).or_insert_with(|| {
             self.uniform.push(op.operands().all(|operand| self.uniform[operand]));
             self.formula.push(op, ty)
         })

@@ -1,11 +1,14 @@
 //! Adam, Adamax and LAMB.
 
+use backend::error::Result;
 use vertices::formula::{Binary, Unary};
 
-use super::{Defaults, Descent, Rule, STEP, Settings, Update};
-use crate::Accumulation::{Infinity, MovingAverage, MovingAverageSquare};
+use crate::ops::Accumulation::{Infinity, MovingAverage, MovingAverageSquare};
+use crate::ops::Expr;
 use crate::optimizers::factor::as_type;
-use crate::{Expr, Result};
+use crate::optimizers::rule::{Defaults, Rule, STEP};
+use crate::optimizers::settings::Settings;
+use crate::optimizers::update::{Descent, Update};
 
 #[derive(Debug)]
 pub(super) struct Adam {

@@ -1,11 +1,14 @@
 //! Adagrad, RMSProp and Adadelta.
 
+use backend::error::Result;
 use vertices::formula::Unary;
 
-use super::{Defaults, Descent, Rule, Settings, Update};
-use crate::Accumulation::{DampenedAddSquare, DecayAdd, MovingAverage, MovingAverageSquare};
+use crate::ops::Accumulation::{DampenedAddSquare, DecayAdd, MovingAverage, MovingAverageSquare};
+use crate::ops::Expr;
 use crate::optimizers::factor::as_type;
-use crate::{Expr, Result};
+use crate::optimizers::rule::{Defaults, Rule};
+use crate::optimizers::settings::Settings;
+use crate::optimizers::update::{Descent, Update};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Adaptive {

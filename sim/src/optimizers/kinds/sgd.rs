@@ -1,8 +1,13 @@
 //! Stochastic gradient descent: with no state, with the velocity as accumulator, and with both.
 
-use super::{Defaults, Descent, Factor, Rule, Settings, Update};
-use crate::optimizers::settings::Location;
-use crate::{Accumulation, Collective, Error, Expr, Result, Tensor};
+use backend::error::{Error, Result};
+use backend::tensor::Tensor;
+
+use crate::ops::{Accumulation, Collective, Expr};
+use crate::optimizers::factor::Factor;
+use crate::optimizers::rule::{Defaults, Rule};
+use crate::optimizers::settings::{Settings, StateLocation};
+use crate::optimizers::update::{Descent, Update};
 
 #[derive(Debug)]
 pub(super) struct Sgd0;
@@ -74,7 +79,9 @@ impl Rule for Sgd1 {
 
     /// Nesterov's step needs the gradient itself, and a shard has no room for a replica's whole gradient.
     fn accumulates_in_state(&self, settings: &Settings) -> bool {
-        settings.accumulates() && settings.is("nesterov", false) && settings.location() != Location::Sharded
+        settings.accumulates()
+            && settings.is("nesterov", false)
+            && settings.location() != StateLocation::Sharded
     }
 
     fn absorb(&self, update: &mut Update) -> Result<()> {

@@ -18,7 +18,7 @@ pub struct Kernel {
     /// What `bind` starts from: room for the key and the scalar inputs, then constants and temporaries.
     initial_uniforms: Vec<u32>,
     prologue: Vec<scalar::Instruction>,
-    body: Body,
+    body: BulkBody,
     /// The element size of each input that is not a scalar.
     input_sizes: Vec<usize>,
     result_type: ElementType,
@@ -34,24 +34,24 @@ pub enum Operand<'a> {
 }
 
 #[derive(Clone, Debug)]
-enum Body {
+enum BulkBody {
     /// Repeats this uniform.
     Fill(usize),
     /// Copies this input.
     Copy(usize),
-    Steps(Program),
+    Steps(BulkProgram),
 }
 
 #[derive(Clone, Debug)]
-struct Program {
-    steps: Vec<Step>,
+struct BulkProgram {
+    steps: Vec<BulkStep>,
     registers: usize,
     /// The elements in a register.
     block: usize,
 }
 
 #[derive(Clone, Debug)]
-struct Step {
+struct BulkStep {
     operation: Operation,
     operands: Vec<Place>,
     /// The last step has none, and writes the output.
@@ -101,9 +101,9 @@ impl Kernel {
         }
         let (prologue, slots) = scalar::compile_uniforms(&lowered, &positions, None, &mut new_slot);
         let body = match lowered.definitions[lowered.result] {
-            _ if lowered.uniform[lowered.result] => Body::Fill(slots[lowered.result] as usize),
-            Definition::Input(index) => Body::Copy(positions[index] as usize),
-            _ => Body::Steps(Program::new(&lowered, &positions, &input_sizes, &slots)),
+            _ if lowered.uniform[lowered.result] => BulkBody::Fill(slots[lowered.result] as usize),
+            Definition::Input(index) => BulkBody::Copy(positions[index] as usize),
+            _ => BulkBody::Steps(BulkProgram::new(&lowered, &positions, &input_sizes, &slots)),
         };
         let result_type = formula.result_type();
         Self { simd, initial_uniforms, prologue, body, input_sizes, result_type, rounds_stochastically }
@@ -131,7 +131,7 @@ impl Kernel {
     }
 }
 
-impl Program {
+impl BulkProgram {
     fn new(lowered: &Lowered, positions: &[u32], input_sizes: &[usize], slots: &[u32]) -> Self {
         let varying: Vec<_> = lowered.live().into_iter().filter(|&value| !lowered.uniform[value]).collect();
         let mut last_user = vec![0; slots.len()];
@@ -173,7 +173,7 @@ impl Program {
             let register = (value != lowered.result).then(|| free.pop().unwrap_or(registers));
             free.append(&mut released);
             let operands = operands.iter().map(|&operand| places[operand]).collect();
-            steps.push(Step { operation, operands, register });
+            steps.push(BulkStep { operation, operands, register });
             if let Some(register) = register {
                 places[value] = Place::Register(register);
                 registers = registers.max(register + 1);

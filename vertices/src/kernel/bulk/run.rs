@@ -5,7 +5,7 @@ use std::cell::Cell;
 use isa::ElementType;
 use smallvec::SmallVec;
 
-use super::{Body, Kernel, Operand, Operation, Place, Program, Step};
+use super::{BulkBody, BulkProgram, BulkStep, Kernel, Operand, Operation, Place};
 use crate::kernel::fused::FusedPass;
 use crate::kernel::hash::Indices;
 use crate::kernel::pass::{BlockPass, Source};
@@ -28,12 +28,12 @@ impl Kernel {
         index_step: i64,
     ) -> Result<(), Fault> {
         match &self.body {
-            Body::Fill(slot) => fill(self.result_type, uniforms[*slot], out),
-            Body::Copy(input) => match inputs[*input] {
+            BulkBody::Fill(slot) => fill(self.result_type, uniforms[*slot], out),
+            BulkBody::Copy(input) => match inputs[*input] {
                 Operand::Bytes(bytes) => out.copy_from_slice(&bytes[..out.len()]),
                 Operand::Out => {}
             },
-            Body::Steps(program) => {
+            BulkBody::Steps(program) => {
                 let indices = Indices { first: first_index as u32, step: index_step as u32 };
                 let size = self.result_type.size();
                 let (out, rest) = out.split_at_mut(out.len() & !(LANES * size - 1));
@@ -41,7 +41,7 @@ impl Kernel {
                 let run = Run { kernel: self, program, uniforms, indices, elements, inputs, out: cells(out) };
                 match &program.steps[..] {
                     // A lone fused loop needs no working memory, and so no blocks.
-                    [step @ Step { operation: Operation::Fused(..), .. }] => {
+                    [step @ BulkStep { operation: Operation::Fused(..), .. }] => {
                         run.step(step, &[], 0, elements)?
                     }
                     _ => run.blocks(scratch.bytes(program.working_bytes()))?,
@@ -68,7 +68,7 @@ fn cells(bytes: &mut [u8]) -> &[Cell<u8>] {
     Cell::from_mut(bytes).as_slice_of_cells()
 }
 
-impl Program {
+impl BulkProgram {
     /// A vector for each operand that is a uniform, then the registers.
     fn working_bytes(&self) -> usize {
         self.register_start(self.registers)
@@ -83,7 +83,7 @@ impl Program {
 #[derive(Clone, Copy)]
 struct Run<'a> {
     kernel: &'a Kernel,
-    program: &'a Program,
+    program: &'a BulkProgram,
     uniforms: &'a [u32],
     indices: Indices,
     elements: usize,
@@ -106,7 +106,13 @@ impl Run<'_> {
     }
 
     #[inline(always)]
-    fn step(&self, step: &Step, working: &[Cell<u8>], start: usize, elements: usize) -> Result<(), Fault> {
+    fn step(
+        &self,
+        step: &BulkStep,
+        working: &[Cell<u8>],
+        start: usize,
+        elements: usize,
+    ) -> Result<(), Fault> {
         let Self { kernel, uniforms, .. } = *self;
         let out = &self.out[start * kernel.result_type.size()..];
         let register = |index| &working[self.program.register_start(index)..][..elements * 4];

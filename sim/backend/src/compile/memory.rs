@@ -1,0 +1,159 @@
+//! Each tile's memory over the program: what is always there, and what shares space by liveness.
+
+use std::collections::BTreeMap;
+
+use index_vec::{IndexVec, index_vec};
+use traces::profile::Memory;
+
+use super::code_size::CodeSize;
+use super::expand::{Item, ItemKind, visit};
+use super::liveness::{Liveness, end_of};
+use super::prices::Prices;
+use crate::ids::{Position, VarId};
+use crate::price::TileBytes;
+use crate::program::{LoweredProgram, Role};
+
+/// The memory's profile, and the fullest tile's bytes at each position.
+pub(super) fn account(
+    program: &LoweredProgram,
+    items: &[Item],
+    liveness: &Liveness,
+    prices: &Prices,
+) -> (Memory, IndexVec<Position, u64>) {
+    let (ledger, code) = (Ledger::new(program, items, liveness, prices), CodeSize::of(program, prices));
+    let fixed =
+        |tile: usize| code.on(tile).into_iter().chain([("reserved", program.target.reserved_bytes())]);
+    let base: Vec<u64> =
+        (0..program.target.tiles() as usize).map(|tile| fixed(tile).map(|kind| kind.1).sum()).collect();
+    let per_tile_bytes = ledger.peaks(&base);
+    let fullest = (0..base.len()).rev().max_by_key(|&tile| per_tile_bytes[tile]).unwrap_or(0);
+    let live_bytes = ledger.history(fullest as u32, base[fullest]);
+
+    let at_peak = |&position: &Position| live_bytes[position] == per_tile_bytes[fullest];
+    let peak = live_bytes.indices().find(at_peak).unwrap_or(Position::new(0));
+    let peak = live_bytes
+        .indices()
+        .skip(peak.index())
+        .take_while(at_peak)
+        .find(|&at| ledger.steps[at].is_some())
+        .unwrap_or(peak);
+    let mut by_kind: BTreeMap<&str, u64> = fixed(fullest).collect();
+    let mut by_tensor: BTreeMap<&str, u64> = BTreeMap::new();
+    by_kind.insert("exchange_buffers", ledger.buffer(peak, fullest as u32));
+    for &(var, ..) in ledger.spans.iter().filter(|&&(_, first, last)| (first..=last).contains(&peak)) {
+        let (variable, bytes) = (&program.variables[var], ledger.bytes_on(var, fullest as u32));
+        *by_kind.entry(if variable.role == Role::Declared { "data" } else { "temporaries" }).or_default() +=
+            bytes;
+        *by_tensor.entry(&variable.name).or_default() += bytes;
+    }
+    let nearest = ledger.steps[peak..].iter().chain(ledger.steps[..peak].iter().rev()).flatten().next();
+    let memory = Memory {
+        per_tile_bytes,
+        fullest_tile: fullest as u32,
+        peak_step: nearest.map_or(String::new(), |(name, _)| (*name).to_owned()),
+        by_kind: largest_first(by_kind),
+        by_tensor: largest_first(by_tensor),
+        suggestions: Vec::new(),
+    };
+    (memory, live_bytes)
+}
+
+fn largest_first(sizes: BTreeMap<&str, u64>) -> Vec<(String, u64)> {
+    let mut sizes: Vec<_> =
+        sizes.into_iter().filter(|size| size.1 > 0).map(|(name, bytes)| (name.to_owned(), bytes)).collect();
+    sizes.sort_by_key(|size| std::cmp::Reverse(size.1));
+    sizes
+}
+
+struct Ledger<'a> {
+    program: &'a LoweredProgram<'a>,
+    /// A variable, and the first and last position at which it takes memory.
+    spans: Vec<(VarId, Position, Position)>,
+    /// The name and exchange buffers of the step at each position that has one.
+    steps: IndexVec<Position, Option<(&'a str, &'a TileBytes)>>,
+}
+
+impl<'a> Ledger<'a> {
+    fn new(
+        program: &'a LoweredProgram<'a>,
+        items: &'a [Item],
+        liveness: &Liveness,
+        prices: &'a Prices,
+    ) -> Self {
+        let (mut spans, end) = (Vec::new(), end_of(items));
+        for (var, variable) in program.variables.iter_enumerated() {
+            let live = liveness.lifetimes(var);
+            let lasting =
+                liveness.needs_initial_values(var) || live.is_empty() || program.output_vars.contains(&var);
+            match variable.role {
+                _ if program.layouts[var].off_chip().is_some() => {}
+                Role::Uncounted => {}
+                Role::Declared if lasting => spans.push((var, Position::new(0), end)),
+                _ => spans.extend(live.iter().map(|&(first, last)| (var, first, last))),
+            }
+        }
+        let mut steps = index_vec![None; end.index() + 1];
+        visit(items, &mut |item| {
+            if let ItemKind::Step { step, name, free: false, .. } = &item.kind {
+                steps[item.start] = prices.get(*step).map(|priced| (&**name, &priced.price.buffers));
+            }
+        });
+        Self { program, spans, steps }
+    }
+
+    /// Stores are whole words, so no two variables share one.
+    fn bytes(&self, var: VarId, elements: u64) -> u64 {
+        (elements * self.program.variables[var].ty.size() as u64).next_multiple_of(4)
+    }
+
+    fn bytes_on(&self, var: VarId, tile: u32) -> u64 {
+        self.program.layouts[var].share_on(tile).map_or(0, |share| self.bytes(var, share.len))
+    }
+
+    fn buffer(&self, position: Position, tile: u32) -> u64 {
+        self.steps[position].map_or(0, |(_, buffers)| buffers.on(tile))
+    }
+
+    fn peaks(&self, base: &[u64]) -> Vec<u64> {
+        let (mut live, mut peaks) = (base.to_vec(), base.to_vec());
+        let mut changes: Vec<(Position, bool, VarId)> = self
+            .spans
+            .iter()
+            .flat_map(|&(var, first, last)| [(first, true, var), (last + 1, false, var)])
+            .collect();
+        changes.sort_unstable();
+        let mut changes = changes.into_iter().peekable();
+        for (position, step) in self.steps.iter_enumerated() {
+            while let Some((_, starts, var)) = changes.next_if(|change| change.0 == position) {
+                for share in self.program.layouts[var].shares() {
+                    let (tile, bytes) = (share.tile as usize, self.bytes(var, share.len));
+                    live[tile] = if starts {
+                        live[tile].saturating_add(bytes)
+                    } else {
+                        live[tile].saturating_sub(bytes)
+                    };
+                    peaks[tile] = peaks[tile].max(live[tile]);
+                }
+            }
+            for (tile, bytes) in step.iter().flat_map(|(_, buffers)| buffers.iter()) {
+                peaks[tile] = peaks[tile].max(live[tile].saturating_add(bytes));
+            }
+        }
+        peaks
+    }
+
+    fn history(&self, tile: u32, base: u64) -> IndexVec<Position, u64> {
+        let mut changes: IndexVec<Position, _> = index_vec![0i128; self.steps.len() + 1];
+        for &(var, first, last) in &self.spans {
+            let bytes = i128::from(self.bytes_on(var, tile));
+            changes[first] += bytes;
+            changes[last + 1] -= bytes;
+        }
+        let mut live = i128::from(base);
+        let at = |position: Position| {
+            live += changes[position];
+            u64::try_from(live).unwrap_or(u64::MAX).saturating_add(self.buffer(position, tile))
+        };
+        self.steps.indices().map(at).collect()
+    }
+}

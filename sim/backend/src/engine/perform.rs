@@ -1,0 +1,49 @@
+//! Carries out a task on one replica.
+
+use smallvec::SmallVec;
+
+use super::machine::Machine;
+use super::task::{Task, TaskKind};
+use super::tiles::{CopyPlan, multiply, reduce};
+use crate::error::{Error, Result};
+use crate::ids::VarId;
+use crate::program::TensorCopy;
+
+impl<'a> Machine<'a> {
+    pub(super) fn perform(&mut self, task: &'a Task<'a>) -> Result<()> {
+        self.make_ready(&task.work.ready)?;
+        let (context, name) = (self.context, &*task.name);
+        let key = self.keys.next(task.step, name, task.part, &self.memory.slots);
+        let memory = &mut self.memory;
+        let faulted = |fault| Error::fault(name, fault);
+        match &task.work.kind {
+            TaskKind::Aligned { map, scalars } => {
+                let scalars: SmallVec<[u32; 8]> =
+                    scalars.iter().map(|scalar| memory.element(scalar)).collect();
+                self.queue.push(memory, map, self.moment, &scalars, key)?;
+            }
+            TaskKind::Map(plan) => plan.run(context, memory, key).map_err(faulted)?,
+            TaskKind::Copy(plan) => plan.run(context, memory),
+            TaskKind::DynamicCopy(TensorCopy { dst, src }) => {
+                let copy = TensorCopy { dst: self.resolve(dst, name)?, src: self.resolve(src, name)? };
+                CopyPlan::new([copy], dst.var, context.layouts).run(context, &mut self.memory);
+            }
+            TaskKind::Reduce(stage, plan, cast) => {
+                reduce(context, memory, stage, plan, cast, key).map_err(faulted)?
+            }
+            TaskKind::Amp(amp, plan) => multiply(context, memory, amp, plan, key),
+            TaskKind::LoadSlot(view, slot) => memory.slots[*slot] = memory.element(view),
+            TaskKind::Gather(indexed) => self.gather(indexed, name)?,
+            TaskKind::Scatter(indexed, update, kernel) => self.scatter(indexed, update, kernel, key, name)?,
+        }
+        Ok(())
+    }
+
+    /// Puts these variables in memory, with their queued work done.
+    pub(super) fn make_ready(&mut self, variables: &[VarId]) -> Result<()> {
+        if variables.iter().any(|&var| self.queue.touches(var)) {
+            self.queue.flush(&mut self.memory)?;
+        }
+        variables.iter().try_for_each(|&var| self.memory.allocate(var))
+    }
+}

@@ -1,0 +1,154 @@
+//! Steps prepared for running: their kernels compiled and their exchanges planned.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use isa::ElementType;
+use rustc_hash::FxHashMap;
+use vertices::cost::Work;
+use vertices::formula::{Formula, Op};
+use vertices::kernel::Kernel;
+use vertices::kernel::reduce::accumulator_type;
+
+use super::context::RunContext;
+use super::plan_store::StoredPlan;
+use super::queue::Aligned;
+use super::tiles::{AmpPlan, CopyPlan, MapPlan};
+use crate::ids::{StepId, VarId};
+use crate::program::{Action, Amp, Indexed, Map, Reduce, TensorCopy};
+use crate::tensor::Tensor;
+use crate::tiling::{TileJob, is_aligned, lines_up};
+
+/// One part of a step, under the name that one call gives it.
+pub(super) struct Task<'a> {
+    pub name: Arc<str>,
+    pub step: StepId,
+    pub part: usize,
+    /// All the calls of a function share this.
+    pub work: Arc<PreparedWork<'a>>,
+}
+
+pub(super) struct PreparedWork<'a> {
+    /// The variables that must be in memory, with their queued work done.
+    pub ready: Vec<VarId>,
+    pub kind: TaskKind<'a>,
+}
+
+pub(super) enum TaskKind<'a> {
+    Aligned { map: Aligned, scalars: Vec<Tensor> },
+    Map(Box<MapPlan>),
+    Copy(CopyPlan),
+    DynamicCopy(&'a TensorCopy),
+    Reduce(&'a Reduce, StoredPlan<Vec<TileJob>>, Arc<Kernel>),
+    Gather(&'a Indexed),
+    Scatter(&'a Indexed, &'a Map, Arc<Kernel>),
+    Amp(&'a Amp, StoredPlan<AmpPlan>),
+    LoadSlot(&'a Tensor, usize),
+}
+
+pub(super) struct Tasks<'a> {
+    pub context: &'a RunContext<'a>,
+    list: Vec<Task<'a>>,
+    of_step: FxHashMap<StepId, Vec<Arc<PreparedWork<'a>>>>,
+    kernels: FxHashMap<Arc<Formula>, Arc<Kernel>>,
+}
+
+impl<'a> Tasks<'a> {
+    pub fn new(context: &'a RunContext<'a>) -> Self {
+        Self { context, list: Vec::new(), of_step: FxHashMap::default(), kernels: FxHashMap::default() }
+    }
+
+    pub fn into_list(self) -> Vec<Task<'a>> {
+        self.list
+    }
+
+    /// The tasks that give a step its values.
+    pub fn of(&mut self, step: StepId, name: &Arc<str>) -> Range<usize> {
+        if !self.of_step.contains_key(&step) {
+            let parts =
+                self.prepare(step).into_iter().map(|(kind, ready)| Arc::new(PreparedWork { ready, kind }));
+            self.of_step.insert(step, parts.collect());
+        }
+        let first = self.list.len();
+        let parts = self.of_step[&step].iter().cloned().enumerate();
+        self.list.extend(parts.map(|(part, work)| Task { name: name.clone(), step, part, work }));
+        first..self.list.len()
+    }
+
+    fn prepare(&mut self, step: StepId) -> Vec<(TaskKind<'a>, Vec<VarId>)> {
+        let action = &self.context.program.steps[step].action;
+        let everything = || <[_; 2]>::from(action.variables()).concat();
+        match action {
+            Action::Map(maps) => maps.iter().map(|map| self.map(map)).collect(),
+            Action::Copy(copies) => copies.iter().map(|copy| self.copy(copy)).collect(),
+            Action::Reduce(all) => all.iter().map(|reduce| self.reduce(reduce)).collect(),
+            Action::Indexed(indexed) => match &indexed.update {
+                Some(update) => {
+                    vec![(TaskKind::Scatter(indexed, update, self.kernel(&update.formula)), everything())]
+                }
+                None => vec![(TaskKind::Gather(indexed), everything())],
+            },
+            Action::Amp(amp) => vec![(TaskKind::Amp(amp, StoredPlan::default()), everything())],
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn load_slot(&mut self, view: &'a Tensor, slot: usize, name: &Arc<str>) -> usize {
+        let work = Arc::new(PreparedWork { ready: vec![view.var], kind: TaskKind::LoadSlot(view, slot) });
+        self.list.push(Task { name: name.clone(), step: StepId::new(0), part: usize::MAX, work });
+        self.list.len() - 1
+    }
+
+    fn kernel(&mut self, formula: &Arc<Formula>) -> Arc<Kernel> {
+        let compile = || Arc::new(Kernel::compile(formula, self.context.program.float, self.context.simd));
+        self.kernels.entry(formula.clone()).or_insert_with(compile).clone()
+    }
+
+    fn map(&mut self, map: &Map) -> (TaskKind<'a>, Vec<VarId>) {
+        let (kernel, layouts) = (self.kernel(&map.formula), self.context.layouts);
+        // The queue numbers elements as they are stored, which stochastic rounding must not notice.
+        let in_order = map.out.is_variable() && layouts[map.out.var].is_in_order();
+        if map.out.var_len == 1 || !is_aligned(map, layouts) || kernel.rounds_stochastically() && !in_order {
+            let ready = map.inputs.iter().chain([&map.out]).map(|tensor| tensor.var).collect();
+            return (TaskKind::Map(Box::new(MapPlan::new(map.clone(), kernel, layouts))), ready);
+        }
+        let scalars: Vec<Tensor> = map.inputs_where(true).cloned().collect();
+        let ready = scalars.iter().filter(|scalar| scalar.var_len > 1).map(|scalar| scalar.var).collect();
+        let inputs = map.inputs_where(false).map(|input| input.var).collect();
+        let map =
+            Aligned { kernel, out: map.out.var, inputs, operations: 1 + map.formula.operations() as u64 };
+        (TaskKind::Aligned { map, scalars }, ready)
+    }
+
+    fn reduce(&mut self, reduce: &'a Reduce) -> (TaskKind<'a>, Vec<VarId>) {
+        let cast = self.kernel(&conversion(accumulator_type(reduce.src.ty), reduce.dst.ty, false));
+        (TaskKind::Reduce(reduce, StoredPlan::default(), cast), vec![reduce.src.var, reduce.dst.var])
+    }
+
+    fn copy(&mut self, copy: &'a TensorCopy) -> (TaskKind<'a>, Vec<VarId>) {
+        let TensorCopy { dst, src } = copy;
+        let indices = dst.shifts.iter().chain(&src.shifts).map(|shift| shift.index.var);
+        let ready: Vec<VarId> = [dst.var, src.var].into_iter().chain(indices).collect();
+        if ready.len() > 2 {
+            (TaskKind::DynamicCopy(copy), ready)
+        } else if dst.var == src.var || dst.covers_variable() && lines_up(src, dst, self.context.layouts) {
+            self.map(&as_map(copy))
+        } else {
+            (TaskKind::Copy(CopyPlan::new([copy.clone()], dst.var, self.context.layouts)), ready)
+        }
+    }
+}
+
+fn conversion(from: ElementType, to: ElementType, scalar: bool) -> Arc<Formula> {
+    let mut formula = Formula::default();
+    let input = formula.input(from, scalar);
+    if from != to {
+        formula.push(Op::Cast(input), to);
+    }
+    Arc::new(formula)
+}
+
+pub(super) fn as_map(TensorCopy { dst, src }: &TensorCopy) -> Map {
+    let formula = conversion(src.ty, dst.ty, src.elements() == 1);
+    Map { out: dst.clone(), inputs: vec![src.clone()], formula, work: Work::Copy(dst.ty) }
+}

@@ -1,0 +1,57 @@
+//! One pass of a matmul: each tile receives its two blocks and multiplies them into its partials.
+
+use std::convert::Infallible;
+
+use vertices::cost::amp_shape;
+use vertices::kernel::matmul::{self, Block};
+use vertices::kernel::mix;
+
+use super::shares::on_tiles;
+use crate::engine::context::RunContext;
+use crate::engine::memory::ReplicaMemory;
+use crate::engine::plan_store::StoredPlan;
+use crate::engine::workers::Workspace;
+use crate::program::Amp;
+use crate::tiling::{AmpWork, Message, fetch};
+
+/// The blocks of a pass, and the messages that bring each.
+pub type AmpPlan = (AmpWork, Vec<Vec<Message>>);
+
+pub fn multiply(
+    context: &RunContext,
+    memory: &mut ReplicaMemory,
+    amp: &Amp,
+    plan: &StoredPlan<AmpPlan>,
+    key: u64,
+) {
+    // A vector unit does about this many multiply-adds in the time of one element's map.
+    const SPEED: u64 = 4;
+    let plan = plan.get(&context.plan_budget, || {
+        let work = AmpWork::of(amp);
+        let messages: Vec<_> = work.blocks.iter().map(|block| fetch(&block.view, context.layouts)).collect();
+        let size = messages.iter().map(Vec::len).sum();
+        ((work, messages), size)
+    });
+    let (AmpWork { blocks, products }, messages) = &*plan;
+    let (input, partials) = (amp.a.ty, amp.partials.ty);
+    let pass =
+        amp_shape(&context.program.target, input, partials).map_or(1, |shape| shape.input_group as usize);
+    let work = amp.partials.elements() * amp.split.pass_length / SPEED;
+    let tiles = products.iter().map(|job| job.tile);
+    let Ok(()) =
+        on_tiles(context, memory, (amp.partials.var, work), tiles, |workspace, memory, number, share| {
+            let (job, Workspace { scratch, inbox, staging }) = (products[number], workspace);
+            let (a, b) = (&blocks[job.a].view, &blocks[job.b].view);
+            let (left, right) = (inbox.space(a.bytes() as usize), staging.space(b.bytes() as usize));
+            memory.receive(&messages[job.a], left);
+            memory.receive(&messages[job.b], right);
+            let (m, k, n) = (a.shape()[1], a.shape()[2], b.shape()[2]);
+            let block = Block { input, partials, m, k, n, pass, accumulate: amp.accumulates() };
+            let operands = left.chunks(m * k * input.size()).zip(right.chunks(k * n * input.size()));
+            for (group, ((a, b), c)) in (0..).zip(operands.zip(share.chunks_mut(m * n * partials.size()))) {
+                let key = mix(mix(key, number as u64), group);
+                matmul::multiply(scratch, &block, context.program.float, context.simd, key, a, b, c);
+            }
+            Ok::<(), Infallible>(())
+        });
+}

@@ -1,0 +1,12 @@
+//! Steps that run tile by tile. A tile first receives its messages, and then sees only those and its own shares.
+
+mod amp;
+mod copy;
+mod map;
+mod reduce;
+mod shares;
+
+pub(crate) use self::amp::{AmpPlan, multiply};
+pub(crate) use self::copy::CopyPlan;
+pub(crate) use self::map::MapPlan;
+pub(crate) use self::reduce::reduce;

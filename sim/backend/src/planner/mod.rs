@@ -1,0 +1,11 @@
+//! Chooses how a large op is spread over the tiles. Each choice is a pure function of its problem.
+
+mod matmul;
+mod matmul_layout;
+mod reduction;
+
+pub(crate) use self::matmul::plan_matmul;
+pub use self::matmul::{MatMulPlan, MatMulProblem};
+pub use self::matmul_layout::{StoredMatrix, partials_layout};
+pub use self::reduction::ReductionProblem;
+pub(crate) use self::reduction::{Staging, plan_reduction};

@@ -1,0 +1,174 @@
+//! The cost of element-wise maps: their operands' exchange, and each tile's regions.
+
+use smallvec::SmallVec;
+use vertices::cost::{Regions, Work, price};
+
+use super::compute_set::ComputeSet;
+use super::exchange::{Delivery, Exchange};
+use super::pricer::{Pricer, runs};
+use super::tile_bytes::combined_by_tile;
+use crate::geometry::Nest;
+use crate::program::Map;
+use crate::tensor::{PLACE, Tensor};
+use crate::tiling::{FIRST_OPERAND, TileJob, by_tile, is_aligned, lines_up, map_job, shares_of};
+
+impl Pricer<'_> {
+    pub(super) fn maps(&mut self, maps: &[Map]) {
+        let (mut exchange, mut set) = (Exchange::new(self.target), ComputeSet::default());
+        let mut scalars: Vec<(&Tensor, Vec<u32>)> = Vec::new();
+        let mut kinds: Vec<SameVertex> = Vec::new();
+        for map in maps {
+            let known = kinds.iter().position(|kind| *kind.work == map.work).unwrap_or_else(|| {
+                kinds.push(SameVertex { work: &map.work, aligned: Vec::new(), scattered: Vec::new() });
+                kinds.len() - 1
+            });
+            let kind = &mut kinds[known];
+            let tiles: Vec<u32> = if is_aligned(map, self.layouts) {
+                let shares = self.layouts[map.out.var].shares();
+                kind.aligned.extend(shares.iter().map(|share| (share.tile, share.len)));
+                shares.iter().map(|share| share.tile).collect()
+            } else {
+                self.scattered(map, &mut exchange, &mut set, &mut kind.scattered)
+            };
+            for scalar in map.inputs_where(true) {
+                match scalars
+                    .iter_mut()
+                    .find(|(other, _)| other.var == scalar.var && other.walks_like(scalar))
+                {
+                    Some((_, receivers)) => receivers.extend(&tiles),
+                    None => scalars.push((scalar, tiles.clone())),
+                }
+            }
+        }
+        for (scalar, mut tiles) in scalars {
+            tiles.sort_unstable();
+            tiles.dedup();
+            self.send_scalar(&mut exchange, scalar, &tiles);
+        }
+        self.add_exchange(exchange);
+        for SameVertex { work, aligned, mut scattered } in kinds {
+            // Merged variables lie end to end on each tile, so they make one region.
+            let aligned = combined_by_tile(aligned, u64::saturating_add)
+                .into_iter()
+                .map(|(tile, len)| (tile, Regions::contiguous(len)));
+            if scattered.is_empty() {
+                self.place(&mut set, work, aligned.map(|(tile, regions)| (tile, [regions])));
+            } else {
+                scattered.extend(aligned);
+                self.place(&mut set, work, by_tile(scattered));
+            }
+        }
+        self.add_compute_set(&set);
+    }
+
+    /// Delivers the messages of a map that needs a plan, and notes its regions. Returns its tiles.
+    fn scattered(
+        &mut self,
+        map: &Map,
+        exchange: &mut Exchange,
+        set: &mut ComputeSet,
+        regions: &mut Vec<(u32, Regions)>,
+    ) -> Vec<u32> {
+        let operands: Vec<&Tensor> = map.inputs_where(false).collect();
+        let used_twice = |(number, operand): (usize, &&Tensor)| {
+            operands[..number].iter().any(|other| other.var == operand.var)
+        };
+        let overlapping =
+            operands.iter().any(|operand| operand.repeats()) || operands.iter().enumerate().any(used_twice);
+        let delivery = if overlapping { Delivery::Overlapping } else { Delivery::Exclusive };
+        let (mut tiles, mut copies) = (Vec::new(), Vec::new());
+        for (tile, pieces) in shares_of(&map.out, self.layouts) {
+            let job = map_job(map, self.layouts, tile, &pieces);
+            exchange.deliver(&job.messages, &[tile], delivery);
+            let in_place = self.regions_in_place(map, &operands, &job, &pieces);
+            let staged = Staged::of(map, &operands, &job, &pieces);
+            if staged.beats(self, map, &in_place) {
+                regions.push((tile, staged.whole));
+                self.buffers.push((tile, staged.bytes.max(job.inbox_bytes)));
+                copies.push((tile, staged.copies));
+            } else {
+                regions.extend(in_place.into_iter().map(|own| (tile, own)));
+                self.buffers.extend((job.inbox_bytes > 0).then_some((tile, job.inbox_bytes)));
+            }
+            tiles.push(tile);
+        }
+        self.place(set, &Work::Copy(map.out.ty), copies);
+        tiles
+    }
+
+    /// An exchange can put what it brings in any order, so only what stays on the tile, or repeats, breaks a region.
+    fn regions_in_place(
+        &self,
+        map: &Map,
+        operands: &[&Tensor],
+        job: &TileJob,
+        pieces: &[Nest],
+    ) -> Vec<Regions> {
+        let repeats: SmallVec<[bool; 8]> = operands.iter().map(|operand| operand.repeats()).collect();
+        let aligned: SmallVec<[bool; 8]> =
+            operands.iter().map(|operand| lines_up(operand, &map.out, self.layouts)).collect();
+        let walks = |received: &[bool]| -> SmallVec<[usize; 8]> {
+            let breaking = (0..operands.len())
+                .filter(|&operand| repeats[operand] || !(received[operand] || aligned[operand]));
+            [PLACE].into_iter().chain(breaking.map(|operand| FIRST_OPERAND + operand)).collect()
+        };
+        match job.regions.iter().all(|region| walks(&region.received).len() == 1) {
+            true => pieces.iter().map(|piece| runs(piece, &[PLACE])).collect(),
+            false => job.regions.iter().map(|region| runs(&region.nest, &walks(&region.received))).collect(),
+        }
+    }
+}
+
+/// The maps of one step that use the same vertex.
+struct SameVertex<'a> {
+    work: &'a Work,
+    aligned: Vec<(u32, u64)>,
+    scattered: Vec<(u32, Regions)>,
+}
+
+/// The other way to run a fragmented map: copy its operands into buffers, run over those, and copy the result back.
+struct Staged {
+    whole: Regions,
+    copies: Vec<Regions>,
+    bytes: u64,
+}
+
+impl Staged {
+    fn of(map: &Map, operands: &[&Tensor], job: &TileJob, pieces: &[Nest]) -> Self {
+        let elements = pieces.iter().map(Nest::elements).sum();
+        let mut staged = Self { whole: Regions::contiguous(elements), copies: Vec::new(), bytes: 0 };
+        let contiguous = matches!(pieces, [piece] if piece.run(&[PLACE]) == elements);
+        if !contiguous {
+            staged.copies.extend(pieces.iter().map(|piece| runs(piece, &[PLACE])));
+            staged.bytes += elements * map.out.ty.size() as u64;
+        }
+        for (number, operand) in operands.iter().enumerate() {
+            let beside_result = |nest: &Nest| nest.walk(FIRST_OPERAND + number) == nest.walk(PLACE);
+            if contiguous
+                && job.regions.iter().all(|region| !region.received[number] && beside_result(&region.nest))
+            {
+                continue;
+            }
+            let repeats = operand.repeats();
+            let copied = job.regions.iter().filter(|region| repeats || !region.received[number]);
+            staged.copies.extend(copied.map(|region| runs(&region.nest, &[PLACE, FIRST_OPERAND + number])));
+            staged.bytes += elements * operand.ty.size() as u64;
+        }
+        staged
+    }
+
+    /// It wins if it is faster, or if the regions' own state would be large and outweigh its buffers.
+    fn beats(&self, pricer: &Pricer, map: &Map, in_place: &[Regions]) -> bool {
+        // Both are inferred. The first is not the target's count of workers, or a chip with more of them could
+        // lose the faster way.
+        const FEW_REGIONS: u64 = 6;
+        const SMALL_STATE_BYTES: u64 = 4096;
+        if in_place.iter().map(|regions| regions.count).sum::<u64>() <= FEW_REGIONS {
+            return false;
+        }
+        let direct = price(pricer.target, &map.work, in_place);
+        let copying = price(pricer.target, &Work::Copy(map.out.ty), &self.copies).cycles;
+        let cycles = (price(pricer.target, &map.work, &[self.whole]).cycles + copying).total();
+        cycles < direct.cycles.total() || self.bytes.max(SMALL_STATE_BYTES) < direct.state_bytes
+    }
+}

@@ -1,0 +1,62 @@
+//! The price of a step.
+
+use std::sync::Arc;
+
+use isa::BlockWords;
+use traces::profile::ProfileStep;
+use vertices::cost::{Regions, Work};
+
+use super::tile_bytes::TileBytes;
+use crate::ids::VarId;
+
+pub struct StepPrice {
+    /// The phases of one execution. They get their names where they stand in the program.
+    pub phases: Vec<(ProfileStep, Arc<Cause>)>,
+    /// The exchange buffers that each tile holds while the step runs.
+    pub buffers: TileBytes,
+    pub code: StepCode,
+}
+
+/// What a step keeps on the tiles for the whole run.
+pub struct StepCode {
+    pub vertex_state: TileBytes,
+    pub exchange: TileBytes,
+    /// The code that launches its vertices.
+    pub control: TileBytes,
+    /// The control code that every tile has.
+    pub common_bytes: u64,
+    /// The codelets by name. A tile holds each once, however many steps use it.
+    pub codelets: Vec<(Arc<str>, TileBytes)>,
+}
+
+/// What decides a phase's time.
+#[derive(Clone, Debug)]
+pub enum Cause {
+    /// A few of the target's parameters do.
+    Plain,
+    /// The slowest tile, and its vertices in the order that they run.
+    Vertices { tile: u32, work: Vec<(Work, Vec<Regions>)> },
+    Exchange {
+        /// The tiles with the most words to send and to receive, and those words.
+        sender: (u32, u64),
+        receiver: (u32, u64),
+        latency: u64,
+        /// Whether pairs of tiles share their lanes.
+        paired: bool,
+        /// For a matmul's blocks, the tile that takes longest to send and then receive.
+        in_turn: Option<(u32, BlockWords)>,
+        messages: u64,
+        /// The bytes that tiles receive of each of the content's variables, most first.
+        variables: Vec<(VarId, u64)>,
+    },
+}
+
+impl StepPrice {
+    /// Roughly the host memory that it takes.
+    pub fn host_bytes(&self) -> usize {
+        let StepCode { vertex_state, exchange, control, .. } = &self.code;
+        let phases =
+            self.phases.iter().map(|(phase, _)| size_of_val(&*phase.spans) + size_of_val(&*phase.traffic));
+        phases.chain([&self.buffers, vertex_state, exchange, control].map(TileBytes::host_bytes)).sum()
+    }
+}

@@ -1,0 +1,214 @@
+//! The few primitives that every op is lowered to.
+
+use std::sync::Arc;
+
+use vertices::cost::{UserVertex, Work};
+use vertices::formula::Formula;
+
+use super::amp::Amp;
+use super::reduce::Reduce;
+use super::requirement::Requirement;
+use crate::ids::VarId;
+use crate::tensor::Tensor;
+
+#[derive(Debug)]
+pub struct Step {
+    pub action: Action,
+    /// It only counts a loop's trips, so its value matters only if something reads it.
+    pub bookkeeping: bool,
+    /// It is part of an optimizer's op.
+    pub in_optimizer: bool,
+    /// Every replica rounds it with the same random bits.
+    pub shared_rounding: bool,
+    /// On the chip it is a later trip of a loop, so it has no code or vertex state of its own.
+    pub unrolled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// One compute set of independent element-wise maps.
+    Map(Vec<Map>),
+    /// Independent copies, as one collective. Only a lone one may have run-time indices.
+    Copy(Vec<TensorCopy>),
+    /// One stage of independent reductions.
+    Reduce(Vec<Reduce>),
+    Indexed(Box<Indexed>),
+    Amp(Box<Amp>),
+    User(Vec<UserWork>),
+    Collective(Box<CollectiveStep>),
+    Sync,
+    /// A predicate is sent to every tile, which branches on it.
+    Decide(Box<Tensor>),
+    /// A check that the simulator makes, and the chip does not.
+    Require(Box<Requirement>),
+    LoopTrip,
+    Call,
+}
+
+/// `out = formula(inputs)` on the tiles that hold `out`. Each input is one element, or has the shape of `out`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Map {
+    pub out: Tensor,
+    pub inputs: Vec<Tensor>,
+    pub formula: Arc<Formula>,
+    pub work: Work,
+}
+
+impl TensorCopy {
+    pub fn has_run_time_indices(&self) -> bool {
+        !self.dst.shifts.is_empty() || !self.src.shifts.is_empty()
+    }
+}
+
+impl Map {
+    pub fn inputs_where(&self, scalar: bool) -> impl Iterator<Item = &Tensor> + Clone {
+        self.inputs
+            .iter()
+            .zip(&self.formula.inputs)
+            .filter(move |(_, input)| input.scalar == scalar)
+            .map(|pair| pair.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorCopy {
+    pub dst: Tensor,
+    pub src: Tensor,
+}
+
+/// Rows of a table, chosen at run time. `table` and `rows` are matrices of one width.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Indexed {
+    pub table: Tensor,
+    pub rows: Tensor,
+    pub indices: Tensor,
+    /// With this map from a table's row and a given row, the table is updated. Without it, `rows` are gathered.
+    pub update: Option<Map>,
+    /// Whether an index out of range is passed over, and not a fault.
+    pub skips_out_of_range: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct UserWork {
+    pub tile: u32,
+    pub cost: UserVertex,
+    pub reads: Vec<Tensor>,
+    pub writes: Vec<Tensor>,
+}
+
+/// Data that crosses between replicas, or depends on which replica this is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CollectiveStep {
+    pub kind: CollectiveKind,
+    pub mean: bool,
+    pub dst: Tensor,
+    pub src: Tensor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CollectiveKind {
+    AllReduce,
+    ReduceScatter,
+    AllGather,
+    /// Each replica takes its own part of its own copy.
+    OwnShard,
+}
+
+impl Action {
+    /// Visits what it reads, and then what it writes (with `true`).
+    pub fn for_each_operand<'a>(&'a self, mut visit: impl FnMut(&'a Tensor, bool)) {
+        let mut all = |tensors: &mut dyn Iterator<Item = &'a Tensor>, written: bool| {
+            tensors.for_each(|t| visit(t, written))
+        };
+        let mut operands = |reads: &mut dyn Iterator<Item = &'a Tensor>,
+                            writes: &mut dyn Iterator<Item = &'a Tensor>| {
+            all(reads, false);
+            all(writes, true);
+        };
+        match self {
+            Self::Map(maps) => {
+                operands(&mut maps.iter().flat_map(|map| &map.inputs), &mut maps.iter().map(|map| &map.out))
+            }
+            Self::Copy(copies) => {
+                let indices = copies.iter().flat_map(|copy| copy.dst.shifts.iter().chain(&copy.src.shifts));
+                let mut reads = copies.iter().map(|copy| &copy.src).chain(indices.map(|shift| &shift.index));
+                operands(&mut reads, &mut copies.iter().map(|copy| &copy.dst));
+            }
+            Self::Reduce(all) => {
+                operands(&mut all.iter().map(|reduce| &reduce.src), &mut all.iter().map(|reduce| &reduce.dst))
+            }
+            Self::Indexed(indexed) => {
+                let Indexed { table, rows, indices, update, .. } = &**indexed;
+                let mut reads = [table, indices].into_iter().chain(update.iter().flat_map(|map| &map.inputs));
+                operands(&mut reads, &mut [if update.is_some() { table } else { rows }].into_iter());
+            }
+            Self::Amp(amp) => {
+                let mut reads =
+                    [&amp.a, &amp.b].into_iter().chain(amp.accumulates().then_some(&amp.partials));
+                operands(&mut reads, &mut [&amp.partials].into_iter());
+            }
+            Self::User(all) => {
+                operands(&mut all.iter().flat_map(|v| &v.reads), &mut all.iter().flat_map(|v| &v.writes))
+            }
+            Self::Collective(collective) => {
+                operands(&mut [&collective.src].into_iter(), &mut [&collective.dst].into_iter())
+            }
+            Self::Decide(predicate) => operands(&mut [&**predicate].into_iter(), &mut [].into_iter()),
+            Self::Require(requirement) => {
+                operands(&mut [&requirement.value].into_iter(), &mut [].into_iter())
+            }
+            Self::Sync | Self::LoopTrip | Self::Call => {}
+        }
+    }
+
+    /// Every view in it, apart from those that are run-time indices of others.
+    pub fn views_mut(&mut self) -> Vec<&mut Tensor> {
+        fn of_map(map: &mut Map) -> impl Iterator<Item = &mut Tensor> {
+            map.inputs.iter_mut().chain([&mut map.out])
+        }
+        match self {
+            Self::Map(maps) => maps.iter_mut().flat_map(of_map).collect(),
+            Self::Copy(copies) => copies.iter_mut().flat_map(|copy| [&mut copy.src, &mut copy.dst]).collect(),
+            Self::Reduce(stages) => {
+                stages.iter_mut().flat_map(|stage| [&mut stage.src, &mut stage.dst]).collect()
+            }
+            Self::Indexed(indexed) => {
+                let Indexed { table, rows, indices, update, .. } = &mut **indexed;
+                [table, rows, indices].into_iter().chain(update.iter_mut().flat_map(of_map)).collect()
+            }
+            Self::Amp(amp) => vec![&mut amp.a, &mut amp.b, &mut amp.partials],
+            Self::User(vertices) => vertices
+                .iter_mut()
+                .flat_map(|vertex| vertex.reads.iter_mut().chain(&mut vertex.writes))
+                .collect(),
+            Self::Collective(collective) => vec![&mut collective.src, &mut collective.dst],
+            Self::Decide(predicate) => vec![predicate],
+            Self::Require(requirement) => vec![&mut requirement.value],
+            Self::Sync | Self::LoopTrip | Self::Call => Vec::new(),
+        }
+    }
+
+    /// The ranges that its single run-time indices must keep to.
+    pub fn requirements(&self) -> Vec<Requirement> {
+        match self {
+            Self::Copy(copies) => {
+                copies.iter().flat_map(|copy| [&copy.dst, &copy.src]).flat_map(Requirement::of_view).collect()
+            }
+            Self::Indexed(indexed) if indexed.indices.elements() == 1 && !indexed.skips_out_of_range => {
+                vec![Requirement::rows(&indexed.indices, &indexed.table)]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The distinct variables that it reads, and those that it writes.
+    pub fn variables(&self) -> (Vec<VarId>, Vec<VarId>) {
+        let mut lists = [Vec::new(), Vec::new()];
+        self.for_each_operand(|tensor, written| lists[usize::from(written)].push(tensor.var));
+        for list in &mut lists {
+            list.sort_unstable();
+            list.dedup();
+        }
+        lists.into()
+    }
+}

@@ -1,0 +1,20 @@
+//! A lowered program as plain data: variables, the few primitive steps, and the control flow round them.
+
+mod action;
+mod amp;
+mod init;
+mod lowered;
+mod node;
+mod reduce;
+mod requirement;
+mod variable;
+
+pub use self::action::{Action, CollectiveKind, CollectiveStep, Indexed, Map, Step, TensorCopy, UserWork};
+pub use self::amp::{Amp, K, Matrix, Split};
+pub(crate) use self::amp::{BATCH, M, N, parts_of};
+pub use self::init::{Init, Initial};
+pub use self::lowered::{Layouts, LoweredProgram};
+pub use self::node::{Callee, Counter, LoopIndex, ProgramNode, Size, While, source_of, walk};
+pub use self::reduce::{Reduce, ReductionInputs, ReductionStage};
+pub use self::requirement::Requirement;
+pub use self::variable::{Named, Role, Variable};

@@ -1,0 +1,16 @@
+//! Tile-level work: what each tile receives for a step, and the regions that it then works on.
+//! Both pricing and the engine plan with these functions.
+
+mod amp;
+mod elementwise;
+mod job;
+mod reduce;
+
+pub(crate) use self::amp::{AmpWork, OperandBlock, TileProduct};
+pub(crate) use self::elementwise::{
+    FIRST_OPERAND, copy_messages, fetch, is_aligned, lines_up, map_job, shares_of,
+};
+pub use self::job::by_tile;
+pub(crate) use self::job::{Message, RECEIVER, Region, SENDER, TileJob};
+pub use self::reduce::reduce_jobs;
+pub(crate) use self::reduce::{Holding, OUTPUT, holdings};

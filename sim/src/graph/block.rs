@@ -1,0 +1,38 @@
+//! Where the next op goes, and how it is to be treated.
+
+use std::ops::Range;
+
+use backend::program::ProgramNode;
+use rustc_hash::FxHashMap;
+
+/// The list of nodes that ops are being appended to.
+#[derive(Debug, Default)]
+pub(crate) struct OpenBlock {
+    pub nodes: Vec<ProgramNode>,
+    /// How often each label has been used in the enclosing scope.
+    pub(super) labels: FxHashMap<String, u32>,
+    pub(super) next_op: NextOp,
+    pub(super) depth: usize,
+}
+
+/// What has been said about the next op, before it is appended.
+#[derive(Debug, Default)]
+pub(super) struct NextOp {
+    pub label: Option<String>,
+    /// The bytes of the program file that it is read from.
+    pub source: Option<Range<usize>>,
+}
+
+/// How the ops being appended are to be treated.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct OpContext {
+    /// They take no cycles and no memory.
+    pub free: bool,
+    /// They give state its first values, and so have no say in any layout.
+    pub loading: bool,
+    /// The rest are the flags of each [`Step`](backend::program::Step).
+    pub bookkeeping: bool,
+    pub in_optimizer: bool,
+    pub shared_rounding: bool,
+    pub unrolled: bool,
+}

@@ -1,0 +1,28 @@
+//! Hands a graph to the back end, as plain data.
+
+use backend::program::LoweredProgram;
+
+use super::builder::Graph;
+
+impl Graph {
+    pub(crate) fn lowered(&self) -> LoweredProgram<'_> {
+        LoweredProgram {
+            target: &self.target,
+            replicas: self.replicas,
+            float: self.float,
+            seed: self.seed,
+            variables: &self.variables,
+            layouts: self.layouts.all(&self.target, &self.variables),
+            steps: &self.steps,
+            prologue: &self.prologue,
+            nodes: &self.block.nodes,
+            names: &self.names,
+            outputs: &self.outputs,
+            output_vars: &self.output_vars,
+            step_counters: &self.step_counters,
+            replica_index: self.replica_index.as_ref().map(|index| index.var),
+            params: &self.params,
+            warnings: &self.warnings,
+        }
+    }
+}

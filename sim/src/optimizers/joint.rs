@@ -1,0 +1,97 @@
+//! What is done to several weights' gradients at once: combining them across replicas, and clipping them.
+
+use backend::error::Result;
+use backend::geometry::Layout;
+use isa::ElementType::F32;
+use vertices::formula::{Binary, Unary};
+
+use super::factor::Factor;
+use super::gradient::Gradient;
+use super::instance::Instance;
+use super::settings::StateLocation;
+use crate::graph::{Graph, Mapping, Scalar};
+use crate::ops::{Collective, Expr, Reduction};
+
+/// Combines the gradients of merged weights as one tensor, so that they go round the ring once.
+pub(super) fn combine_together(
+    graph: &mut Graph,
+    optimizer: &Instance,
+    bucket: &[usize],
+    gradients: &mut [Gradient],
+) -> Result<()> {
+    let settings = |number: usize| &optimizer.settings[optimizer.weights[number].group];
+    let needs_all_reduce = |&number: &usize| {
+        !gradients[number].is_combined
+            && optimizer.weights[number].shard.is_none()
+            && !optimizer.kind.rule.accumulates_in_state(settings(number))
+    };
+    let mut members: Vec<usize> = bucket.iter().copied().filter(needs_all_reduce).collect();
+    let way = |number: usize| (gradients[number].tensor.ty, settings(number).across_replicas());
+    let Some((ty, collective)) = members.first().map(|&first| way(first)) else { return Ok(()) };
+    members.retain(|&number| way(number) == (ty, collective));
+    if members.len() < 2 {
+        return Ok(());
+    }
+
+    // Each part lies on its weight's tiles.
+    let mut runs = Vec::new();
+    for &number in &members {
+        let mut shares = graph.layout_of_view(&optimizer.weights[number].tensor).shares().to_vec();
+        shares.sort_by_key(|share| share.start);
+        runs.extend(shares.into_iter().map(|share| (share.tile, share.len)));
+    }
+    let len = runs.iter().map(|&(_, len)| len as usize).sum();
+    let layout = graph.layouts.intern(Layout::runs(runs));
+    let joined = graph.temporary_in("merged gradients", ty, &[len], &[0], layout);
+    let mut end = 0;
+    graph.merged(members.len(), |graph, at| {
+        let gradient = &mut gradients[members[at]];
+        let start = end;
+        end += gradient.tensor.elements();
+        let part = joined.narrow(0, start..end).with_shape(gradient.tensor.shape());
+        graph.named("join").copy(&part, &gradient.tensor)?;
+        *gradient = Gradient { tensor: part, is_scratch: false, is_combined: true };
+        Ok(())
+    })?;
+    graph.all_reduce(&joined, collective)
+}
+
+/// Combines all the gradients, and returns what brings their joint norm within `limit`.
+pub(super) fn clip_factor(
+    graph: &mut Graph,
+    optimizer: &Instance,
+    gradients: &mut [Gradient],
+    limit: Scalar,
+) -> Result<Scalar> {
+    let scalar =
+        |graph: &mut Graph, label, shape: &[usize]| graph.temporary(label, F32, shape, Mapping::Tile(0));
+    let mut total = Expr::from(0.0);
+    for settings in &optimizer.settings {
+        let members = optimizer.weights.iter().zip(&mut *gradients);
+        let members: Vec<_> = members.filter(|(weight, _)| weight.group == settings.number).collect();
+        if members.is_empty() {
+            continue;
+        }
+        let squares = scalar(graph, "squared norms", &[members.len()])?;
+        for (number, (weight, gradient)) in (0..).zip(members) {
+            graph.op(&weight.name, |graph| {
+                gradient.combine(graph, weight, settings)?;
+                let square = squares.narrow(0, number..number + 1).with_shape(&[]);
+                graph.reduce(&square, &gradient.tensor, Reduction::SquareSum, None)
+            })?;
+        }
+        let sum = scalar(graph, "squared norm", &[])?;
+        graph.named("sum").reduce(&sum, &squares, Reduction::Sum, None)?;
+        if settings.location() == StateLocation::Sharded {
+            graph.all_reduce(&sum, Collective::Sum)?;
+        }
+        let scale = settings.gradient_scale();
+        total = total + Expr::from(sum) / (scale.clone() * scale).expr();
+    }
+    let limit = Factor::from(limit).expr();
+    let factor = scalar(graph, "clip factor", &[])?;
+    graph
+        .named("factor")
+        .map(&factor, limit.clone() / total.unary(Unary::Sqrt).binary(Binary::Maximum, limit))?;
+    Ok(Scalar::Tensor(factor))
+}

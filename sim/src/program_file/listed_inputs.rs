@@ -1,0 +1,49 @@
+//! The `inputs` key: the files from which a program's tensors start, unless the run gives them other values.
+
+use std::path::Path;
+
+use backend::error::Result;
+use rustc_hash::FxHashMap;
+
+use super::form::{Form, Key, optional};
+use super::inputs::{Inputs, Values, pick};
+use super::node::FileNode;
+use crate::file::tensors;
+use crate::graph::Graph;
+
+pub(super) const FORM: Form = Form::Map(&Form::Either(&[Form::Text, Form::Object(KEYS)]));
+
+const KEYS: &[Key] = &[
+    optional("file", Form::Text, "From the program's folder. Without it, the run must give the values"),
+    optional("tensor", Form::Text, "The tensor's name in that file; its own by default"),
+];
+
+/// A file that cannot be read is an error only if the run turns out to need its values.
+pub(super) fn read(graph: &Graph, root: FileNode, folder: &Path) -> Result<Inputs> {
+    let (mut inputs, mut files) = (Inputs::default(), FxHashMap::<Option<String>, Vec<_>>::default());
+    for (member, input) in root.members_of("inputs")? {
+        graph.declared(&member.key).map_err(|error| member.blame(error))?;
+        // A path or a name is never a parameter.
+        let text = |node: Option<FileNode>| node.and_then(|node| node.json.as_text()).map(str::to_owned);
+        let (file, tensor) =
+            (text(Some(input)).or_else(|| text(input.get("file"))), text(input.get("tensor")));
+        files
+            .entry(file)
+            .or_default()
+            .push((member.key.clone(), tensor.unwrap_or_else(|| member.key.clone())));
+    }
+    for (file, wanted) in files {
+        let source = file.map(|file| tensors::open(&folder.join(file)));
+        let values = |stored: &str| match source
+            .as_ref()
+            .map(|source| pick(source.as_ref().map_err(Clone::clone)?, stored))
+        {
+            Some(Ok(values)) => values,
+            Some(Err(error)) => Values::Missing(Some(error.message().to_owned())),
+            None => Values::Missing(None),
+        };
+        let values = wanted.into_iter().map(|(tensor, stored)| (tensor, values(&stored))).collect();
+        inputs.push(values, source.and_then(Result::ok).map(|source| (source, "an input")));
+    }
+    Ok(inputs)
+}

@@ -1,0 +1,6 @@
+//! Every op of the program file.
+
+use super::node::OpTable;
+use super::{control, execute, functions, ops, optimizers};
+
+pub(super) const OP_TABLE: OpTable = &[control::OPS, functions::OPS, execute::OPS, ops::OPS, optimizers::OPS];

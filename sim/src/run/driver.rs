@@ -1,0 +1,73 @@
+//! Takes a graph through the compiler, the engine and the timeline.
+
+use std::sync::Arc;
+
+use backend::compile::{compile, out_of_memory};
+use backend::engine::{EngineOptions, Simulated, simulate};
+use backend::error::{Error, Result};
+use backend::pool::Pool;
+use backend::program::source_of;
+use parking_lot::Mutex;
+use traces::path::Path;
+use traces::profile::Profile;
+use traces::timeline::{self, Timing};
+
+use super::options::RunOptions;
+use super::record::Run;
+use crate::advice::advise;
+use crate::graph::Graph;
+
+impl Graph {
+    /// Compiles and simulates the program. One that does not fit is refused before any memory is allocated.
+    pub fn run(&self, options: &RunOptions) -> Result<Run> {
+        self.compile_and_simulate(options).map_err(|error| {
+            let source = error.step().and_then(|step| source_of(&self.block.nodes, step));
+            source.into_iter().fold(error, Error::spanning)
+        })
+    }
+
+    /// Whether every tile has room for its part.
+    pub(crate) fn fits(&self, options: &RunOptions) -> Result<bool> {
+        Ok(compile(&self.lowered(), &self.cache, &Pool::new(options.threads))?.profile.fits())
+    }
+
+    fn compile_and_simulate(&self, options: &RunOptions) -> Result<Run> {
+        self.optimizers().try_for_each(|(_, optimizer)| optimizer.check_before_run(self))?;
+        let (program, pool) = (self.lowered(), Pool::new(options.threads));
+        let mut executable = compile(&program, &self.cache, &pool)?;
+        if !options.allow_oversize && !executable.profile.fits() {
+            return Err(out_of_memory(executable.profile));
+        }
+        // A program that decides nothing can be timed, and so stopped, before any value is computed.
+        let mut timing = None;
+        if executable.sites == 0 {
+            executable.profile.paths.push(Path::new(0));
+            timing = Some(time(&executable.profile, &options.engine)?);
+        }
+        let Simulated { paths, warnings, outputs } = simulate(&executable, &options.engine, &pool)?;
+        executable.profile.paths = paths;
+        executable.profile.warnings.extend(warnings);
+        let timing = timing.map_or_else(|| time(&executable.profile, &options.engine), Ok)?;
+        let (advice, files) = (advise(&executable, &timing), Mutex::new(self.files.clone()));
+        Ok(Run {
+            profile: Arc::new(executable.profile),
+            timing,
+            advice,
+            facts: executable.facts,
+            outputs,
+            files,
+        })
+    }
+}
+
+fn time(profile: &Profile, options: &EngineOptions) -> Result<Timing> {
+    let _span = tracing::info_span!("time").entered();
+    match (timeline::time(profile), options.max_cycles) {
+        (Ok(timing), limit) if limit.is_none_or(|limit| timing.total <= limit) => Ok(timing),
+        (_, Some(_)) => Err(options.past_the_limit()),
+        _ => {
+            Err(Error::limit("the run takes more cycles than 64 bits can count")
+                .with_help("shorten its loops"))
+        }
+    }
+}
