@@ -42,6 +42,14 @@ def is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def files_among(*arguments: Any) -> list[str]:
+    """The files and folders that these arguments name, themselves or as the values of a dict."""
+    values = [
+        value for each in arguments for value in (each.values() if isinstance(each, Mapping) else [each])
+    ]
+    return [os.path.abspath(value) for value in values if is_path(value) and os.path.exists(value)]
+
+
 def is_torch(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 

@@ -32,7 +32,8 @@ class Result:
     but not the record from which traces, reports and explanations are made.
     """
 
-    def __init__(self, run: _native.Run, has_state: bool = False) -> None:
+    def __init__(self, run: _native.Run, sources: list[str], has_state: bool = False) -> None:
+        self._sources = sources
         self._has_state = has_state
         self._run: _native.Run | None = run
         self.summary: dict[str, Any] = json.loads(run.summary())
@@ -94,7 +95,10 @@ class Result:
 
     def save_summary(self, path: FilePath) -> None:
         """Writes the summary as JSON, which `ipusim diff` compares."""
-        self._record().save_summary(path)
+        if self._run is None:
+            _native.write_summary(path, json.dumps(self.summary) + "\n", self._sources)
+        else:
+            self._run.save_summary(path)
 
     def save_outputs(self, path: FilePath) -> None:
         """Writes the outputs as `.npz` or `.safetensors`: after `optimizer`, the whole checkpoint."""

@@ -42,7 +42,7 @@ def run(
     job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input))
     with job.placing_errors():
         options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
-        return Result(job.native.run(options, False))
+        return Result(job.native.run(options, False), _arrays.files_among(program, inputs, target))
 
 
 def optimizer(
@@ -91,4 +91,5 @@ def optimizer(
         _job.choices({**own, **hyperparameters}, params, inputs, partial_input),
     )
     options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
-    return Result(job.native.run(options, bool(keep_state)), bool(keep_state))
+    sources = _arrays.files_among(checkpoint, grads, inputs, target)
+    return Result(job.native.run(options, bool(keep_state)), sources, bool(keep_state))

@@ -65,8 +65,7 @@ def sweep(
     job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input, axes))
     options = _job.options(True, allow_oversize, threads, max_cycles, seed)
     rows = _sweep(job, axes, options, executor, progress)
-    files = inputs.values() if isinstance(inputs, Mapping) else [inputs]
-    rows._sources = _paths(program, *files, target, *axes.get("target", ()))
+    rows._sources = _arrays.files_among(program, inputs, target, *axes.get("target", ()))
     return rows
 
 
@@ -96,12 +95,8 @@ def sweep_optimizer(
     job = _job.optimizer_job(shapes, roles, None, exclude, chosen)
     options = _job.options(True, allow_oversize, threads, max_cycles, None)
     rows = _sweep(job, axes, options, executor, progress)
-    rows._sources = _paths(checkpoint, target, *axes.get("target", ()))
+    rows._sources = _arrays.files_among(checkpoint, target, *axes.get("target", ()))
     return rows
-
-
-def _paths(*arguments: Any) -> list[str]:
-    return [os.path.abspath(path) for path in arguments if _arrays.is_path(path) and os.path.exists(path)]
 
 
 def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:

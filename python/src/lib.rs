@@ -57,6 +57,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn write_summary(py: Python, path: PathBuf, text: String, sources: Vec<PathBuf>) -> PyResult<()> {
+        perform(py, move || bridge::write_file(&path, "the summary", text.as_bytes(), &sources))
+    }
+
+    #[pyfunction]
     fn write_csv(py: Python, path: PathBuf, rows: &str, sources: Vec<PathBuf>) -> PyResult<()> {
         let rows = parse(serde_json::from_str(rows))?;
         perform(py, move || bridge::write_file(&path, "the rows", &bridge::csv(rows), &sources))
