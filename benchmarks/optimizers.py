@@ -16,7 +16,7 @@ FEW, MANY = 2, 22
 
 def rows(bench: Bench) -> Iterator[Row]:
     checkpoint = hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors")
-    weights = [value for value in load_file(checkpoint).values() if value.is_floating_point()]
+    weights = [value for name, value in load_file(checkpoint).items() if name.endswith((".weight", ".bias"))]
     for weight in weights:
         weight.grad = torch.randn_like(weight) * 0.01
 
@@ -87,8 +87,6 @@ def interrupted(bench: Bench, command: list[object], dtype: str) -> Json:
     bench.once(*command, "--timing-only", "--emit", path)
     program: Json = json.loads(path.read_text())
     name, optimizer = next(iter(program["optimizers"].items()))
-    for weight in optimizer["weights"]:
-        program["tensors"][weight]["init"] = 0.5
     look = {"op": "copy", "dst": "probe", "src": f"`{optimizer['weights'][0]}`.reshape(-1)[0]"}
     program["tensors"]["probe"] = tensor(type=dtype)
     program["params"] = {**program.get("params", {}), "trips": 1}

@@ -124,7 +124,9 @@ class Graph(Ops):
 
     def _file(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         self._check_blocks()
-        filled = {name: {**self._tensors[name], "init": self._listed(name, array)} for name, array in arrays.items()}
+        filled = {
+            name: {**self._tensors[name], "init": self._listed(name, array)} for name, array in arrays.items()
+        }
         parts = {
             "params": self._params,
             "tensors": {**self._tensors, **filled},

@@ -47,7 +47,9 @@ def _baseline(request: pytest.FixtureRequest, call: int, blessing: bool) -> Path
     is_plain = safe == dotted and "::" not in test and f"{stem}{safe}".islower()
     own = safe if is_plain else f"{safe}-{_digest(f'{stem}::{test}#{call}')}"
     older = safe if safe == dotted else f"{safe}-{_digest(dotted)}"
-    own_path, older_path = (request.path.parent / "cycles" / f"{stem}.{name}.cycles.json" for name in (own, older))
+    own_path, older_path = (
+        request.path.parent / "cycles" / f"{stem}.{name}.cycles.json" for name in (own, older)
+    )
     # Baselines that users stored under the shorter name still open.
     return older_path if not blessing and not own_path.exists() and older_path.exists() else own_path
 

@@ -25,7 +25,7 @@ def assert_cycles(
     fail_on: Literal["change", "increase"] = "change",
     bless: bool | None = None,
 ) -> None:
-    """Fails, with the steps that moved, if the cycles, the seconds or the fullest tile's bytes are not a baseline's.
+    """Fails, with the steps that moved, if the cycles, seconds or bytes are not a baseline's.
 
     Args:
         subject: A result, a `Graph`, a dict or a program file. Without `baseline`, it is a program file or a

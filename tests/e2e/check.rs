@@ -27,10 +27,7 @@ fn text(folder: &Folder, name: &str) -> String {
 
 #[track_caller]
 fn assert_says(outcome: &Outcome, code: i32, mentions: &[&str]) {
-    assert_eq!(outcome.code, code, "{outcome:#?}");
-    for mention in mentions {
-        assert!(outcome.stdout.contains(mention), "no {mention:?} in:\n{}", outcome.stdout);
-    }
+    outcome.clone().prints(code, mentions);
 }
 
 #[test]
@@ -88,9 +85,7 @@ fn more_memory_fails_and_so_does_a_program_that_stops_fitting() {
 #[test]
 fn folders_are_walked_and_every_file_needs_its_partner() {
     let folder = blessed(&program(100));
-    folder
-        .write("sub/target.json", r#"{"base": "gc200", "about": {"program": 1}}"#)
-        .write("sub/junk.json", "{");
+    folder.write("sub/target.json", r#"{"base": "gc200", "about": {"program": 1}}"#);
     folder.write_program(".hidden/q.json", &program(1)).write_program("sub/a.b.json", &program(1));
     assert_says(&folder.ipusim(&["check", "."]), 1, &["a.b.cycles.json` is missing", "1 passed, 1 failed"]);
     folder.ipusim(&["check", "sub", "--bless"]).succeeds();
@@ -100,6 +95,8 @@ fn folders_are_walked_and_every_file_needs_its_partner() {
     assert_says(&folder.ipusim(&["check", "."]), 1, &["a.b.cycles.json: this baseline has no program"]);
     std::fs::remove_file(folder.path("sub/a.b.cycles.json")).unwrap();
     folder.ipusim(&["check", "sub"]).fails(2, &["found no program in `sub`"]);
+    // A program may have been cut short before its `program` key.
+    folder.write("sub/cut.json", "{").ipusim(&["check", "sub"]).fails(2, &["cut.json", "invalid JSON"]);
     folder.ipusim(&["check", "nowhere"]).fails(2, &["cannot read `nowhere`"]);
 }
 

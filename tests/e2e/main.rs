@@ -2,11 +2,16 @@
 
 mod accuracy;
 mod check;
+mod check_gate;
+mod checkpoints;
 mod commands;
+mod constants;
 mod control;
+mod destinations;
 mod examples;
 mod exchange;
 mod explain;
+mod faults;
 mod large_counts;
 mod layout;
 mod memory;
@@ -20,4 +25,6 @@ mod replicas;
 mod saved_forms;
 mod support;
 mod tensor_files;
+mod tensor_support;
 mod timing_laws;
+mod updates_in_place;

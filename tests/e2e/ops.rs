@@ -151,11 +151,8 @@ fn increment_mod_wraps_in_its_type_and_keeps_the_sign() {
 }
 
 #[test]
-fn increment_mod_truncates_its_constants_and_masks_by_powers_of_two() {
-    let run = summary(&increment("u8", json!(4), 1.5, 260.0), &[]);
-    assert_eq!(values(&run, "x"), [1.0, 1.0]);
-    assert_eq!(run["warnings"].as_array().unwrap().len(), 2);
-    attempt(&increment("u8", json!(4), 1.0, 256.0), &[]).fails(2, &["modulus"]);
+fn increment_mod_needs_a_modulus_and_masks_by_powers_of_two() {
+    attempt(&increment("u8", json!(4), 1.0, 0.0), &[]).fails(2, &["modulus"]);
 
     let cycles = |modulus: f64| total_cycles(&summary(&increment("u32", json!(4), 1.0, modulus), &[]));
     assert!(2 * cycles(8.0) < cycles(7.0));

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::support::{Folder, repository};
+use crate::tensor_support::decoded;
 
 fn stored(name: &str) -> String {
     repository(&format!("tests/data/format-1/{name}"))
@@ -35,4 +36,67 @@ fn a_program_gives_its_stored_summary_and_meets_its_baseline() {
     assert_keeps(&run.json(), &stored_json("summary.json"));
     folder.write("now.json", run.stdout).ipusim(&["diff", &stored("summary.json"), "now.json"]).succeeds();
     assert!(folder.ipusim(&["check", &stored("program.json")]).succeeds().stdout.contains("2 passed"));
+}
+
+/// Holds the stored files of `optimizer`, in which running statistics and a mask were trained too.
+fn optimizer_files() -> Folder {
+    let folder = Folder::new();
+    for file in std::fs::read_dir(stored("optimizer")).unwrap().map(Result::unwrap) {
+        folder.write(file.file_name().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+    }
+    folder
+}
+
+#[test]
+fn state_and_gradients_resume_to_the_stored_weights() {
+    let folder = optimizer_files();
+    for (kind, flags) in [
+        ("adam", "--input adam-state.npz"),
+        (
+            "sgd1",
+            "--input sgd1-state.safetensors --set momentum=0.9 --set weight_decay=0.1 --set accumulation_steps=2",
+        ),
+        (
+            "rmsprop",
+            "--input rmsprop-state.safetensors --set accumulation_steps=2 --set accumulation=running_mean",
+        ),
+    ] {
+        let line =
+            format!("optimizer {kind}-2.safetensors --kind {kind} --grads grads.npz --steps 2 {flags}");
+        let notes = folder.line(&format!("{line} --output new.safetensors")).succeeds().stderr;
+        for what in ["skipped the gradients", "skipped the state"] {
+            assert!(notes.lines().any(|note| note.contains(what) && note.contains("masked_bias")), "{notes}");
+        }
+        let [new, two, four] = ["new".into(), format!("{kind}-2"), format!("{kind}-4")]
+            .map(|name: String| decoded(&folder.read(&format!("{name}.safetensors"))).0);
+        assert!(new.keys().eq(four.keys()));
+        for (name, tensor) in &new {
+            assert_eq!(
+                tensor,
+                &(if name.ends_with(".weight") { &four } else { &two })[name],
+                "{kind}: {name}"
+            );
+        }
+    }
+}
+
+#[test]
+fn state_with_no_record_of_its_kind_is_judged_by_its_names() {
+    let folder = optimizer_files();
+    for (flags, mention) in [
+        ("--kind adam --input sgd1-state.safetensors", "lacks `opt.m."),
+        ("--kind adam_no_bias --input adam-state.npz", "has `opt.t."),
+        ("--kind sgd1 --input adam-state.npz --partial-input", "has `opt.m."),
+    ] {
+        folder.refuses(&format!("optimizer adam-2.safetensors {flags}"), &[mention]);
+    }
+}
+
+#[test]
+fn state_gains_a_record_of_its_kind_when_it_is_updated_in_place() {
+    let folder = optimizer_files();
+    let line =
+        "optimizer adam-2.safetensors --grads grads.npz --input adam-state.npz --save-state adam-state.npz";
+    folder.line(&format!("{line} --kind adam")).succeeds();
+    folder.refuses(&format!("{line} --kind lamb"), &["saved by `adam`"]);
 }

@@ -1,10 +1,12 @@
 //! Runs the `ipusim` binary as a user would, in a scratch folder.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 /// A scratch folder, in which commands run and relative paths start.
 pub struct Folder(TempDir);
@@ -46,10 +48,31 @@ impl Folder {
     pub fn ipusim(&self, arguments: &[&str]) -> Outcome {
         self.command(arguments).output().unwrap().into()
     }
+
+    /// Runs a command whose arguments have no spaces in them.
+    pub fn line(&self, line: &str) -> Outcome {
+        self.ipusim(&Vec::from_iter(line.split_whitespace()))
+    }
+
+    /// Checks that a command is refused with each of these words, and that it changes no file.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, mentions: &[&str]) {
+        let before = self.contents();
+        let outcome = self.line(line);
+        assert_eq!(outcome.code, 2, "{line}: {}", outcome.stderr);
+        outcome.fails(2, mentions);
+        assert!(self.contents() == before, "`{line}` changed a file");
+    }
+
+    /// Every file in it, at any depth.
+    pub fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+        let paths = WalkDir::new(self.0.path()).into_iter().map(|entry| entry.unwrap().into_path());
+        paths.map(|path| (path.clone(), std::fs::read(path).ok())).collect()
+    }
 }
 
 /// How a command ended, other than by a panic or a signal.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outcome {
     pub code: i32,
     pub stdout: String,
@@ -77,6 +100,16 @@ impl Outcome {
         assert_eq!(self.code, code, "{}", self.stderr);
         for mention in mentions {
             assert!(self.stderr.contains(mention), "no {mention:?} in:\n{}", self.stderr);
+        }
+        self
+    }
+
+    /// Checks the exit code, and that stdout has each of these.
+    #[track_caller]
+    pub fn prints(self, code: i32, mentions: &[&str]) -> Self {
+        assert_eq!(self.code, code, "{self:#?}");
+        for mention in mentions {
+            assert!(self.stdout.contains(mention), "no {mention:?} in:\n{}", self.stdout);
         }
         self
     }

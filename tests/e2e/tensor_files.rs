@@ -43,6 +43,8 @@ fn other_types_and_orders_are_converted() {
             npy("<f4", false, "(2, 3)", counting.map(|n| f32::from(n).to_le_bytes()).as_flattened()),
             npy(">f8", false, "(2L, 3L)", counting.map(|n| f64::from(n).to_be_bytes()).as_flattened()),
             npy(">i8", true, "(2, 3)", by_columns.map(i64::to_be_bytes).as_flattened()),
+            // NumPy passes over whatever follows the elements.
+            npy("|u1", false, "(2, 3)", &[&counting[..], b"more"].concat()),
             safetensors("any", "BF16", &[2, 3], brain.as_flattened()),
         ] {
             assert_eq!(values(&read(ty, file).succeeds().json(), "x"), counting.map(f64::from));
@@ -69,7 +71,7 @@ fn a_file_that_lies_is_refused() {
         (npy("<f4", false, "(3, 2)", &[0; 24]), "shape [3, 2]"),
         (npy("<c8", false, "(2, 3)", &[0; 48]), "`<c8`"),
         (npy("<f4", false, "(4611686018427387904, 4)", &[]), "cut short"),
-        (npy("<f4", false, "(2, 3)", &[0; 48]), "48 bytes of values"),
+        (npy("<f4", false, "(2, 3)", &[0; 23]), "cut short"),
         ([safetensors("x", "F32", &[2, 3], &[0; 24]), vec![0; 4]].concat(), "its header accounts for"),
         ([&(twice.len() as u64).to_le_bytes(), twice.as_bytes(), &[0; 24]].concat(), "duplicate key"),
         (npy("<f4", false, "(-2, 3)", &[]), "header is damaged"),
@@ -129,8 +131,7 @@ fn a_name_that_matches_no_tensor_needs_partial_input() {
     let summary = run(&folder, &["--input", "model", "--partial-input"]).succeeds().json();
     assert_eq!((values(&summary, "x"), values(&summary, "y")), (vec![9.0; 6], vec![7.0]));
     assert_eq!(summary["warnings"], json!([]));
-    let unused = run(&folder, &["--input", "model/b.safetensors", "--partial-input"]).succeeds().json();
-    assert_eq!(unused["warnings"][0]["code"], "unused_input");
+    run(&folder, &["--input", "model/b.safetensors", "--partial-input"]).fails(2, &["nor does any other"]);
 }
 
 #[test]

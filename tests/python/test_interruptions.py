@@ -62,8 +62,19 @@ def test_ctrl_c_stops_a_run_in_python(work):
     assert (done.stdout, done.stderr) == (b"[1]\n", b"")
 
 
+def bytes_in_temporary_files(process, folder):
+    """They have no names, so they are found among the process's open files."""
+    descriptors = Path(f"/proc/{process.pid}/fd").iterdir()
+    targets = {descriptor: descriptor.readlink() for descriptor in descriptors}
+    return sum(
+        descriptor.stat().st_size
+        for descriptor, target in targets.items()
+        if target.parent == folder.resolve() and target.name not in ("p.json", "out.npz")
+    )
+
+
 def signalled_while_writing(binary, folder, handler, ending):
-    """The exit code of a command that gets a signal when its draft is half written."""
+    """The exit code of a command that gets a signal when its output is half written."""
     large = {
         "format": 1,
         "tensors": {"x": {"type": "f32", "shape": [10**8]}},
@@ -75,14 +86,14 @@ def signalled_while_writing(binary, folder, handler, ending):
     arguments = [binary, "run", "p.json", "--output", "out.npz"]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(
-        arguments, cwd=folder, preexec_fn=lambda: signal.signal(ending, handler), **pipes
+        arguments, cwd=folder, preexec_fn=lambda: handler is None or signal.signal(ending, handler), **pipes
     ) as process:
         written = 0
         while not written:
             assert process.poll() is None
             time.sleep(0.001)
             with contextlib.suppress(FileNotFoundError):
-                written = sum(draft.stat().st_size for draft in folder.glob(".ipusim-*"))
+                written = bytes_in_temporary_files(process, folder)
         process.send_signal(ending)
         assert process.communicate(timeout=120)[1] == b""
     return process.returncode
@@ -90,8 +101,14 @@ def signalled_while_writing(binary, folder, handler, ending):
 
 @pytest.mark.parametrize("binary", [BINARY, WHEEL_COMMAND], ids=["cargo", "wheel"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_during_a_write_leaves_the_old_file_and_no_draft(tmp_path, binary, ending):
+def test_a_signal_during_a_write_leaves_the_old_file_and_no_other(tmp_path, binary, ending):
     assert signalled_while_writing(binary, tmp_path, signal.SIG_DFL, ending) == -ending
+    assert sorted(os.listdir(tmp_path)) == ["out.npz", "p.json"]
+    assert (tmp_path / "out.npz").read_bytes() == b"old"
+
+
+def test_even_a_killed_command_leaves_no_temporary_file(tmp_path):
+    assert signalled_while_writing(BINARY, tmp_path, None, signal.SIGKILL) == -signal.SIGKILL
     assert sorted(os.listdir(tmp_path)) == ["out.npz", "p.json"]
     assert (tmp_path / "out.npz").read_bytes() == b"old"
 
@@ -114,7 +131,7 @@ def test_a_signal_that_nohup_ignores_stays_ignored(tmp_path):
         ("optimizer shapes.json --kind adam --emit", "out.json"),
     ],
 )
-def test_a_full_disk_leaves_the_old_file_and_no_draft(tmp_path, arguments, name):
+def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path, arguments, name):
     (tmp_path / "p.json").write_bytes(Path(example("accumulate")).read_bytes())
     (tmp_path / "shapes.json").write_text('{"w": [10]}')
     (tmp_path / name).write_text("old")

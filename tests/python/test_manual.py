@@ -15,8 +15,10 @@ from pages import PAGES, blocks, shell
 
 ENVIRONMENT = {**os.environ, "PATH": f"{BINARY.parent}:{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
-# `test_install.py` runs the first, and the second shows no commands.
-RUN_HERE = [page for page in PAGES if page.name not in ("install.md", "accuracy.md")]
+# `test_install.py` runs the first, and the others show no commands.
+RUN_HERE = [
+    page for page in PAGES if page.name not in ("install.md", "accuracy.md", "glossary.md", "CHANGELOG.md")
+]
 
 RUST_BLOCKS = {
     f"{page.name}-{number}": code
@@ -125,4 +127,6 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [
+        page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()
+    ] == []

@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 STEPS = 20
+NOT_WEIGHTS = (".attn.bias", ".running_mean", ".running_var", ".num_batches_tracked")
 SGD = {"lr": 0.01, "momentum": 0.9, "weight_decay": 0.001}
 ADAM = {"lr": 0.001, "eps": 1e-6, "weight_decay": 0.1}
 L2 = {"lr": 0.001, "eps": 1e-6, "weight_decay": 0.001}
@@ -36,9 +37,7 @@ CASES = [
 def weights_and_gradients(path, folder):
     """Gradients stay clear of 0, where the adaptive kinds turn a rounding error into a whole step."""
     tensors = load_file(path)
-    weights = {
-        name: w for name, w in tensors.items() if w.is_floating_point() and not name.endswith(".attn.bias")
-    }
+    weights = {name: w for name, w in tensors.items() if not name.endswith(NOT_WEIGHTS)}
     torch.manual_seed(0)
     gradients = {name: torch.empty_like(w).uniform_(0.005, 0.05).copysign(w) for name, w in weights.items()}
     save_file(gradients, folder / "grads.safetensors")
@@ -50,8 +49,10 @@ def flags(shared, own):
     return [word for setting in settings + own for word in ("--set", setting)]
 
 
-def assert_follows(result, reference, weights, gradients, steps):
-    assert result.keys() == weights.keys()
+def assert_follows(result, reference, path, weights, gradients, steps):
+    stored = load_file(path)
+    assert result.keys() == stored.keys()
+    assert all(torch.equal(result[name], stored[name]) for name in stored.keys() - weights.keys())
     for name, start in weights.items():
         expected = start.clone()
         expected.grad = gradients[name]
@@ -84,12 +85,12 @@ def test_each_kind_matches_pytorch_on_resnet18(ipusim, tmp_path, resnet, kind, r
         "--output=new.safetensors",
     )
     result = load_file(tmp_path / "new.safetensors")
-    assert_follows(result, partial(reference, **shared), weights, gradients, STEPS)
+    assert_follows(result, partial(reference, **shared), files[0], weights, gradients, STEPS)
 
 
 def test_distilgpt2_needs_its_adam_state_off_the_chip(ipusim, tmp_path, checkpoint):
     path = checkpoint("distilbert/distilgpt2")
-    command = ["optimizer", path, "--kind=adam", "--exclude=*.attn.bias", *flags(ADAM, [])]
+    command = ["optimizer", path, "--kind=adam", *flags(ADAM, [])]
     failure, stderr = ipusim(*command, exit_code=3)
     assert failure["error"]["kind"] == "does_not_fit"
     assert "opt.m.transformer.wte.weight" in failure["memory"]["fullest"]["by_tensor"]
@@ -103,4 +104,4 @@ def test_distilgpt2_needs_its_adam_state_off_the_chip(ipusim, tmp_path, checkpoi
     steps, directions, moments = 2, 2, 2
     assert streamed == steps * directions * moments * sum(w.nbytes for w in weights.values())
     result = load_file(tmp_path / "new.safetensors")
-    assert_follows(result, partial(torch.optim.AdamW, **ADAM), weights, gradients, steps)
+    assert_follows(result, partial(torch.optim.AdamW, **ADAM), path, weights, gradients, steps)

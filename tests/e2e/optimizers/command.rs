@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::KINDS;
-use crate::support::{Folder, Outcome, assert_close, repository, total_cycles, values};
+use crate::support::{Folder, assert_close, repository, total_cycles, values};
 
 /// Holds `model.safetensors`, and `grads.npz` with a gradient of 2 for each weight.
 fn checkpoint() -> Folder {
@@ -22,23 +22,19 @@ fn checkpoint() -> Folder {
     folder
 }
 
-fn command(folder: &Folder, line: &str) -> Outcome {
-    folder.ipusim(&line.split(' ').collect::<Vec<_>>())
-}
-
 #[test]
 fn it_updates_the_floating_point_tensors() {
     let folder = checkpoint();
     let line =
         "optimizer model.safetensors --kind sgd0 --steps 3 --grads grads.npz --set learning_rate=0.5 --json";
-    let outcome = command(&folder, line).succeeds();
-    assert!(outcome.stderr.contains("skipped 1 tensor") && outcome.stderr.contains("`batches` (i32)"));
+    let outcome = folder.line(line).succeeds();
+    assert!(outcome.stderr.contains("left 1 as not floating-point: `batches`"));
     let summary = outcome.json();
     assert_eq!(values(&summary, "fc.bias"), [-3.0, -2.75, -2.5, -2.25]);
     assert_eq!(summary["outputs"]["half"]["type"], "f16");
 
     let more = "--replicas 2 --set accumulation_steps=2 --type f16 --exclude *.weight --exclude half";
-    let summary = command(&folder, &format!("{line} {more}")).succeeds().json();
+    let summary = folder.line(&format!("{line} {more}")).succeeds().json();
     assert_eq!(
         summary["outputs"],
         json!({"fc.bias": {"type": "f16", "shape": [4], "values": [-12.0, -11.75, -11.5, -11.25]}})
@@ -49,10 +45,7 @@ fn it_updates_the_floating_point_tensors() {
 fn default_gradients_are_random_and_repeatable() {
     let folder = checkpoint();
     let run = || {
-        values(
-            &command(&folder, "optimizer model.safetensors --kind adam --json").succeeds().json(),
-            "fc.weight",
-        )
+        values(&folder.line("optimizer model.safetensors --kind adam --json").succeeds().json(), "fc.weight")
     };
     let moves: Vec<f64> = (0..).zip(run()).map(|(position, w)| w - 0.25 * f64::from(position)).collect();
     assert_close(&[moves.iter().map(|step| step.abs()).sum::<f64>() / 2000.0], &[0.1], 1e-3);
@@ -68,12 +61,14 @@ fn an_emitted_program_gives_the_same_summary() {
         "--kind lamb --target bow --replicas 2 --set state_location=sharded --set clip_norm=1",
         "--kind sgd1 --type f16 --set target.tiles=8 --set float.stochastic_rounding=true --set accumulation_steps=3",
     ] {
-        let direct = command(&folder, &format!("optimizer model.safetensors {flags} --emit p.json --json"))
+        let mut direct = folder
+            .line(&format!("optimizer model.safetensors {flags} --emit p.json --json"))
             .succeeds()
             .json();
-        let replayed = command(&folder, "run p.json --input model.safetensors --partial-input --json");
+        direct.as_object_mut().unwrap().remove("checkpoint");
+        let replayed = folder.line("run p.json --input model.safetensors --partial-input --json");
         assert!(replayed.succeeds().json() == direct, "{flags}");
-        assert_eq!(total_cycles(&command(&folder, "run p.json --json").json()), total_cycles(&direct));
+        assert!(folder.line("run p.json --json").json() == direct, "{flags}");
     }
 }
 
@@ -86,7 +81,7 @@ fn saved_state_resumes_to_the_same_bits() {
         "five.safetensors --steps 5 --output resumed.safetensors --input state.npz --save-state state.npz",
         "five.safetensors --steps 5 --output restarted.safetensors",
     ] {
-        command(&folder, &format!("optimizer --kind adam {line}")).succeeds();
+        folder.line(&format!("optimizer --kind adam {line}")).succeeds();
     }
     assert!(folder.read("ten.safetensors") == folder.read("resumed.safetensors"));
     assert!(folder.read("ten.safetensors") != folder.read("restarted.safetensors"));
@@ -99,10 +94,9 @@ fn vary_gives_a_row_for_each_point() {
         "optimizer model.safetensors --vary kind={} --vary type=f16,f32 --vary replicas=1,2",
         KINDS.join(",")
     );
-    let table = command(&folder, &line).succeeds().stdout;
+    let table = folder.line(&line).succeeds().stdout;
     assert_eq!(table.lines().filter(|row| row.contains(",ok,")).count(), 48);
-    let single =
-        command(&folder, "optimizer model.safetensors --kind lamb --type f16 --replicas 2 --json").json();
+    let single = folder.line("optimizer model.safetensors --kind lamb --type f16 --replicas 2 --json").json();
     assert!(table.contains(&format!("\nlamb,f16,2,{},", total_cycles(&single))), "{table}");
 }
 
@@ -111,13 +105,13 @@ fn every_suggestion_for_a_misfit_fits() {
     let folder = Folder::new();
     folder.write("shapes.json", r#"{"a": [400, 1000], "b": [300000], "c": [77]}"#);
     let line = "optimizer shapes.json --kind adam --set target.tiles=16 --json";
-    let failure = command(&folder, line).fails(3, &["does not fit", "by tensor"]).json();
+    let failure = folder.line(line).fails(3, &["does not fit", "by tensor"]).json();
     let suggestions = failure["memory"]["suggestions"].as_array().unwrap();
     assert_eq!(suggestions[..2], ["--type f16 --set state_type=f16", "--set state_location=remote"]);
     assert!(suggestions[2].as_str().unwrap().ends_with("--set state_location=sharded"));
     for suggestion in suggestions {
         assert_eq!(
-            command(&folder, &format!("{line} {}", suggestion.as_str().unwrap())).succeeds().json()["fits"],
+            folder.line(&format!("{line} {}", suggestion.as_str().unwrap())).succeeds().json()["fits"],
             true
         );
     }
@@ -155,12 +149,12 @@ fn mistakes_are_explained() {
         ("model.safetensors --kind adam --type bf16", "`f16` or `f32`"),
         ("model.safetensors --kind adam --replicas 0", "from 1 to"),
         ("model.safetensors --kind adam --exclude *", "no weights"),
-        ("model.safetensors --kind adam --save-state model.safetensors", "would replace"),
-        ("shapes.json --kind adam --emit shapes.json", "would replace"),
+        ("model.safetensors --kind adam --save-state model.safetensors", "this run reads"),
+        ("shapes.json --kind adam --emit shapes.json", "this run reads"),
         ("shapes.json --kind adam --output new.npz", "only shapes"),
         ("shapes.json --kind adam --grads grads.npz", "but its weight has [5]"),
         ("other.json --kind adam --grads grads.npz", "no gradient for `x`"),
     ] {
-        command(&folder, &format!("optimizer {line}")).fails(2, &[mention]);
+        folder.line(&format!("optimizer {line}")).fails(2, &[mention]);
     }
 }

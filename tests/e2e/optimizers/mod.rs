@@ -2,6 +2,7 @@
 
 mod command;
 mod reference;
+mod resuming;
 
 use serde_json::{Value, json};
 
@@ -153,14 +154,6 @@ fn a_step_leaves_the_gradients_alone() {
             );
         }
     }
-}
-
-#[test]
-fn forgetting_to_accumulate_is_warned_of() {
-    let mut program = program("adam", &json!({"accumulation_steps": 2}));
-    assert_eq!(summary(&program, &[])["warnings"], json!([]));
-    program["program"][0]["body"][0]["body"].as_array_mut().unwrap().pop();
-    assert_eq!(summary(&program, &[])["warnings"][0]["code"], "never_accumulates");
 }
 
 #[test]

@@ -7,7 +7,8 @@ mod mappings;
 mod world;
 
 use ipusim::{
-    Accumulation, ElementType, Expr, Graph, Index, Init, Mapping, MatMul, Reduction, Result, RunOptions,
+    Accumulation, ElementType, Expr, Graph, Index, Init, Mapping, MatMul, OutOfRange, Reduction, Result,
+    RunOptions,
 };
 use world::{View, World};
 
@@ -113,7 +114,7 @@ fn indexed(world: &mut World, graph: &mut Graph) -> Result<Effect> {
         (pick < count).then(|| (at / inner / given * count + pick) * inner + at % inner)
     };
     if world.below(2) == 0 {
-        graph.gather(&rows.tensor, &table.tensor, &indices, 1)?;
+        graph.gather_with(&rows.tensor, &table.tensor, &indices, 1, OutOfRange::Ignore)?;
         return Ok(Box::new(move |values| {
             let table = table.read(values);
             rows.write(
@@ -122,7 +123,8 @@ fn indexed(world: &mut World, graph: &mut Graph) -> Result<Effect> {
             );
         }));
     }
-    graph.sparse_accumulate(Accumulation::DampenedAdd, &table.tensor, &rows.tensor, &indices, 1, 2.0)?;
+    let kind = Accumulation::DampenedAdd;
+    graph.sparse_accumulate_with(kind, &table.tensor, &rows.tensor, &indices, 1, 2.0, OutOfRange::Ignore)?;
     graph.map(&table.tensor, Expr::from(&table.tensor) % 11.0)?;
     Ok(Box::new(move |values| {
         let mut sums = table.read(values);

@@ -1,10 +1,13 @@
-//! Baselines, comparisons and their reports. The files in `frozen` were written by earlier releases: never edit them.
+//! Baselines, comparisons and their reports.
 
 use super::*;
 use crate::profile::Barrier;
 use crate::summary::Summary;
 use crate::testing::{Code, compute, profile, sync};
 use crate::timeline::time;
+
+const RELEASED_BASELINE: &str = include_str!("../../../tests/data/format-1/small-baseline.json");
+const RELEASED_SUMMARY: &str = include_str!("../../../tests/data/format-1/small-summary.json");
 
 fn summary(body: &[Code]) -> Summary {
     let body = [body, &[sync(Barrier::Chip)]].concat();
@@ -26,31 +29,31 @@ fn outcome(after: &[Code], policy: Policy) -> Outcome {
 
 #[test]
 fn files_of_format_1_still_open() {
-    let expected = Baseline {
-        timing_model: 1,
-        from_code: false,
-        cases: [(DEFAULT_CASE.into(), Pin::new(&usual()))].into(),
-    };
-    assert_eq!(read(include_str!("frozen/baseline-1.json")).as_ref(), Ok(&expected));
-    assert_eq!(read(include_str!("frozen/summary-1.json")).as_ref(), Ok(&expected));
-    assert_eq!(serde_json::from_str::<Summary>(include_str!("frozen/summary-1.json")).unwrap(), usual());
-    assert_eq!(expected.to_text(), include_str!("frozen/baseline-1.json"));
+    let baseline =
+        |pin| Baseline { timing_model: 1, from_code: false, cases: [(DEFAULT_CASE.into(), pin)].into() };
+    // Neither file has loops, and only the summary has seconds.
+    let summary = Summary { loops: Vec::new(), ..usual() };
+    let expected = baseline(Pin { seconds: None, ..Pin::new(&summary) });
+    assert_eq!(read(RELEASED_BASELINE).as_ref(), Ok(&expected));
+    assert_eq!(read(RELEASED_SUMMARY), Ok(baseline(Pin::new(&summary))));
+    assert_eq!(serde_json::from_str::<Summary>(RELEASED_SUMMARY).unwrap(), summary);
+    assert_eq!(expected.to_text(), RELEASED_BASELINE);
 }
 
 #[test]
 fn whole_numbers_may_have_a_decimal_point() {
-    let baseline = include_str!("frozen/baseline-1.json");
+    let baseline = RELEASED_BASELINE;
     assert_eq!(read(&baseline.replace("1020", "1020.0").replace(": 1,", ": 1.0,")), read(baseline));
     assert!(read(&baseline.replace("1020", "1020.5")).is_err());
 }
 
 #[test]
 fn a_file_that_cannot_be_read_says_why() {
-    let baseline = include_str!("frozen/baseline-1.json");
+    let baseline = RELEASED_BASELINE;
     let error = |old, new| read(&baseline.replacen(old, new, 1)).unwrap_err();
     assert_eq!(error("\"format\": 1", "\"format\": 2"), "it has format 2, which needs a newer ipusim");
     assert!(error("1020", "-1").starts_with("cases.default.total_cycles: invalid value"));
-    let misspelt = include_str!("frozen/summary-1.json").replace(r#""kind": "sync""#, r#""kind": "Sync""#);
+    let misspelt = RELEASED_SUMMARY.replace(r#""kind": "sync""#, r#""kind": "Sync""#);
     assert!(read(&misspelt).unwrap_err().starts_with("steps[2].kind: unknown variant"));
     assert_eq!(read("[]").unwrap_err(), "it is neither a baseline nor a `--json` summary");
 }
