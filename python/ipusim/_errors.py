@@ -61,7 +61,6 @@ _CLASSES = {
 _ARGUMENTS = {
     r"`--(allow-oversize|timing-only|partial-input)`": lambda m: f"`{m[1].replace('-', '_')}=True`",
     r"`--(max-cycles|exclude|grads)`": lambda m: f"`{m[1].replace('-', '_')}`",
-    r"`--exclude ([^`]+)`": lambda m: f"`exclude={m[1]!r}`",
     r"`--input NAME=([^`]+)`": lambda m: f"`inputs={{NAME: {m[1]!r}}}`",
     r"`--input`": lambda m: "`inputs`",
     r"`--kind adam` or `--vary kind=sgd1,adam`": lambda m: '`kind="adam"`, or vary `kind`',

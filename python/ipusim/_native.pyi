@@ -19,6 +19,7 @@ __all__ = [
     "sweep_columns",
     "write_csv",
     "write_program",
+    "write_summary",
 ]
 
 _Array: TypeAlias = tuple[str, str, list[int], bytearray]

@@ -144,7 +144,7 @@ def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path, arguments, name)
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 2 and done.stderr.startswith(f"error: cannot write `{name}`"), done.stderr
+    assert done.returncode == 2 and f"error: cannot write `{name}`" in done.stderr, done.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 

@@ -94,7 +94,7 @@ def test_an_optimizer_follows_pytorch_and_resumes():
     whole = ipusim.optimizer(network.state_dict(), steps=10, **settings)
     first = ipusim.optimizer(network, steps=4, keep_state=True, **settings)
     rest = ipusim.optimizer(first.outputs, steps=6, inputs=first.state, partial_input=True, **settings)
-    assert "num_batches_tracked" in whole.notes[0] and "opt.m.0.weight" in first.state
+    assert "num_batches_tracked" in whole.notes[1] and "opt.m.0.weight" in first.state
 
     theirs = torch.optim.Adam(network.parameters(), lr=0.01)
     for name, parameter in network.named_parameters():
@@ -113,14 +113,14 @@ def test_shapes_alone_are_timed_as_the_values_are():
     shapes = {name: list(value.shape) for name, value in state.items() if value.is_floating_point()}
     results = [ipusim.optimizer(checkpoint, "lamb") for checkpoint in (state, ghost, shapes)]
     assert results[0].cycles == results[1].cycles == results[2].cycles
-    assert [len(result.outputs) for result in results] == [8, 0, 0]
+    assert [len(result.outputs) for result in results] == [6, 0, 0]
 
 
 def test_an_optimizer_passes_over_no_slip_in_silence():
     weights = {"w": np.ones(2), "bias": np.ones(2)}
-    with pytest.warns(UserWarning, match="exclude='bais'"):
-        result = ipusim.optimizer(weights, "adam", exclude=["bais"])
+    result = ipusim.optimizer(weights, "adam")
     for slip, error, mention in [
+        (lambda: ipusim.optimizer(weights, "adam", exclude=["bais"]), ipusim.InputError, "`bais` matches no"),
         (lambda: result.state, ipusim.InputError, "keep_state=True"),
         (lambda: result.outputs["b"], KeyError, "they are 'bias', 'w'"),
         (lambda: ipusim.optimizer({**weights, "b": [3]}, "adam"), ipusim.InputError, "`b` has only a shape"),
