@@ -86,7 +86,8 @@ fn a_name_in_two_files_is_refused() {
 #[test]
 fn a_file_that_changes_after_it_was_opened_is_not_misread() {
     let folder = model(&[("model.safetensors", &["w"])]);
-    let file = json!({"format": 1, "tensors": {"w": {"type": "f32", "shape": [2]}}, "program": [], "outputs": ["w"]});
+    let tensors = json!({"w": {"type": "f32", "shape": [2]}});
+    let file = json!({"format": 1, "tensors": tensors, "program": [], "outputs": ["w"]});
     let mut program = Program::from_json(&file).unwrap();
     program.inputs_from(folder.path("m")).unwrap();
     let run = program.run(&RunOptions::default()).unwrap();

@@ -19,7 +19,10 @@ fn map(expr: &str) -> Value {
 fn half_step(gradient: f64, mut optimizer: Value) -> Value {
     (optimizer["weights"], optimizer["grads"]) = (json!(["w"]), json!(["g"]));
     json!({
-        "tensors": {"w": {"type": "f16", "shape": [4], "init": 1}, "g": {"type": "f16", "shape": [4], "init": gradient}},
+        "tensors": {
+            "w": {"type": "f16", "shape": [4], "init": 1},
+            "g": {"type": "f16", "shape": [4], "init": gradient},
+        },
         "optimizers": {"opt": optimizer},
         "program": [{"op": "optimizer_step", "optimizer": "opt"}],
         "outputs": ["w"],
@@ -76,7 +79,8 @@ fn one_that_rounds_or_is_kept_in_f32_gives_the_right_value() {
 
 #[test]
 fn a_tensors_elements_may_round_to_zero() {
-    let program = json!({"tensors": {"x": {"type": "f16", "shape": [2], "init": [1e-9, 1]}}, "program": [], "outputs": ["x"]});
+    let tensors = json!({"x": {"type": "f16", "shape": [2], "init": [1e-9, 1]}});
+    let program = json!({"tensors": tensors, "program": [], "outputs": ["x"]});
     assert_eq!(values(&summary(&program, &[]), "x"), [0.0, 1.0]);
 }
 

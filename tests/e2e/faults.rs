@@ -18,7 +18,10 @@ fn indexing(op: &Value, index: i64) -> Value {
 #[test]
 fn an_index_out_of_range_is_a_fault_unless_the_op_ignores_it() {
     let gather = json!({"op": "gather", "out": "rows", "x": "table", "indices": "at", "axis": 1});
-    let scatter = json!({"op": "sparse_accumulate", "kind": "add", "accum": "table", "update": "rows", "indices": "at", "axis": 1});
+    let scatter = json!({
+        "op": "sparse_accumulate", "kind": "add",
+        "accum": "table", "update": "rows", "indices": "at", "axis": 1,
+    });
     for (op, written, expected) in [(gather, "rows", &[3.0, 0.0][..]), (scatter, "table", &[1.0, 2.0, 13.0])]
     {
         let mut ignoring = op.clone();
@@ -115,7 +118,10 @@ fn a_mean_takes_exactly_its_count_and_a_sum_takes_any() {
 fn sgd1_decays_a_weight_that_the_program_loads_as_sgd2_does() {
     for (ops, count, location) in [("lss", 1, "sram"), ("laasaas", 2, "sram"), ("lss", 1, "remote")] {
         let [one, two] = ["sgd1", "sgd2"].map(|kind| {
-            let settings = json!({"kind": kind, "weight_decay": 0.5, "momentum": 0.9, "accumulation_steps": count, "state_location": location});
+            let settings = json!({
+                "kind": kind, "weight_decay": 0.5, "momentum": 0.9,
+                "accumulation_steps": count, "state_location": location,
+            });
             values(&summary(&training(ops, settings), &[]), "w")
         });
         assert_close(&one, &two, 1e-6);

@@ -54,7 +54,8 @@ fn state_and_gradients_resume_to_the_stored_weights() {
         ("adam", "--input adam-state.npz"),
         (
             "sgd1",
-            "--input sgd1-state.safetensors --set momentum=0.9 --set weight_decay=0.1 --set accumulation_steps=2",
+            "--input sgd1-state.safetensors --set momentum=0.9 --set weight_decay=0.1 \
+             --set accumulation_steps=2",
         ),
         (
             "rmsprop",
