@@ -6,13 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import compiling
 import engine
 import optimizers
 import scaling
 import torch
 from measure import Bench
 
-GROUPS = {"optimizers": optimizers.rows, "engine": engine.rows, "scaling": scaling.rows}
+GROUPS = {"optimizers": optimizers.rows, "engine": engine.rows, "scaling": scaling.rows, "compiling": compiling.rows}
 
 
 def main() -> int:

@@ -1,9 +1,9 @@
 """How time and memory grow with the size of a program."""
 
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from compiling import read_example
 from measure import Bench, Json, Row, repeat, tensor
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -19,7 +19,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         ("tiles", tiles, 20),
     ]:
         yield from tenfold(bench, name, program, size)
-    yield from compiling(bench)
+    yield from sixteenfold(bench)
 
 
 def tenfold(
@@ -66,7 +66,7 @@ def tiles(bench: Bench, size: int, factor: int) -> list[object]:
     return bench.program(f"tiles{factor}", body * size, declared, target={"base": "gc200", "tiles": count})
 
 
-def compiling(bench: Bench) -> Iterator[Row]:
+def sixteenfold(bench: Bench) -> Iterator[Row]:
     def stencil(rows: int, columns: int) -> list[object]:
         return [
             "run",
@@ -83,8 +83,7 @@ def compiling(bench: Bench) -> Iterator[Row]:
         "Compiling the 4096 × 5888 stencil", "a sixteenth of the elements", full.seconds, part.seconds, 1.5
     )
 
-    lines = (EXAMPLES / "models/decoder-1.2b.json").read_text().splitlines()
-    shapes: dict[str, list[int]] = json.loads("".join(line for line in lines if not line.startswith("//")))
+    shapes = read_example("models/decoder-1.2b")
     smaller = {
         name: [shape[0] // 16, *shape[1:]] if len(shape) > 1 else shape for name, shape in shapes.items()
     }

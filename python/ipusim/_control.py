@@ -32,6 +32,7 @@ class Control:
     def __init__(self) -> None:
         self._program: list[Placed] = []
         self._functions: dict[str, list[Placed]] = {}
+        self._arguments: dict[str, dict[str, Placed]] = {}
         # The ops whose blocks are open, outermost first, each with the list that is being filled.
         self._open: list[tuple[dict[str, Any], list[Placed] | None]] = [({}, self._program)]
         self._unopened: dict[int, Placed] = {}
@@ -160,11 +161,19 @@ class Control:
     def function(self, name: str) -> Iterator[str]:
         """Defines a function, whose ops run only where it is called. `as` gives its name."""
         with self._within(self._functions, name):
+            self._arguments[name] = {}
             yield name
 
-    def call(self, function: str, *, name: str | None = None) -> None:
-        """Runs a function."""
-        self._append("call", name, function=function)
+    def call(self, function: str, arguments: Mapping[str, View] | None = None, *, name: str | None = None) -> None:
+        """Runs a function, on a tensor or a view for each of its arguments."""
+        self._append("call", name, function=function, arguments=arguments)
+
+    def _open_arguments(self) -> dict[str, Placed]:
+        """The arguments of the innermost function that is being defined."""
+        for owner, ops in reversed(self._open):
+            if owner is self._functions:
+                return next(self._arguments[name] for name, body in self._functions.items() if body is ops)
+        raise InputError("`argument` belongs inside `with graph.function(...)`")
 
     def sync(self, *, name: str | None = None) -> None:
         """Makes every tile wait for the last."""

@@ -67,15 +67,21 @@ class Graph(Ops):
         elif hasattr(init, "shape"):
             array, init = _arrays.to_numpy(name, init).copy(), None
             shape = array.shape if shape is None else shape
-        fields = {
-            "type": type if isinstance(type, str | Expr) else _arrays.type_name(type),
-            "shape": shape if shape is None or isinstance(frozen(shape), list) else [shape],
-            "init": init,
-            "mapping": mapping,
-        }
-        _declare(self._tensors, "a tensor", name, placed(fields))
+        _declare(self._tensors, "a tensor", name, placed({**_described(type, shape, mapping), "init": init}))
         if array is not None:
             self._arrays[name] = array
+        return Tensor(name)
+
+    def argument(
+        self,
+        name: str,
+        type: Any,
+        shape: Sequence[Whole] | Whole | None = None,
+        *,
+        mapping: Word | Mapping[str, Any] | None = None,
+    ) -> Tensor:
+        """Inside a `function`, declares a tensor that each `call` gives it. It is mapped `auto` by default."""
+        _declare(self._open_arguments(), "an argument", name, placed(_described(type, shape, mapping)))
         return Tensor(name)
 
     def optimizer(
@@ -131,10 +137,21 @@ class Graph(Ops):
             "params": self._params,
             "tensors": {**self._tensors, **filled},
             "optimizers": self._optimizers,
-            "functions": self._functions,
+            "functions": {
+                name: {"arguments": self._arguments[name], "body": body} if self._arguments[name] else body
+                for name, body in self._functions.items()
+            },
         }
         given = {key: part for key, part in parts.items() if part}
         return {"format": 1, **self._heading, **given, "program": self._program, "outputs": self._outputs}
+
+
+def _described(type: Any, shape: Any, mapping: Any) -> dict[str, Any]:
+    return {
+        "type": type if isinstance(type, str | Expr) else _arrays.type_name(type),
+        "shape": shape if shape is None or isinstance(frozen(shape), list) else [shape],
+        "mapping": mapping,
+    }
 
 
 def _declare(table: dict[str, Any], what: str, name: str, declaration: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from ._errors import LimitError
 from ._values import dumps
 
-_TABLES = ("tensors", "optimizers", "functions", "cases")
+_TABLES = ("tensors", "optimizers", "functions", "cases", "arguments")
 _BLOCKS = ("program", "cond", "body", "then", "else", "default", "values")
 
 
@@ -33,11 +33,12 @@ class Listing:
             self.sites[len(self.lines)] = value.site
         if role in _BLOCKS and isinstance(value, list) and value:
             self._enclose("[]", [("", op, "op") for op in value], depth)
-        elif role in ("top", *_TABLES) and isinstance(value, Mapping) and value:
+        elif role in ("top", "body") and isinstance(value, Mapping) and value:
+            # A function with arguments is an object, which holds its body.
+            self._enclose("{}", [(_key(key), item, key) for key, item in value.items()], depth)
+        elif role in _TABLES and isinstance(value, Mapping) and value:
             inner = "body" if role in ("functions", "cases") else ""
-            self._enclose(
-                "{}", [(_key(k), v, k if role == "top" else inner) for k, v in value.items()], depth
-            )
+            self._enclose("{}", [(_key(key), item, inner) for key, item in value.items()], depth)
         elif role == "op" and isinstance(value, Mapping) and "op" in value:
             nested = [key for key in value if key in (*_BLOCKS, "cases")]
             self.lines[-1] += dumps({key: item for key, item in value.items() if key not in nested})[:-1]

@@ -100,16 +100,21 @@ class Result:
         else:
             self._run.save_summary(path)
 
-    def save_outputs(self, path: FilePath) -> None:
-        """Writes the outputs as `.npz` or `.safetensors`: after `optimizer`, the whole checkpoint."""
+    def save_outputs(self, path: FilePath, *, state: FilePath | None = None) -> None:
+        """Writes the outputs as `.npz` or `.safetensors`: after `optimizer`, the whole checkpoint.
+
+        With `state`, the optimizer's state goes to that file, and either both files are replaced or neither.
+        """
+        if state is not None:
+            self._require_state()
         if not self.summary["outputs"]:
             raise InputError("there are no outputs to write: the run only timed, or its program lists none")
-        self._record().save_outputs(path)
+        self._record().save_tensors(path, state)
 
     def save_state(self, path: FilePath) -> None:
         """Writes the optimizer's state as `.npz` or `.safetensors`."""
         self._require_state()
-        self._record().save_state(path)
+        self._record().save_tensors(None, path)
 
     @cached_property
     def _text(self) -> str:

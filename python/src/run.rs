@@ -50,12 +50,8 @@ impl Run {
         self.perform(py, move |done| done.check(&baseline, &check_of(check)))
     }
 
-    fn save_outputs(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.perform(py, move |done| done.save_outputs(&path))
-    }
-
-    fn save_state(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.perform(py, move |done| done.save_state(&path))
+    fn save_tensors(&self, py: Python, outputs: Option<PathBuf>, state: Option<PathBuf>) -> PyResult<()> {
+        self.perform(py, move |done| done.save_tensors(outputs.as_deref(), state.as_deref()))
     }
 
     fn save_summary(&self, py: Python, path: PathBuf) -> PyResult<()> {

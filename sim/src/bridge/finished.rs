@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::check::Check;
 use crate::check::failures;
 use crate::jobs;
-use crate::run::{OUTPUTS, Run, STATE};
+use crate::run::{OUTPUTS, Run, STATE, TensorsToSave};
 
 /// A run, with what it was a run of.
 pub struct Finished(pub(super) jobs::Finished);
@@ -53,15 +53,14 @@ impl Finished {
         Ok(failures(check.checker()?.summary(Ok(run.summary()), baseline, &mut run.files.lock())))
     }
 
-    /// Writes the outputs, and with them the rest of a checkpoint.
-    pub fn save_outputs(&self, path: &Path) -> Result<()> {
-        let whole = self.0.job.checkpoint().map(|checkpoint| &checkpoint.tensors);
-        self.run().save_tensors(path, OUTPUTS, &self.outputs(), whole)
-    }
-
-    /// Writes the optimizer's state.
-    pub fn save_state(&self, path: &Path) -> Result<()> {
-        self.run().save_tensors(path, STATE, &self.state(), None)
+    /// Writes the outputs, with the rest of a checkpoint, and the optimizer's state: both files, or neither.
+    pub fn save_tensors(&self, outputs: Option<&Path>, state: Option<&Path>) -> Result<()> {
+        let checkpoint = self.0.job.checkpoint().map(|checkpoint| &checkpoint.tensors);
+        let outputs =
+            outputs.map(|path| TensorsToSave { path, content: OUTPUTS, arrays: self.outputs(), checkpoint });
+        let state =
+            state.map(|path| TensorsToSave { path, content: STATE, arrays: self.state(), checkpoint: None });
+        self.run().save_tensors(&outputs.into_iter().chain(state).collect::<Vec<_>>())
     }
 
     /// Writes the summary as JSON.

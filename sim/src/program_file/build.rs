@@ -39,7 +39,7 @@ impl<'a> Loader<'a> {
             let name = exact.map_or_else(|| output.text(), |name| Ok(name.to_owned()))?;
             output.blame(graph.output(&name))?;
         }
-        let inputs = listed_inputs::read(&graph, root, &self.program.folder)?;
+        let inputs = listed_inputs::read(&mut graph, root, &self.program.folder)?;
         Ok((graph, inputs))
     }
 

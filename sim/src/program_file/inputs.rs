@@ -120,8 +120,7 @@ impl Inputs {
                 values.apply(graph, name)?;
             }
         }
-        let collections = self.groups.iter().filter(|group| group.by_own_names);
-        let saved: Vec<&str> = collections.flat_map(|group| &group.values).map(|(name, _)| &**name).collect();
+        let saved: Vec<&str> = latest.keys().copied().collect();
         let mut spare = BTreeSet::new();
         for (name, optimizer) in graph.optimizers() {
             let taken = latest.get(&*format!("{name}.taken")).map(|(_, values)| values.is_zero());

@@ -19,7 +19,7 @@ const KEYS: &[Key] = &[
 ];
 
 /// A file that cannot be read is an error only if the run turns out to need its values.
-pub(super) fn read(graph: &Graph, root: FileNode, folder: &Path) -> Result<Inputs> {
+pub(super) fn read(graph: &mut Graph, root: FileNode, folder: &Path) -> Result<Inputs> {
     let (mut inputs, mut files) = (Inputs::default(), FxHashMap::<Option<String>, Vec<_>>::default());
     for (member, input) in root.members_of("inputs")? {
         graph.declared(&member.key).map_err(|error| member.blame(error))?;
@@ -33,6 +33,8 @@ pub(super) fn read(graph: &Graph, root: FileNode, folder: &Path) -> Result<Input
             .push((member.key.clone(), tensor.unwrap_or_else(|| member.key.clone())));
     }
     for (file, wanted) in files {
+        // The program may make up its gradients, so what it starts from is never updated in place.
+        file.iter().for_each(|file| graph.files.protect(&folder.join(file), "one of the program's `inputs`"));
         let source = file.map(|file| tensors::open(&folder.join(file)));
         let values = |stored: &str| match source
             .as_ref()

@@ -9,4 +9,4 @@ mod summary;
 pub use self::options::RunOptions;
 pub use self::record::Run;
 pub use self::save::TraceOptions;
-pub(crate) use self::save::{OUTPUTS, REPORT, STATE, TRACE};
+pub(crate) use self::save::{OUTPUTS, REPORT, STATE, TRACE, TensorsToSave};

@@ -18,13 +18,24 @@ pub(crate) const STATE: &str = "the optimizer's state";
 pub(crate) const TRACE: &str = "the trace";
 pub(crate) const REPORT: &str = "the report";
 
+/// Some arrays on their way to one file.
+pub(crate) struct TensorsToSave<'a> {
+    pub path: &'a Path,
+    /// What the ledger calls them.
+    pub content: &'static str,
+    pub arrays: Vec<(&'a str, &'a Array)>,
+    /// The file gets this checkpoint's other tensors too.
+    pub checkpoint: Option<&'a Collection>,
+}
+
 impl Run {
     /// Writes the outputs as a `.npz` or `.safetensors` file.
     ///
     /// No `save_` method replaces a file that the run read, or one that another has written. But outputs
     /// that were loaded from this file are updated in it, and all else in it is kept.
     pub fn save_outputs(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.save_tensors(path.as_ref(), OUTPUTS, &self.outputs().collect::<Vec<_>>(), None)
+        let (path, arrays) = (path.as_ref(), self.outputs().collect());
+        self.save_tensors(&[TensorsToSave { path, content: OUTPUTS, arrays, checkpoint: None }])
     }
 
     /// Writes a Perfetto trace. Returns notes on what was folded or left out.
@@ -47,18 +58,24 @@ impl Run {
         })
     }
 
-    pub(crate) fn save_tensors(
-        &self,
-        path: &Path,
-        content: &str,
-        arrays: &[(&str, &Array)],
-        checkpoint: Option<&Collection>,
-    ) -> Result<()> {
-        let (mut files, mut transaction) = (self.files.lock(), Transaction::default());
-        let types: Vec<_> = arrays.iter().map(|&(name, array)| (name, array.element_type())).collect();
-        let file = TensorFile::claim(&mut files, path, content, &types, checkpoint)?;
-        file.stage(&mut transaction, arrays)?;
-        transaction.commit().map(|()| files.refresh(&file.destination))
+    /// Writes all these files, or none of them.
+    pub(crate) fn save_tensors(&self, all: &[TensorsToSave]) -> Result<()> {
+        let (mut files, mut transaction, mut claimed) =
+            (self.files.lock(), Transaction::default(), Vec::new());
+        // A refusal must leave no claim behind.
+        let mut ledger = files.clone();
+        for TensorsToSave { path, content, arrays, checkpoint } in all {
+            let types: Vec<_> = arrays.iter().map(|&(name, array)| (name, array.element_type())).collect();
+            claimed.push(TensorFile::claim(&mut ledger, path, content, &types, *checkpoint)?);
+        }
+        claimed
+            .iter()
+            .zip(all)
+            .try_for_each(|(file, tensors)| file.stage(&mut transaction, &tensors.arrays))?;
+        transaction.commit()?;
+        claimed.iter().for_each(|file| ledger.refresh(&file.destination));
+        *files = ledger;
+        Ok(())
     }
 
     fn save<T>(

@@ -7,6 +7,7 @@ mod bounds;
 mod code;
 mod collective;
 mod context;
+mod counters;
 mod endless;
 mod indexed;
 mod load;

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use index_vec::{IndexVec, index_vec};
 use isa::ElementType;
+use rustc_hash::FxHashMap;
 
 use super::bounds::doubtful_steps;
+use super::counters::always_holds;
 use crate::compile::{Executable, Item, ItemKind, visit};
 use crate::ids::{Position, StepId, VarId};
 use crate::program::{Action, CollectiveKind, LoweredProgram, Step};
@@ -27,11 +29,14 @@ impl Needed {
         let mut present: IndexVec<StepId, _> = index_vec![false; program.steps.len()];
         let doubtful = if timing_only { doubtful_steps(program, &executable.items) } else { BTreeSet::new() };
         let mut steps: IndexVec<StepId, _> = index_vec![false; program.steps.len()];
+        let mut proofs = FxHashMap::default();
+        let mut is_proven =
+            |var| *proofs.entry(var).or_insert_with(|| always_holds(program, &executable.items, var));
         visit(&executable.items, &mut |item: &Item| match &item.kind {
             ItemKind::Step { step, .. } => {
                 present[*step] = true;
                 match &program.steps[*step].action {
-                    Action::Require(requirement) if !timing_only => {
+                    Action::Require(requirement) if !timing_only || !is_proven(requirement.value.var) => {
                         steps[*step] = true;
                         wanted.push(requirement.value.var);
                     }

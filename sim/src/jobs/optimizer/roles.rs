@@ -83,6 +83,9 @@ fn by_name(entry: &Entry) -> Option<Untrained> {
         Some(Untrained::Statistic)
     } else if *last == "mask" || last.ends_with("_mask") || *last == "masked_bias" || is_causal_bias {
         Some(Untrained::Mask)
+    } else if *last == "inv_freq" {
+        // Rotary embeddings store their fixed frequencies under this name.
+        Some(Untrained::Buffer)
     } else {
         None
     }
