@@ -1,5 +1,7 @@
 //! End-to-end tests of the `ipusim` binary and library.
 
+mod cache;
+mod functions;
 mod accuracy;
 mod check;
 mod check_gate;

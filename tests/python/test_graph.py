@@ -148,3 +148,20 @@ def test_a_slip_is_named(slip, mention):
     with pytest.raises(ipusim.InputError, match=mention):
         slip(graph, graph.tensor("x", "f32", [4]))
         ipusim.run(graph)
+
+
+def test_a_function_takes_arguments(tmp_path):
+    graph = ipusim.Graph()
+    with graph.function("scale"):
+        x, by = graph.argument("x", "f32", [2]), graph.argument("by", "f32")
+        graph.map(x, x * by)
+    rows = graph.tensor("rows", "f32", init=np.ones((2, 2)))
+    factors = graph.tensor("factors", "f32", init=np.array([3, 5]))
+    for row in range(2):
+        graph.call("scale", {"x": rows[row], "by": factors[row]})
+    graph.output(rows)
+    graph.save(tmp_path / "saved.json")
+    for program in (graph, tmp_path / "saved.json"):
+        assert ipusim.run(program).outputs["rows"].tolist() == [[3, 3], [5, 5]]
+    with pytest.raises(ipusim.InputError, match="belongs inside"):
+        graph.argument("y", "f32")

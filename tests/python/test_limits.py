@@ -116,6 +116,97 @@ def test_a_program_past_a_limit(tmp_path, case):
     assert message.startswith("limit: ") and mention in message
 
 
+def chain_of_parameters(count):
+    params = {f"a{k}": f"$(a{k + 1} + 1)" for k in range(count)}
+    return {**tensor([], mapping("x + $a0")), "params": {**params, f"a{count}": 0}}
+
+
+def loops(depth, op=SYNC):
+    return {"program": [op]} if depth == 0 else loops(depth - 1, {"op": "repeat", "count": 1, "body": [op]})
+
+
+def balanced_sum(operators):
+    if operators == 0:
+        return "x"
+    left = (operators - 1) // 2
+    return f"({balanced_sum(left)} + {balanced_sum(operators - 1 - left)})"
+
+
+def substituted(depth):
+    params = {f"p{k}": f"x + $p{k + 1}" for k in range(1, depth)}
+    return {**tensor([], mapping("$p1")), "params": {**params, f"p{depth}": "x"}}
+
+
+BOUNDARIES = {
+    "brackets": (200, lambda n: tensor([], mapping("abs(" * n + "x" + ")" * n))),
+    "brackets with operators": (200, lambda n: tensor([], mapping("x + x * (" * n + "x" + ")" * n))),
+    "a chain": (1000, lambda n: tensor([], mapping("x" + " + x" * n))),
+    "a chain of signs": (1000, lambda n: tensor([], mapping("-" * n + "x"))),
+    "operators": (4096, lambda n: tensor([], mapping(balanced_sum(n)))),
+    "parameters": (100, chain_of_parameters),
+    "string parameters": (4, substituted),
+    "loops": (127, loops),
+    "axes": (32, lambda n: tensor([1] * n)),
+    "tiles": (65_536, lambda n: {"target": {"tiles": n}}),
+    "replicas": (65_536, lambda n: {"replicas": n}),
+    "variables of a vertex": (
+        32,
+        lambda n: tensor([], vertices(**{"for": {f"v{k}": 1 for k in range(n)}}, tile=0, cycles=1)),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BOUNDARIES)
+def test_a_stated_limit_is_the_real_one(tmp_path, case):
+    most, program = BOUNDARIES[case]
+    done = subprocess.run([BINARY, "run", save(tmp_path, program(most))], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr[:1000]
+    assert refusal(tmp_path, "run", save(tmp_path, program(most + 1))).startswith("limit: ")
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        pytest.param(
+            {
+                "tensors": {
+                    "x": {"type": "f16", "shape": [4100, 4100]},
+                    "y": {"type": "f16", "shape": [4100**2], "mapping": {"like": "x.T.reshape(-1)"}},
+                },
+                "program": [{"op": "fill", "dst": "y", "value": 1}],
+            },
+            id="a layout like a flattened transpose",
+        ),
+        pytest.param(
+            {
+                "replicas": 200,
+                "tensors": {
+                    "shared": {"type": "f32", "shape": [4 * 10**6], "init": 1},
+                    "product": {"type": "f32", "shape": [4 * 10**6]},
+                    "x": {"type": "f32"},
+                },
+                "program": [
+                    {"op": "map", "out": "product", "expr": "shared * f32(replica_index())"},
+                    {"op": "reduce", "kind": "max", "x": "product", "out": "x"},
+                    {"op": "all_reduce", "x": "x", "kind": "sum"},
+                    {"op": "map", "out": "x", "expr": "x + shared[0]"},
+                ],
+                "outputs": ["x"],
+            },
+            id="replicas that read one large tensor",
+        ),
+    ],
+)
+def test_the_host_needs_little_memory_for(tmp_path, program):
+    done = subprocess.run(
+        [BINARY, "run", save(tmp_path, program), "--threads", "1"],
+        cwd=tmp_path,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (600 * 10**6,) * 2),
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr[:1000]
+
+
 def test_a_file_past_the_limit(tmp_path):
     with open(tmp_path / "large.json", "wb") as file:
         file.truncate(5 << 30)

@@ -136,7 +136,7 @@ impl<'a> Bindings<'a> {
             return Err(Error::invalid(format!("parameters are defined in a circle: {circle}"))
                 .with_help("give one of them a plain value"));
         }
-        if open.len() == MAX_CHAIN {
+        if open.len() > MAX_CHAIN {
             return Err(Error::limit(format!("more than {MAX_CHAIN} parameters each depend on a later one"))
                 .with_help("declare each after those that it uses"));
         }

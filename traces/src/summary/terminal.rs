@@ -58,7 +58,7 @@ impl Summary {
         writeln!(f, "\n{}", table(&phases.collect::<Vec<_>>(), 2))?;
         writeln!(
             f,
-            "EvidenceCycles: {} measured on silicon, {} from the vendor's estimates, {} inferred",
+            "Evidence: {} measured on silicon, {} from the vendor's estimates, {} inferred",
             share(self.evidence.measured, total),
             share(self.evidence.vendor, total),
             share(self.evidence.inferred, total)

@@ -11,7 +11,7 @@ use super::rounding::{FloatMode, Rounding};
 use super::simd::Word;
 use crate::formula::{Binary, Formula, FormulaNode, Op, Unary};
 
-/// ValueIds that are each defined once, operands first.
+/// Values that are each defined once, operands first.
 #[derive(Default)]
 pub(super) struct Lowered {
     pub definitions: Vec<Definition>,

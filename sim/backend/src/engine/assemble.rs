@@ -118,7 +118,7 @@ impl<'a> Assembler<'a, '_> {
                 self.step_if(*step, known && self.needed.steps[*step]);
                 self.watch(*step);
             }
-            // FlatCode that never runs would keep the loops round it from being skipped.
+            // Code that never runs would keep the loops round it from being skipped.
             ItemKind::Define(_) | ItemKind::Repeat { count: 0, .. } => {}
             ItemKind::Scope { body, .. } | ItemKind::Free(body) => self.block(body),
             ItemKind::Once { state, body } => self.once(*state, body),

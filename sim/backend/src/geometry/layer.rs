@@ -72,10 +72,14 @@ impl Layer {
     }
 
     /// Sends a walk through the map, cutting the nest wherever the result would not be affine.
-    pub fn apply(&self, nest: Nest, walk: usize, emit: &mut dyn FnMut(Nest)) {
-        let (extents, mut strides) = self.merged();
-        if strides.is_empty() {
-            strides.push(0);
+    pub fn apply(&self, mut nest: Nest, walk: usize, emit: &mut dyn FnMut(Nest)) {
+        let (extents, strides) = self.merged();
+        if strides.len() <= 1 {
+            // One axis is affine everywhere, and most views have only one.
+            let (stride, walk) = (strides.first().copied().unwrap_or(0), nest.walk_mut(walk));
+            walk.iter_mut().for_each(|term| *term *= stride);
+            walk[0] += self.offset;
+            return emit(nest);
         }
         nest.unravel(walk, &extents, &mut |mut part| {
             part.fold(walk, self.offset, &strides);
