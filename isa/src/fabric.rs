@@ -1,7 +1,8 @@
 //! The exchange fabric and the chip-wide costs of control flow.
 
-use crate::Parameter::{self, ColumnLatency, ExchangeLatency, RowLatency};
-use crate::{Cost, Evidence, Target};
+use crate::evidence::{Cost, Evidence};
+use crate::target::Parameter::{self, ColumnLatency, ExchangeLatency, RowLatency};
+use crate::target::Target;
 
 /// One tile's words in the exchange of a matmul's operands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,9 @@
 //! A user's own codelet, written as instruction bundles in loops.
 
-use crate::{Bundle, Class, Evidence, Pipe, Pipeline, closest, whole_number};
+use crate::evidence::Evidence;
+use crate::instruction::{Class, Pipe};
+use crate::pipeline::{Bundle, Pipeline};
+use crate::text::{closest, whole_number};
 
 /// A parsed kernel listing. `docs/timing.md` has the grammar.
 ///

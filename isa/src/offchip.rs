@@ -1,6 +1,7 @@
 //! Transfers that leave the chip. They take a fixed time, so a faster clock counts more cycles for them.
 
-use crate::{Cost, Parameter, Target};
+use crate::evidence::Cost;
+use crate::target::{Parameter, Target};
 
 impl Target {
     /// A copy to or from the host.

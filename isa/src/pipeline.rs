@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Write};
 
-use crate::{Class, Cost, Evidence, Parameter, Pipe, Target};
+use crate::evidence::{Cost, Evidence};
+use crate::instruction::{Class, Pipe};
+use crate::target::{Parameter, Target};
 
 /// Adds up the time of a run of code, and keeps the code too if it is to be shown.
 #[derive(Clone, Debug)]

@@ -5,8 +5,11 @@ use std::sync::OnceLock;
 
 use serde_json::{Map, Value, json};
 
-use super::{Parameter, Setting, Target};
-use crate::{Class, Evidence, closest};
+use super::chip::{Setting, Target};
+use super::parameter::Parameter;
+use crate::evidence::Evidence;
+use crate::instruction::Class;
+use crate::text::closest;
 
 /// What is wrong with a target's name, file or field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -134,6 +137,12 @@ impl Target {
             self.set(key, value)?;
         }
         Ok(self)
+    }
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::builtin("gc200").expect("gc200 is built in")
     }
 }
 

@@ -2,36 +2,18 @@
 
 use std::io;
 use std::ops::Range;
-use std::rc::Rc;
 
 use super::detail::DetailLevel;
 use super::event::{EventSink, Facts, Label};
+use super::item::DrawItem;
 use super::layout::Tracks;
 use super::tile_view::{FlowArrow, Pen, TileView};
 use super::track::overlaps;
 use crate::profile::{Phase, Profile, ProfileStep};
-use crate::timeline::supersteps::{StepCounts, Superstep};
+use crate::timeline::supersteps::Superstep;
 use crate::timeline::{Phases, Timing};
 
 const FLOWS_PER_EXCHANGE: usize = 8;
-
-/// Something that happens in a superstep. When it happens depends on the tile.
-pub(super) enum DrawItem<'a> {
-    Begin(Label<'a>),
-    End,
-    ProfileStep(usize),
-    /// A loop without barriers. `steps` are those of one trip.
-    Loop {
-        owner: Rc<str>,
-        count: u64,
-        steps: StepCounts,
-        body: Vec<DrawItem<'a>>,
-    },
-    /// Steps that are not drawn.
-    Skip(StepCounts),
-    /// Moves on after skipped code that held a barrier. These are all the steps since its last barrier.
-    Resume(StepCounts),
-}
 
 pub(super) struct Canvas<'a, 'w, S> {
     pub window: Range<u64>,

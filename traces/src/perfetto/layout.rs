@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::event::TrackId;
+use super::options::{Tiles, invalid};
 use super::proto::{CHILDREN_BY_RANK, CounterDescriptor, TrackDescriptor};
-use super::{Tiles, invalid};
 use crate::profile::Profile;
 use crate::text::{counted, frequency, grouped};
 use crate::timeline::Timing;

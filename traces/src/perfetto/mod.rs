@@ -7,7 +7,9 @@
 mod canvas;
 mod detail;
 mod event;
+mod item;
 mod layout;
+mod options;
 mod packets;
 mod proto;
 #[cfg(test)]
@@ -24,6 +26,8 @@ use self::canvas::Canvas;
 use self::detail::DetailLevel;
 use self::event::{Budget, EventSink};
 use self::layout::TrackLayout;
+use self::options::invalid;
+pub use self::options::{Options, Tiles};
 use self::walker::{BlockCache, Walker};
 use self::writer::Writer;
 use crate::profile::Profile;
@@ -36,25 +40,6 @@ pub const USUAL_EVENTS: u64 = 150_000;
 
 /// No trace has more events than this. Perfetto's UI takes about half a minute to open that many.
 pub const MOST_EVENTS: u64 = 1_000_000;
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub tiles: Tiles,
-    /// Draw only these cycles, unfolded.
-    pub window: Option<Range<u64>>,
-    /// Whether times are scaled by the chip's clock. Otherwise a nanosecond stands for a cycle.
-    pub real_time: bool,
-}
-
-/// The tiles that get a track.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Tiles {
-    /// The few tiles that matter most, such as the busiest and the fullest.
-    #[default]
-    Default,
-    All,
-    List(Vec<u32>),
-}
 
 /// Returns what was folded or left out, as lines for the user.
 /// Options that do not suit the run are an [`io::ErrorKind::InvalidInput`] error, and nothing is written.
@@ -138,8 +123,4 @@ impl<'a> Scene<'a> {
         }
         Ok(())
     }
-}
-
-fn invalid(message: String) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, message)
 }

@@ -4,9 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::canvas::DrawItem;
 use super::detail::DetailLevel;
 use super::event::{EventSink, Facts, Label, TrackId};
+use super::item::DrawItem;
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
 use crate::profile::{Profile, ProfileStep, Transfer};

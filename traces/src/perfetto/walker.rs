@@ -6,14 +6,16 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::canvas::{Canvas, DrawItem};
+use super::canvas::Canvas;
 use super::detail::DetailLevel;
 use super::event::{EventSink, Label};
+use super::item::DrawItem;
 use crate::path::NO_DECISIONS;
 use crate::profile::{Barrier, Profile, ProfileNode};
 use crate::timeline::Timing;
-use crate::timeline::blocks::{BlockBuilder, TimingBlock};
+use crate::timeline::blocks::BlockBuilder;
 use crate::timeline::clock::{Clock, ReplicaMode};
+use crate::timeline::op::TimingBlock;
 use crate::timeline::segments::scaled;
 use crate::timeline::supersteps::StepCounts;
 

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 use indexmap::IndexMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::{MemorySummary, Summary};
+use super::figures::{MemorySummary, Summary};
 use crate::profile::Profile;
 use crate::text::{
     bytes, counted, duration, frequency, grouped, printable, share, shortened, table, wrapped,

@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::*;
-use crate::profile::Barrier;
+use crate::profile::{Barrier, Phase};
 use crate::testing::{Code, compute, profile, sync};
 use crate::timeline::time;
 

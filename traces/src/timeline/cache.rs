@@ -2,13 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::blocks::TimingOp;
-use super::segments::{Segment, scaled};
+use super::op::TimingOp;
+use super::phases::Phases;
+use super::saturating::add_times;
+use super::segments::{Segment, SegmentId, scaled};
 use super::supersteps::{CountsId, Superstep, Supersteps};
-use super::{Phases, add_times};
 use crate::profile::Profile;
-
-pub(crate) type SegmentId = usize;
 
 /// The segment that holds a barrier and nothing else.
 pub(crate) const BARRIER: SegmentId = 0;

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::blocks::TimingOp;
-use super::cache::{BARRIER, SegmentCache, SegmentId};
+use super::cache::{BARRIER, SegmentCache};
+use super::op::TimingOp;
+use super::phases::Phases;
+use super::saturating::add_times;
+use super::segments::SegmentId;
 use super::supersteps::{CountsId, NO_STEPS, Superstep};
-use super::{Phases, add_times};
 use crate::path::Path;
 use crate::series::{Series, SeriesIter};
 

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::add_times;
+use super::saturating::add_times;
 use crate::profile::{Profile, Span};
 
 /// How one execution of a step falls on the tiles that take part.

@@ -28,7 +28,8 @@
 //!
 //! # The parts
 //!
-//! 1. `blocks` cuts the program at its decisions, which are its branches and `while` loops.
+//! 1. `blocks` cuts the program at its decisions, which are its branches and `while` loops. The result
+//!    is a tree of the operations in `op`.
 //! 2. `segments` holds the branch-free code between decisions in closed form. The example is one segment,
 //!    whose head, middle and tail are the table's three rows.
 //! 3. `clock` follows the decisions that the run recorded, from segment to segment.
@@ -38,13 +39,16 @@
 //! Replicas that decide differently wait for each other at the next collective, which is their *rendezvous*.
 //! Each is therefore timed twice: first alone, to find the last to arrive, and then with the waits.
 //!
-//! Arithmetic saturates, and a saturated result is an [`TooManyCycles`]. So code that never runs cannot overflow.
+//! Arithmetic saturates, and a saturated result is a [`TooManyCycles`]. So code that never runs cannot
+//! overflow.
 
 pub(crate) mod blocks;
 pub(crate) mod cache;
 pub(crate) mod clock;
 mod loads;
+pub(crate) mod op;
 mod phases;
+mod saturating;
 pub(crate) mod segments;
 pub(crate) mod supersteps;
 #[cfg(test)]
@@ -54,6 +58,7 @@ use self::blocks::BlockBuilder;
 use self::clock::{Clock, ReplicaMode};
 pub use self::loads::StepLoad;
 pub use self::phases::Phases;
+pub(crate) use self::saturating::add_times;
 use crate::path::NO_DECISIONS;
 use crate::profile::{EvidenceCycles, Phase, Profile};
 use crate::series::Series;
@@ -116,11 +121,6 @@ pub struct ScopeTiming {
     pub name: String,
     pub count: u64,
     pub cycles: u64,
-}
-
-/// Adds `amount * times` to `sum`, and saturates.
-pub(crate) fn add_times(sum: &mut u64, amount: u64, times: u64) {
-    *sum = sum.saturating_add(amount.saturating_mul(times));
 }
 
 impl Timing {

@@ -2,7 +2,8 @@
 
 use std::ops::Index;
 
-use super::{StepLoad, add_times};
+use super::loads::StepLoad;
+use super::saturating::add_times;
 use crate::profile::{Phase, ProfileStep};
 
 /// Cycles by phase, and how much the chip did in them.

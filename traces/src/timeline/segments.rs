@@ -2,6 +2,9 @@
 
 use super::supersteps::{CountsId, StepCounts, Supersteps};
 
+/// Identifies a [`Segment`] in the cache.
+pub(crate) type SegmentId = usize;
+
 /// Branch-free code. Its head and tail cannot be timed yet, since they share their supersteps with whatever
 /// runs before and after the segment.
 #[derive(Clone, Default)]

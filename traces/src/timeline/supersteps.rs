@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::Phases;
 use super::loads::{StepLoad, TileLoads, merge_counts};
+use super::phases::Phases;
 use crate::profile::Profile;
 
 /// Indices of steps, each with how often it runs. Their order does not affect their time, so it is not kept.

@@ -5,8 +5,8 @@ use isa::ElementType::{self, F16, F32, I8, U8};
 use isa::{Bundle, Evidence, Pipeline};
 use smallvec::smallvec;
 
-use super::Regions;
 use super::arithmetic::{Arithmetic, Instructions};
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming, only_region};
 use super::tile::{LOAD, MERGE_SLOTS, STORE, Schedule, Tile, alu};
 use crate::formula::Op;

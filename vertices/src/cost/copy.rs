@@ -2,7 +2,7 @@
 
 use isa::{Bundle, Class, ElementType, Evidence, Parameter, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming, only_region};
 use super::tile::{MERGE_SLOTS, Schedule, Tile, alu};
 

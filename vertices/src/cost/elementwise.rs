@@ -2,8 +2,8 @@
 
 use isa::{Bundle, Class, ElementType, Evidence, Pipe, Pipeline};
 
-use super::Regions;
 use super::arithmetic::{Arithmetic, Instructions};
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming};
 use super::tile::{LOAD, MERGE_SLOTS, STORE, Schedule, Tile, alu, reference_width};
 use crate::formula::{Binary, Op, Unary};

@@ -2,9 +2,11 @@
 
 use isa::{Bundle, Class, Cost, Pipe, Pipeline, Section, Target};
 
-use super::map::{self, MapVertex};
+use super::map::{self, MapVertex, vectorisation_blocker};
+use super::price::schedule;
+use super::regions::Regions;
 use super::tile::Schedule;
-use super::{Regions, Work, schedule, vectorisation_blocker};
+use super::work::Work;
 
 /// The vertices chosen for `work`, the slowest worker's code, and what bounds it.
 pub fn explain(target: &Target, work: &Work, regions: &[Regions]) -> String {

@@ -2,7 +2,7 @@
 
 use isa::{ElementType, Evidence, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming, only_region};
 use super::tile::{STORE, Tile, alu};
 

@@ -2,8 +2,8 @@
 
 use isa::{Bundle, Class, ElementType, Evidence, Pipe, Pipeline};
 
-use super::Regions;
 use super::arithmetic::Arithmetic;
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming};
 use super::tile::{BRANCH, LOAD, MERGE_SLOTS, STORE, Tile, alu, reference_width, slower};
 use crate::formula::{Formula, Op};

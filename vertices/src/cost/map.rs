@@ -4,13 +4,14 @@ use half::f16;
 use isa::ElementType;
 
 use super::cast::Cast;
+use super::copy;
 use super::elementwise::{ElementWise, ElementWiseOp};
 use super::fill::Fill;
 use super::fused::Codelet;
+use super::regions::Regions;
 use super::select::Select;
 use super::streaming::Streaming;
 use super::tile::{Schedule, Tile};
-use super::{Regions, Work, copy};
 use crate::formula::{Binary, Formula, FormulaNode, Op, Unary};
 
 /// Whether PopLibs would generate one codelet for this, given operands of suitable shapes.
@@ -104,35 +105,6 @@ pub(super) fn schedule<'t>(
         MapVertex::Fill(ty) => Fill(ty).schedule(tile, regions),
         MapVertex::Copy(ty) => copy::schedule(tile, ty, regions),
     }
-}
-
-pub(super) fn name(formula: &Formula, in_place: bool) -> String {
-    let place = if in_place { "InPlace" } else { "" };
-    match choose(formula) {
-        MapVertex::Generated { .. } => format!("FusedMap{place}<{:08x}>", fingerprint(formula)),
-        MapVertex::ElementWise(ElementWiseOp::Unary(op), ty) => {
-            format!("UnaryOp{place}<{}, {ty}>", op.name())
-        }
-        MapVertex::ElementWise(ElementWiseOp::Binary(op), ty) => {
-            format!("BinaryOp{place}<{}, {ty}>", op.name())
-        }
-        MapVertex::ElementWise(ElementWiseOp::Broadcast(op), ty) => {
-            format!("BroadcastScalar{place}<{}, {ty}>", op.name())
-        }
-        MapVertex::Cast(from, to) => format!("Cast<{from}, {to}>"),
-        MapVertex::Select(Select { ty, clamp }) => {
-            format!("{}<{ty}>", if clamp { "Clamp" } else { "Select" })
-        }
-        MapVertex::Fill(ty) => Work::Fill(ty).name(),
-        MapVertex::Copy(ty) => Work::Copy(ty).name(),
-    }
-}
-
-/// FNV-1a over the formula's text, which unlike `Hash` is the same on every host.
-fn fingerprint(formula: &Formula) -> u32 {
-    format!("{formula:?}")
-        .bytes()
-        .fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
 fn constant(node: &FormulaNode) -> Option<f64> {

@@ -13,7 +13,10 @@ mod fused;
 mod loop_counter;
 mod map;
 mod multi_update;
+mod name;
+mod price;
 mod reduce;
+mod regions;
 mod scaled_add;
 mod select;
 mod slice;
@@ -25,58 +28,7 @@ mod work;
 
 pub use amp::{AmpShape, amp_shape};
 pub use explain::explain;
-use isa::{Cost, Pipeline, Target};
 pub use map::{fuses, vectorisation_blocker};
-use streaming::Streaming;
-use tile::{Schedule, Terms, Tile};
-pub use work::{Regions, UserVertex, Work};
-
-use crate::formula::Formula;
-
-/// What one tile pays for its share of a compute set.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Price {
-    /// The cycles from the launch until the slowest worker ends.
-    pub cycles: Cost,
-    pub state_bytes: u64,
-    /// The size of the code, which all work of the same [`name`](Work::name) on the tile shares.
-    pub code_bytes: u64,
-    pub flops: u64,
-}
-
-/// Prices `work` on a tile that holds `regions`. `Amp`, `ForLoopCounter` and `User` ignore the regions;
-/// other work is free when they are empty.
-pub fn price(target: &Target, work: &Work, regions: &[Regions]) -> Price {
-    let Schedule { pipeline, state_bytes, code_bytes, .. } = schedule(Pipeline::new(target), work, regions);
-    Price { cycles: pipeline.cycles(), state_bytes, code_bytes, flops: work.flops(regions) }
-}
-
-/// The cycles of a generated codelet if nothing kept its loop from being vectorised.
-pub fn price_vectorised(target: &Target, formula: &Formula, regions: &[Regions]) -> Cost {
-    let codelet = fused::Codelet::new(formula, true);
-    let tile = Tile::new(Pipeline::new(target), Terms::Run);
-    tile.fastest(|tile| codelet.schedule(tile, regions)).pipeline.cycles()
-}
-
-fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]) -> Schedule<'t> {
-    Tile::new(blank, Terms::Run).fastest(|tile| match *work {
-        Work::Amp { input, partials, groups, m, k, n, accumulate } => {
-            amp::AmpVertex { input, partials, groups, m, k, n, accumulate }.schedule(tile)
-        }
-        Work::ForLoopCounter => loop_counter::schedule(tile),
-        Work::User(ref vertices) => user::schedule(tile, vertices),
-        _ if Regions::elements(regions) == 0 => Schedule::idle(tile),
-        Work::Map { ref formula, in_place } => map::schedule(tile, formula, in_place, regions),
-        Work::ScaledAdd { x, y, scale } => scaled_add::ScaledAdd::add(x, y, scale).schedule(tile, regions),
-        Work::AxPlusBy { x, y, scale } => {
-            scaled_add::ScaledAdd::ax_plus_by(x, y, scale).schedule(tile, regions)
-        }
-        Work::Fill(ty) => fill::Fill(ty).schedule(tile, regions),
-        Work::Copy(ty) => copy::schedule(tile, ty, regions),
-        Work::Reduce { kind, input, output } => {
-            reduce::ReduceVertex { kind, input, output }.schedule(tile, regions)
-        }
-        Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
-        Work::DynamicSlice { ty, slices, .. } => slice::schedule(tile, ty, slices, regions),
-    })
-}
+pub use price::{Price, price, price_vectorised};
+pub use regions::Regions;
+pub use work::{UserVertex, Work};

@@ -4,7 +4,7 @@ use isa::Class::{FMac, Load};
 use isa::ElementType::{self, F16, F32};
 use isa::{Bundle, Evidence, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::tile::{BRANCH, LOAD, MERGE_SLOTS, STORE, Schedule, Tile, alu};
 
 /// Indices are known only at run time, so this prices the worst case, in which all of them hit one worker's

@@ -3,7 +3,7 @@
 use isa::Class::{Convert, FAdd, FCmp, FMac, FMul, Load};
 use isa::{Bundle, ElementType, Evidence, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::tile::{LOAD, Schedule, Tile, alu, slower};
 use crate::formula::Reduction;
 

@@ -4,7 +4,7 @@ use isa::Class::{Convert, FMac, Load, Store};
 use isa::ElementType::{self, F16, F32};
 use isa::{Bundle, Evidence, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming};
 use super::tile::{LOAD, STORE, Tile, alu, slower, supervisor};
 

@@ -2,7 +2,7 @@
 
 use isa::{ElementType, Evidence, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming};
 use super::tile::{LOAD, STORE, Tile, alu};
 

@@ -2,7 +2,7 @@
 
 use isa::{ElementType, Evidence, Pipeline};
 
-use super::Regions;
+use super::regions::Regions;
 use super::tile::{LOAD, STORE, Schedule, Tile, alu};
 
 pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, slices: u64, regions: &[Regions]) -> Schedule<'t> {

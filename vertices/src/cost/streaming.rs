@@ -3,7 +3,7 @@
 use isa::Pipeline;
 use smallvec::SmallVec;
 
-use super::Regions;
+use super::regions::Regions;
 use super::tile::{Schedule, Tile, code_bytes, slower};
 
 /// A family whose 2D vertex takes a list of regions on one worker.

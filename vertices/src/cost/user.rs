@@ -2,8 +2,8 @@
 
 use isa::{Cost, Evidence, Pipeline};
 
-use super::UserVertex;
 use super::tile::{Schedule, Tile, code_bytes, slower};
+use super::work::UserVertex;
 
 const STATE_BYTES: u64 = 12;
 /// The code size of a vertex that has no listing, which is the vendor's figure for a trivial vertex.

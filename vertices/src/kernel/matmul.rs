@@ -2,9 +2,9 @@
 
 use isa::ElementType::{self, F16, F32};
 
-use super::Scratch;
 use super::hash::{Indices, Noise, mix};
 use super::rounding::{FloatMode, Overflow, round_stochastically, round_to_nearest};
+use super::scratch::Scratch;
 use super::simd::{LANES, Simd, Task, Vector};
 
 /// The product of a dense `[m, k]` and a dense `[k, n]`, into dense `[m, n]` partials.

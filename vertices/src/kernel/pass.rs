@@ -8,7 +8,7 @@ use std::slice;
 
 use isa::ElementType::{self, F16};
 
-use super::Fault;
+use super::fault::Fault;
 use super::hash::{Indices, Noise, mix};
 use super::primitive::{MAX_OPERANDS, Pass, Primitive};
 use super::simd::{Task, Vector};

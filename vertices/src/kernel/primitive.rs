@@ -2,10 +2,11 @@
 
 use isa::ElementType::{self, F16, I8, I16, U8, U16, U32};
 
+use super::fault::Fault;
 use super::hash::Noise;
+use super::math;
 use super::rounding::{self, Overflow, Rounding};
 use super::simd::Vector;
-use super::{Fault, math};
 use crate::formula::{Binary, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

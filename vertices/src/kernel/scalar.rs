@@ -2,7 +2,7 @@
 
 use isa::ElementType::{self, Bool, F16, I8, I16, U8, U16};
 
-use super::Fault;
+use super::fault::Fault;
 use super::hash::{Indices, Noise, mix};
 use super::lower::{Definition, Lowered};
 use super::primitive::{MAX_OPERANDS, Pass, Primitive, divide};

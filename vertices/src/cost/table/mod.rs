@@ -1,8 +1,10 @@
 //! Prices a CSV table of single vertices in the vendor's terms, and compares it with its `cycles` column.
 
+mod error;
 mod row;
 mod vertex;
 
+pub use error::TableError;
 use isa::{Pipeline, Target};
 use row::Row;
 
@@ -33,15 +35,6 @@ pub struct Errors {
     pub worst: f64,
     /// The share of the rows that are within 10%.
     pub close: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct TableError {
-    /// Counted from 1.
-    pub line: usize,
-    pub message: String,
-    pub help: String,
 }
 
 const VERTEX_COLUMNS: [&str; 3] = ["vertex", "types", "regions"];

@@ -2,7 +2,7 @@
 
 use isa::ElementType;
 
-use super::TableError;
+use super::error::TableError;
 
 pub struct Row<'r> {
     line: usize,

@@ -2,18 +2,19 @@
 
 use isa::{ElementType, Pipeline};
 
-use super::TableError;
+use super::error::TableError;
 use super::row::Row;
-use crate::cost::amp::AmpVertex;
+use crate::cost::amp::{AmpVertex, amp_shape};
 use crate::cost::cast::Cast;
 use crate::cost::elementwise::{ElementWise, ElementWiseOp};
 use crate::cost::fill::Fill;
 use crate::cost::reduce::ReduceVertex;
+use crate::cost::regions::Regions;
 use crate::cost::scaled_add::{ScaledAdd, ScaledAddKind};
 use crate::cost::select::Select;
 use crate::cost::streaming::Streaming;
 use crate::cost::tile::{Schedule, Tile};
-use crate::cost::{Regions, amp_shape, loop_counter, multi_update, slice};
+use crate::cost::{loop_counter, multi_update, slice};
 use crate::formula::{Binary, Reduction, Unary};
 
 #[rustfmt::skip]

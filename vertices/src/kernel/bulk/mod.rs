@@ -4,11 +4,13 @@ mod run;
 
 use isa::ElementType;
 
+use super::fault::Fault;
 use super::fused::{Coefficients, Fused};
 use super::lower::{Definition, Lowered};
 use super::primitive::Primitive;
+use super::rounding::FloatMode;
+use super::scalar;
 use super::simd::{LANES, Simd};
-use super::{Fault, FloatMode, scalar};
 use crate::formula::Formula;
 
 /// A compiled formula: [`bind`](Self::bind) its scalars once, then [`run`](Self::run) it over any elements.

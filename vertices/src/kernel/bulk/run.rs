@@ -6,12 +6,13 @@ use isa::ElementType;
 use smallvec::SmallVec;
 
 use super::{BulkBody, BulkProgram, BulkStep, Kernel, Operand, Operation, Place};
+use crate::kernel::fault::Fault;
 use crate::kernel::fused::FusedPass;
 use crate::kernel::hash::Indices;
 use crate::kernel::pass::{BlockPass, Source};
 use crate::kernel::primitive::MAX_OPERANDS;
+use crate::kernel::scratch::Scratch;
 use crate::kernel::simd::LANES;
-use crate::kernel::{Fault, Scratch};
 
 const VECTOR_BYTES: usize = 4 * LANES;
 

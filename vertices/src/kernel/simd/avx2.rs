@@ -7,8 +7,8 @@ use std::arch::x86_64::*;
 use bytemuck::{bytes_of, cast, pod_read_unaligned};
 use isa::ElementType;
 
-use super::vector::{methods, operators};
-use super::{LANES, Task, Vector};
+use super::task::Task;
+use super::vector::{LANES, Vector, methods, operators};
 
 /// Proof that the host has the instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,10 +5,12 @@ mod avx2;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod task;
 mod vector;
 
 pub(super) use portable::Word;
-pub(super) use vector::Vector;
+pub(super) use task::Task;
+pub(super) use vector::{LANES, Vector};
 
 /// A set of vector instructions that this host has. Each gives the same results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,17 +23,6 @@ enum Level {
     Avx2(avx2::Detected),
     #[cfg(target_arch = "aarch64")]
     Neon,
-}
-
-/// Every level has this many lanes, so that a reduction has one order.
-pub(super) const LANES: usize = 8;
-
-/// Work written once for all levels. Whatever handles vectors must be `#[inline(always)]`, closures too,
-/// since only code that lands inside the level's entry point is compiled with its instructions.
-pub(super) trait Task {
-    type Output;
-
-    fn run<V: Vector>(self) -> Self::Output;
 }
 
 impl Simd {

@@ -7,8 +7,8 @@ use std::arch::aarch64::*;
 use bytemuck::{bytes_of, cast, pod_read_unaligned};
 use isa::ElementType;
 
-use super::vector::{methods, operators};
-use super::{LANES, Task, Vector};
+use super::task::Task;
+use super::vector::{LANES, Vector, methods, operators};
 
 #[inline(never)]
 pub(super) fn run<T: Task>(task: T) -> T::Output {

@@ -3,8 +3,8 @@
 use half::f16;
 use isa::ElementType;
 
-use super::vector::{methods, operators};
-use super::{LANES, Task, Vector};
+use super::task::Task;
+use super::vector::{LANES, Vector, methods, operators};
 
 /// A vector of one lane.
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,8 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
 use isa::ElementType;
 
-use super::LANES;
+/// Every level has this many lanes, so that a reduction has one order.
+pub const LANES: usize = 8;
 
 /// Lanes of 32-bit words. A float of either width is an `f32`, and an integer is extended by its signedness.
 ///

@@ -1,0 +1,56 @@
+//! The names by which users see vertices.
+
+use super::elementwise::ElementWiseOp;
+use super::map::{MapVertex, choose};
+use super::select::Select;
+use super::work::Work;
+use crate::formula::Formula;
+
+impl Work {
+    /// The vertex's name. Work with the same name runs the same code.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Map { formula, in_place } => map_name(formula, *in_place),
+            Self::ScaledAdd { x, y, scale } => format!("ScaledAdd<{x}, {y}, {scale}>"),
+            Self::AxPlusBy { x, y, scale } => format!("aXPlusbY<{x}, {y}, {scale}>"),
+            Self::Fill(ty) => format!("Fill<{ty}>"),
+            Self::Copy(ty) => format!("Copy<{ty}>"),
+            Self::Reduce { kind, input, output } => format!("Reduce<{}, {input}, {output}>", kind.name()),
+            Self::MultiUpdateAdd { ty, .. } => format!("MultiUpdateAdd<{ty}>"),
+            Self::DynamicSlice { ty, update: false, .. } => format!("DynamicSlice<{ty}>"),
+            Self::DynamicSlice { ty, update: true, .. } => format!("DynamicUpdateSlice<{ty}>"),
+            Self::Amp { input, partials, .. } => format!("ConvPartial1x1Out<{input}, {partials}>"),
+            Self::ForLoopCounter => "ForLoopCounter".to_owned(),
+            Self::User(_) => "UserCodelet".to_owned(),
+        }
+    }
+}
+
+fn map_name(formula: &Formula, in_place: bool) -> String {
+    let place = if in_place { "InPlace" } else { "" };
+    match choose(formula) {
+        MapVertex::Generated { .. } => format!("FusedMap{place}<{:08x}>", fingerprint(formula)),
+        MapVertex::ElementWise(ElementWiseOp::Unary(op), ty) => {
+            format!("UnaryOp{place}<{}, {ty}>", op.name())
+        }
+        MapVertex::ElementWise(ElementWiseOp::Binary(op), ty) => {
+            format!("BinaryOp{place}<{}, {ty}>", op.name())
+        }
+        MapVertex::ElementWise(ElementWiseOp::Broadcast(op), ty) => {
+            format!("BroadcastScalar{place}<{}, {ty}>", op.name())
+        }
+        MapVertex::Cast(from, to) => format!("Cast<{from}, {to}>"),
+        MapVertex::Select(Select { ty, clamp }) => {
+            format!("{}<{ty}>", if clamp { "Clamp" } else { "Select" })
+        }
+        MapVertex::Fill(ty) => Work::Fill(ty).name(),
+        MapVertex::Copy(ty) => Work::Copy(ty).name(),
+    }
+}
+
+/// FNV-1a over the formula's text, which unlike `Hash` is the same on every host.
+fn fingerprint(formula: &Formula) -> u32 {
+    format!("{formula:?}")
+        .bytes()
+        .fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
