@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::detail::DetailLevel;
-use super::event::{EventSink, Facts, Label};
+use super::event::{EventSink, Facts, SliceLabel};
 use super::item::DrawItem;
 use super::layout::Tracks;
 use super::tile_view::{FlowArrow, Pen, TileView};
@@ -80,7 +80,7 @@ impl<'a, 'w, S: EventSink<'a>> Canvas<'a, 'w, S> {
         let facts = Facts { cycles, ..Facts::default() };
         self.views
             .iter_mut()
-            .try_for_each(|view| view.work.slice(self.sink, &Label::WaitingForReplicas, facts.clone()))
+            .try_for_each(|view| view.work.slice(self.sink, &SliceLabel::WaitingForReplicas, facts.clone()))
     }
 
     pub fn finish(mut self) -> io::Result<()> {

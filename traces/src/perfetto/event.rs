@@ -11,7 +11,7 @@ pub(super) type TrackId = u64;
 
 /// What a slice stands for.
 #[derive(Clone, Debug)]
-pub(super) enum Label<'a> {
+pub(super) enum SliceLabel<'a> {
     Op(&'a str),
     Trip(u64),
     /// Trips that are drawn as one slice. `owner` is the name of the op that holds the loop.
@@ -23,7 +23,7 @@ pub(super) enum Label<'a> {
         owner: Rc<str>,
     },
     /// A `FoldedTrips` or a `FoldedRest`, as it appears on the track of phases or on a tile's track.
-    FoldedWork(Box<Label<'a>>),
+    FoldedWork(Box<SliceLabel<'a>>),
     /// A step, on the track of phases.
     Phase(&'a ProfileStep),
     /// A step, on a tile's track.
@@ -32,7 +32,7 @@ pub(super) enum Label<'a> {
     WaitingForReplicas,
 }
 
-impl Label<'_> {
+impl SliceLabel<'_> {
     pub fn is_folded(&self) -> bool {
         matches!(self, Self::FoldedTrips { .. } | Self::FoldedRest { .. } | Self::FoldedWork(_))
     }
@@ -55,10 +55,16 @@ pub(super) struct Facts<'a> {
 
 pub(super) trait EventSink<'a> {
     /// Opens a slice that has others inside it.
-    fn begin(&mut self, track: TrackId, label: &Label<'a>, cycle: u64) -> io::Result<()>;
+    fn begin(&mut self, track: TrackId, label: &SliceLabel<'a>, cycle: u64) -> io::Result<()>;
 
     /// Ends the innermost open slice if `begun`, or else draws a whole one.
-    fn end(&mut self, track: TrackId, label: &Label<'a>, facts: Facts<'a>, begun: bool) -> io::Result<()>;
+    fn end(
+        &mut self,
+        track: TrackId,
+        label: &SliceLabel<'a>,
+        facts: Facts<'a>,
+        begun: bool,
+    ) -> io::Result<()>;
 
     fn counter(&mut self, track: TrackId, cycle: u64, value: f64) -> io::Result<()>;
 }
@@ -74,11 +80,11 @@ impl Budget {
 }
 
 impl<'a> EventSink<'a> for Budget {
-    fn begin(&mut self, _: TrackId, _: &Label, _: u64) -> io::Result<()> {
+    fn begin(&mut self, _: TrackId, _: &SliceLabel, _: u64) -> io::Result<()> {
         Ok(())
     }
 
-    fn end(&mut self, _: TrackId, _: &Label, _: Facts, _: bool) -> io::Result<()> {
+    fn end(&mut self, _: TrackId, _: &SliceLabel, _: Facts, _: bool) -> io::Result<()> {
         self.spend()
     }
 

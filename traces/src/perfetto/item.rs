@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use super::event::Label;
+use super::event::SliceLabel;
 use crate::timeline::supersteps::StepCounts;
 
 /// Something that happens in a superstep. When it happens depends on the tile.
 pub(super) enum DrawItem<'a> {
-    Begin(Label<'a>),
+    Begin(SliceLabel<'a>),
     End,
     ProfileStep(usize),
     /// A loop without barriers. `steps` are those of one trip.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use super::event::{Facts, Label, TrackId};
+use super::event::{Facts, SliceLabel, TrackId};
 use super::*;
 use crate::profile::{Barrier, Phase};
 use crate::testing::{Code, any_code, compute, profile, seeded, sync, walk};
@@ -12,17 +12,23 @@ use crate::timeline::time;
 
 #[derive(Default)]
 struct Drawing<'a> {
-    slices: BTreeMap<TrackId, Vec<(Label<'a>, Facts<'a>)>>,
+    slices: BTreeMap<TrackId, Vec<(SliceLabel<'a>, Facts<'a>)>>,
     open: BTreeMap<TrackId, Vec<u64>>,
 }
 
 impl<'a> EventSink<'a> for Drawing<'a> {
-    fn begin(&mut self, track: TrackId, _: &Label<'a>, cycle: u64) -> io::Result<()> {
+    fn begin(&mut self, track: TrackId, _: &SliceLabel<'a>, cycle: u64) -> io::Result<()> {
         self.open.entry(track).or_default().push(cycle);
         Ok(())
     }
 
-    fn end(&mut self, track: TrackId, label: &Label<'a>, facts: Facts<'a>, begun: bool) -> io::Result<()> {
+    fn end(
+        &mut self,
+        track: TrackId,
+        label: &SliceLabel<'a>,
+        facts: Facts<'a>,
+        begun: bool,
+    ) -> io::Result<()> {
         if begun {
             assert_eq!(self.open.entry(track).or_default().pop(), Some(facts.cycles.start));
         }
@@ -42,7 +48,7 @@ impl Drawing<'_> {
             self.slices.iter().flat_map(|(&track, slices)| slices.iter().map(move |slice| (track, slice)));
         let cut = slices.map(|(track, (label, facts))| {
             let name = match label {
-                Label::Phase(step) | Label::Work(step) => format!("{step:p}", step = *step),
+                SliceLabel::Phase(step) | SliceLabel::Work(step) => format!("{step:p}", step = *step),
                 _ => format!("{label:?}"),
             };
             (track, name, facts.cycles.start.max(window.start)..facts.cycles.end.min(window.end))
@@ -90,7 +96,7 @@ proptest! {
             if window.is_none() && seeds.len() == 1 {
                 for phase in Phase::ALL {
                     let cycles = slices(scene.layout.tracks(0).phases).map(|(label, facts)| match label {
-                        Label::Phase(step) => u64::from(step.phase == phase) * (facts.cycles.end - facts.cycles.start),
+                        SliceLabel::Phase(step) => u64::from(step.phase == phase) * (facts.cycles.end - facts.cycles.start),
                         _ => facts.phases.unwrap()[phase],
                     });
                     prop_assert_eq!(cycles.sum::<u64>(), timing.phases[phase]);
@@ -127,11 +133,13 @@ fn a_window_finds_each_tiles_own_trip_in_a_loop_without_barriers() {
     let computes = |tile: usize| {
         drawing.slices[&tracks.tiles[tile].1]
             .iter()
-            .filter(|(label, _)| matches!(label, Label::Work(step) if step.phase == Phase::Compute))
+            .filter(|(label, _)| matches!(label, SliceLabel::Work(step) if step.phase == Phase::Compute))
             .count()
     };
     assert_eq!([0, 1, 2].map(computes), [200, 2, 0]);
-    assert!(drawing.slices[&tracks.program].iter().any(|(label, _)| matches!(label, Label::Trip(5_000_001))));
+    assert!(
+        drawing.slices[&tracks.program].iter().any(|(label, _)| matches!(label, SliceLabel::Trip(5_000_001)))
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::detail::DetailLevel;
-use super::event::{EventSink, Facts, Label, TrackId};
+use super::event::{EventSink, Facts, SliceLabel, TrackId};
 use super::item::DrawItem;
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
@@ -100,7 +100,7 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
         }
         self.view.work.slice(
             self.sink,
-            &Label::WaitingForTiles,
+            &SliceLabel::WaitingForTiles,
             Facts { cycles: self.now.total()..until, ..Facts::default() },
         )
     }
@@ -109,12 +109,12 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
         phases_on(self.profile, steps, self.view.tile, |step| self.timing.steps[step].load)
     }
 
-    fn begin(&mut self, label: &Label<'a>) {
+    fn begin(&mut self, label: &SliceLabel<'a>) {
         if let Some(program) = &mut self.view.program {
             program.open(label, self.now);
         }
         if label.is_folded() {
-            self.view.work.open(&Label::FoldedWork(label.clone().into()), self.now);
+            self.view.work.open(&SliceLabel::FoldedWork(label.clone().into()), self.now);
         }
     }
 
@@ -143,11 +143,11 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
                 facts.flows_out.extend((flow.transfer.from == tile).then_some(flow.id));
                 facts.flows_in.extend((flow.transfer.to == tile).then_some(flow.id));
             }
-            return self.view.work.slice(self.sink, &Label::Work(step), facts);
+            return self.view.work.slice(self.sink, &SliceLabel::Work(step), facts);
         };
         program.note(step, length);
         self.sample_means(&before, Some(step.live_bytes))?;
-        self.view.work.slice(self.sink, &Label::Phase(step), facts)
+        self.view.work.slice(self.sink, &SliceLabel::Phase(step), facts)
     }
 
     /// Sets the counters for the time from `start` until now.
@@ -176,7 +176,7 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
         self.now.add_all(trip, first);
         self.draw_trips(first..folded.start, body)?;
         if !folded.is_empty() {
-            self.begin(&Label::FoldedTrips { owner: owner.clone(), trips: folded.clone() });
+            self.begin(&SliceLabel::FoldedTrips { owner: owner.clone(), trips: folded.clone() });
             self.now.add_all(trip, folded.end - folded.start);
             self.end()?;
         }
@@ -187,7 +187,7 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
 
     fn draw_trips(&mut self, mut trips: Range<u64>, body: &[DrawItem<'a>]) -> io::Result<()> {
         trips.try_for_each(|trip| {
-            self.begin(&Label::Trip(trip));
+            self.begin(&SliceLabel::Trip(trip));
             self.draw(body)?;
             self.end()
         })

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::event::{EventSink, Facts, Label, TrackId};
+use super::event::{EventSink, Facts, SliceLabel, TrackId};
 use crate::profile::ProfileStep;
 use crate::timeline::Phases;
 
@@ -17,7 +17,7 @@ pub(super) struct Track<'a> {
 }
 
 struct OpenSlice<'a> {
-    label: Label<'a>,
+    label: SliceLabel<'a>,
     start: Phases,
     longest_step: Option<(&'a ProfileStep, u64)>,
     bytes: u64,
@@ -33,7 +33,7 @@ impl<'a> Track<'a> {
         self.open.last().filter(|frame| frame.label.is_folded()).map(|frame| frame.start)
     }
 
-    pub fn open(&mut self, label: &Label<'a>, start: Phases) {
+    pub fn open(&mut self, label: &SliceLabel<'a>, start: Phases) {
         self.open.push(OpenSlice { label: label.clone(), start, longest_step: None, bytes: 0 });
     }
 
@@ -51,7 +51,7 @@ impl<'a> Track<'a> {
     pub fn close(&mut self, sink: &mut impl EventSink<'a>, end: Phases, critical: bool) -> io::Result<()> {
         let Some(OpenSlice { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
         let phases = (critical && label.is_folded()).then(|| end.since(&start));
-        let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, Label::Op(_)));
+        let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, SliceLabel::Op(_)));
         let facts = Facts { cycles: start.total()..end.total(), step, bytes, phases, ..Facts::default() };
         if self.begun > self.open.len() {
             self.begun -= 1;
@@ -64,10 +64,10 @@ impl<'a> Track<'a> {
     pub fn slice(
         &mut self,
         sink: &mut impl EventSink<'a>,
-        label: &Label<'a>,
+        label: &SliceLabel<'a>,
         facts: Facts<'a>,
     ) -> io::Result<()> {
-        let is_instant = facts.cycles.is_empty() && matches!(label, Label::Op(_) | Label::Trip(_));
+        let is_instant = facts.cycles.is_empty() && matches!(label, SliceLabel::Op(_) | SliceLabel::Trip(_));
         if !(overlaps(&facts.cycles, &self.window) || is_instant && self.window.contains(&facts.cycles.start))
         {
             return Ok(());

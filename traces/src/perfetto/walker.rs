@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::canvas::Canvas;
 use super::detail::DetailLevel;
-use super::event::{EventSink, Label};
+use super::event::{EventSink, SliceLabel};
 use super::item::DrawItem;
 use crate::path::NO_DECISIONS;
 use crate::profile::{Barrier, Profile, ProfileNode};
@@ -104,7 +104,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
             }
             if self.is_out_of_steps() {
                 let rest = self.lowered.block([&nodes[i..], &[]]);
-                return self.fold(Label::FoldedRest { owner: self.owner() }, &rest, 1);
+                return self.fold(SliceLabel::FoldedRest { owner: self.owner() }, &rest, 1);
             }
             self.node(node)?;
         }
@@ -121,7 +121,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
             }
             ProfileNode::Scope { label, body } => {
                 self.scopes.push(label);
-                self.slice(Label::Op(label), [body, &[]])?;
+                self.slice(SliceLabel::Op(label), [body, &[]])?;
                 self.scopes.pop();
             }
             ProfileNode::Repeat { count, body } => self.trips([body, &[]], *count)?,
@@ -140,7 +140,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
         Ok(())
     }
 
-    fn slice(&mut self, label: Label<'a>, code: NodeLists<'a>) -> io::Result<()> {
+    fn slice(&mut self, label: SliceLabel<'a>, code: NodeLists<'a>) -> io::Result<()> {
         self.items.push(DrawItem::Begin(label));
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
         self.items.push(DrawItem::End);
@@ -172,13 +172,13 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
             }
             if folded.contains(&trip) {
                 self.fold(
-                    Label::FoldedTrips { owner: self.owner(), trips: folded.clone() },
+                    SliceLabel::FoldedTrips { owner: self.owner(), trips: folded.clone() },
                     &block,
                     folded.end - trip,
                 )?;
                 trip = folded.end;
             } else {
-                self.slice(Label::Trip(trip), code)?;
+                self.slice(SliceLabel::Trip(trip), code)?;
                 trip += 1;
             }
         }
@@ -215,7 +215,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
         done
     }
 
-    fn fold(&mut self, label: Label<'a>, block: &TimingBlock, times: u64) -> io::Result<()> {
+    fn fold(&mut self, label: SliceLabel<'a>, block: &TimingBlock, times: u64) -> io::Result<()> {
         self.items.push(DrawItem::Begin(label));
         self.skip(block, times)?;
         self.items.push(DrawItem::End);

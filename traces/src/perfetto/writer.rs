@@ -7,7 +7,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::event::{EventSink, Facts, Label, TrackId};
+use super::event::{EventSink, Facts, SliceLabel, TrackId};
 use super::packets::{Packets, StringTable};
 use super::proto::{
     COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
@@ -66,40 +66,40 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    fn named(&mut self, label: &Label, phases: Option<&Phases>) -> TrackEvent {
+    fn named(&mut self, label: &SliceLabel, phases: Option<&Phases>) -> TrackEvent {
         let mut event = TrackEvent::default();
         let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(StringTable::Name, name));
         let category = match label {
-            Label::Op(name) => {
+            SliceLabel::Op(name) => {
                 known_as(name);
                 "op"
             }
-            Label::Phase(step) | Label::Work(step) => {
+            SliceLabel::Phase(step) | SliceLabel::Work(step) => {
                 known_as(step.phase.name());
                 step.phase.name()
             }
-            Label::WaitingForTiles => {
+            SliceLabel::WaitingForTiles => {
                 // Perfetto colours by a hash of the name, and plain "waiting" looks just like "exchange".
                 known_as("waiting for other tiles");
                 "waiting"
             }
-            Label::WaitingForReplicas => {
+            SliceLabel::WaitingForReplicas => {
                 known_as("waiting for other IPUs");
                 "waiting"
             }
-            Label::FoldedRest { .. } => {
+            SliceLabel::FoldedRest { .. } => {
                 known_as("the rest (folded)");
                 "folded"
             }
-            Label::FoldedWork(_) => {
+            SliceLabel::FoldedWork(_) => {
                 known_as(&phases.map_or("folded".into(), name_shares));
                 "folded"
             }
-            Label::FoldedTrips { trips, .. } => {
+            SliceLabel::FoldedTrips { trips, .. } => {
                 event.name = Some(format!("{} (folded)", name_trips(trips)));
                 "folded"
             }
-            Label::Trip(trip) => {
+            SliceLabel::Trip(trip) => {
                 event.name = Some(format!("trip {}", grouped(*trip)));
                 "trip"
             }
@@ -108,7 +108,7 @@ impl<W: Write> Writer<W> {
         event
     }
 
-    fn annotations(&mut self, label: &Label, facts: &Facts) -> Vec<DebugAnnotation> {
+    fn annotations(&mut self, label: &SliceLabel, facts: &Facts) -> Vec<DebugAnnotation> {
         let mut numbers = vec![("cycles", facts.cycles.end - facts.cycles.start)];
         let mut texts = Vec::new();
         if let Some(step) = facts.step {
@@ -116,8 +116,8 @@ impl<W: Write> Writer<W> {
             numbers.push(("bytes", facts.bytes));
         }
         match label {
-            Label::FoldedTrips { trips, .. } => numbers.push(("trips", trips.end - trips.start)),
-            Label::Phase(step) => numbers.push(("flops", step.flops)),
+            SliceLabel::FoldedTrips { trips, .. } => numbers.push(("trips", trips.end - trips.start)),
+            SliceLabel::Phase(step) => numbers.push(("flops", step.flops)),
             _ => {}
         }
         if let Some(phases) = facts.phases {
@@ -139,20 +139,24 @@ impl<W: Write> Writer<W> {
         annotations.collect()
     }
 
-    fn note_fold(&mut self, label: &Label, cycles: &Range<u64>) {
-        let Label::FoldedWork(label) = label else { return };
+    fn note_fold(&mut self, label: &SliceLabel, cycles: &Range<u64>) {
+        let SliceLabel::FoldedWork(label) = label else { return };
         let label = &**label;
-        let (Label::FoldedTrips { owner, .. } | Label::FoldedRest { owner }) = label else { return };
-        self.folds.entry((owner.clone(), matches!(label, Label::FoldedTrips { .. }))).or_insert_with(|| {
-            let what = if let Label::FoldedTrips { trips, .. } = label {
-                name_trips(trips)
-            } else {
-                "the rest".into()
-            };
-            let owner =
-                if owner.is_empty() { "the program".into() } else { format!("`{}`", printable(owner)) };
-            format!("folded {what} of {owner} (cycles {}:{})", cycles.start, cycles.end)
-        });
+        let (SliceLabel::FoldedTrips { owner, .. } | SliceLabel::FoldedRest { owner }) = label else {
+            return;
+        };
+        self.folds.entry((owner.clone(), matches!(label, SliceLabel::FoldedTrips { .. }))).or_insert_with(
+            || {
+                let what = if let SliceLabel::FoldedTrips { trips, .. } = label {
+                    name_trips(trips)
+                } else {
+                    "the rest".into()
+                };
+                let owner =
+                    if owner.is_empty() { "the program".into() } else { format!("`{}`", printable(owner)) };
+                format!("folded {what} of {owner} (cycles {}:{})", cycles.start, cycles.end)
+            },
+        );
     }
 }
 
@@ -171,12 +175,12 @@ fn name_trips(trips: &Range<u64>) -> String {
 }
 
 impl<'a, W: Write> EventSink<'a> for Writer<W> {
-    fn begin(&mut self, track: TrackId, label: &Label, cycle: u64) -> io::Result<()> {
+    fn begin(&mut self, track: TrackId, label: &SliceLabel, cycle: u64) -> io::Result<()> {
         let event = self.named(label, None);
         self.push(track, cycle, SLICE_BEGIN, event)
     }
 
-    fn end(&mut self, track: TrackId, label: &Label, facts: Facts, begun: bool) -> io::Result<()> {
+    fn end(&mut self, track: TrackId, label: &SliceLabel, facts: Facts, begun: bool) -> io::Result<()> {
         self.note_fold(label, &facts.cycles);
         let mut debug_annotations = self.annotations(label, &facts);
         if !begun {

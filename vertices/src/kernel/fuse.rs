@@ -2,7 +2,7 @@
 
 use isa::ElementType;
 
-use super::fused::{Fused, Shape};
+use super::fused::{Fused, FusedShape};
 use super::lower::{Definition, Lowered, ValueId};
 use super::primitive::Primitive;
 use crate::formula::{Binary, Unary};
@@ -13,7 +13,7 @@ impl Lowered {
         let (Primitive::Float(op), &[a, b]) = (primitive, operands) else { return None };
         let fused = match op {
             Binary::Multiply => {
-                self.varying_and_uniform(a, b).map(|(x, scale)| shape(Shape::Scale, &[x], &[scale]))
+                self.varying_and_uniform(a, b).map(|(x, scale)| shape(FusedShape::Scale, &[x], &[scale]))
             }
             Binary::Add => {
                 let squares = self.add_square(a, b).or_else(|| self.add_square(b, a));
@@ -57,12 +57,12 @@ impl Lowered {
 
     fn add_scaled(&self, sum: ValueId, (y, scale): (ValueId, ValueId)) -> Option<Definition> {
         if let Some((x, first_scale)) = self.scaled(sum) {
-            return Some(shape(Shape::Blend, &[x, y], &[first_scale, scale]));
+            return Some(shape(FusedShape::Blend, &[x, y], &[first_scale, scale]));
         }
-        if let Some((&[m, v], &[a, b, c])) = self.shaped(Shape::QuotientOverRoot, sum) {
-            return Some(shape(Shape::QuotientOverRootAddScaled, &[m, v, y], &[a, b, c, scale]));
+        if let Some((&[m, v], &[a, b, c])) = self.shaped(FusedShape::QuotientOverRoot, sum) {
+            return Some(shape(FusedShape::QuotientOverRootAddScaled, &[m, v, y], &[a, b, c, scale]));
         }
-        Some(shape(Shape::AddScaled, &[sum, y], &[scale]))
+        Some(shape(FusedShape::AddScaled, &[sum, y], &[scale]))
     }
 
     fn add_square(&mut self, sum: ValueId, square: ValueId) -> Option<Definition> {
@@ -76,7 +76,7 @@ impl Lowered {
                 (a, b) => self.scaled(a).filter(|&(y, _)| y == b)?,
             },
         };
-        Some(shape(Shape::BlendSquare, &[x, y], &[scale, square_scale]))
+        Some(shape(FusedShape::BlendSquare, &[x, y], &[scale, square_scale]))
     }
 
     fn over_root(&self, numerator: ValueId, denominator: ValueId) -> Option<Definition> {
@@ -85,14 +85,14 @@ impl Lowered {
         let radicand = self.made_by(Primitive::FloatUnary(Unary::Sqrt), root)?[0];
         let quotient = |value| self.pair(Binary::Divide, value).filter(|&(_, divisor)| self.uniform[divisor]);
         Some(match (quotient(numerator), quotient(radicand)) {
-            (Some((x, a)), Some((y, b))) => shape(Shape::QuotientOverRoot, &[x, y], &[a, b, offset]),
-            _ => shape(Shape::OverRoot, &[numerator, radicand], &[offset]),
+            (Some((x, a)), Some((y, b))) => shape(FusedShape::QuotientOverRoot, &[x, y], &[a, b, offset]),
+            _ => shape(FusedShape::OverRoot, &[numerator, radicand], &[offset]),
         })
     }
 
     /// The operand and the coefficient, if `value` is their product.
     fn scaled(&self, value: ValueId) -> Option<(ValueId, ValueId)> {
-        self.shaped(Shape::Scale, value).map(|(operands, scales)| (operands[0], scales[0]))
+        self.shaped(FusedShape::Scale, value).map(|(operands, scales)| (operands[0], scales[0]))
     }
 
     fn varying_and_uniform(&self, a: ValueId, b: ValueId) -> Option<(ValueId, ValueId)> {
@@ -114,14 +114,14 @@ impl Lowered {
     }
 
     /// The operands and coefficients of a value, if it has this shape.
-    fn shaped(&self, wanted: Shape, value: ValueId) -> Option<(&[ValueId], &[ValueId])> {
+    fn shaped(&self, wanted: FusedShape, value: ValueId) -> Option<(&[ValueId], &[ValueId])> {
         let definition = &self.definitions[value];
         matches!(definition, Definition::Fused { fused, .. } if fused.shape == wanted)
             .then(|| definition.reads())
     }
 }
 
-fn shape(shape: Shape, operands: &[ValueId], coefficients: &[ValueId]) -> Definition {
+fn shape(shape: FusedShape, operands: &[ValueId], coefficients: &[ValueId]) -> Definition {
     let fused = Fused { shape, half_operands: [false; _], half_result: None };
     Definition::Fused { fused, operands: operands.into(), coefficients: coefficients.into() }
 }

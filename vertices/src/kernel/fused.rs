@@ -5,12 +5,12 @@ use isa::ElementType::F32;
 use super::pass::{BlockPass, Formats};
 use super::primitive::{MAX_OPERANDS, Pass};
 use super::rounding::{Overflow, Rounding, replace_overflow, round_stochastically};
-use super::simd::{Task, Vector};
+use super::simd::{SimdTask, Vector};
 
 /// Several primitives in one loop, which rounds just as they would.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Fused {
-    pub shape: Shape,
+    pub shape: FusedShape,
     /// Which operands are `f16` elements, not yet widened.
     pub half_operands: [bool; MAX_OPERANDS],
     /// How the result becomes an `f16` element, if it does.
@@ -19,7 +19,7 @@ pub(super) struct Fused {
 
 /// Capitals are coefficients, which are the same for all elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Shape {
+pub(super) enum FusedShape {
     /// `A*x`
     Scale,
     /// `x + A*y`
@@ -51,7 +51,7 @@ impl Fused {
     }
 }
 
-impl<const HALVES: bool> Task for FusedPass<'_, HALVES> {
+impl<const HALVES: bool> SimdTask for FusedPass<'_, HALVES> {
     type Output = ();
 
     #[inline(always)]
@@ -62,13 +62,13 @@ impl<const HALVES: bool> Task for FusedPass<'_, HALVES> {
             (|$($operand:ident),*| $result:expr) => { self.map(#[inline(always)] |[$($operand),*]: [V; _]| $result) };
         }
         match self.0.shape {
-            Shape::Scale => map!(|x| a * x),
-            Shape::AddScaled => map!(|x, y| x + a * y),
-            Shape::Blend => map!(|x, y| a * x + b * y),
-            Shape::BlendSquare => map!(|x, y| a * x + (b * y) * y),
-            Shape::OverRoot => map!(|x, y| x / (y.sqrt() + a)),
-            Shape::QuotientOverRoot => map!(|x, y| (x / a) / ((y / b).sqrt() + c)),
-            Shape::QuotientOverRootAddScaled => map!(|x, y, z| (x / a) / ((y / b).sqrt() + c) + d * z),
+            FusedShape::Scale => map!(|x| a * x),
+            FusedShape::AddScaled => map!(|x, y| x + a * y),
+            FusedShape::Blend => map!(|x, y| a * x + b * y),
+            FusedShape::BlendSquare => map!(|x, y| a * x + (b * y) * y),
+            FusedShape::OverRoot => map!(|x, y| x / (y.sqrt() + a)),
+            FusedShape::QuotientOverRoot => map!(|x, y| (x / a) / ((y / b).sqrt() + c)),
+            FusedShape::QuotientOverRootAddScaled => map!(|x, y, z| (x / a) / ((y / b).sqrt() + c) + d * z),
         }
     }
 }

@@ -5,7 +5,7 @@ use isa::ElementType::{self, F16, F32};
 use super::hash::{Indices, Noise, mix};
 use super::rounding::{FloatMode, Overflow, round_stochastically, round_to_nearest};
 use super::scratch::Scratch;
-use super::simd::{LANES, Simd, Task, Vector};
+use super::simd::{LANES, Simd, SimdTask, Vector};
 
 /// The product of a dense `[m, k]` and a dense `[k, n]`, into dense `[m, n]` partials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +65,7 @@ struct Panel<'a> {
     first_column: usize,
 }
 
-impl Task for (Product<'_>, &mut Scratch, &[u8], &[u8]) {
+impl SimdTask for (Product<'_>, &mut Scratch, &[u8], &[u8]) {
     type Output = ();
 
     #[inline(always)]

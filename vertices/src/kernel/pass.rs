@@ -11,10 +11,10 @@ use isa::ElementType::{self, F16};
 use super::fault::Fault;
 use super::hash::{Indices, Noise, mix};
 use super::primitive::{MAX_OPERANDS, Pass, Primitive};
-use super::simd::{Task, Vector};
+use super::simd::{SimdTask, Vector};
 
 pub(super) struct BlockPass<'a> {
-    pub sources: [Source<'a>; MAX_OPERANDS],
+    pub sources: [OperandSource<'a>; MAX_OPERANDS],
     pub target: &'a [Cell<u8>],
     /// A multiple of the vector's lanes.
     pub elements: usize,
@@ -24,7 +24,7 @@ pub(super) struct BlockPass<'a> {
 
 /// Bytes that stay readable for `'a`, though the pass may write them.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(super) struct OperandSource<'a> {
     start: *const u8,
     len: usize,
     /// All ones, or zero to read the first vector again and again.
@@ -32,7 +32,7 @@ pub(super) struct Source<'a> {
     lifetime: PhantomData<&'a [Cell<u8>]>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> OperandSource<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { start: bytes.as_ptr(), len: bytes.len(), offset_mask: usize::MAX, lifetime: PhantomData }
@@ -58,7 +58,7 @@ pub(super) struct Formats {
     /// These override `from` and `to`, for one well-predicted branch each.
     pub half_operands: [bool; MAX_OPERANDS],
     pub half_result: bool,
-    /// Whether any source may be [`Source::repeated`].
+    /// Whether any source may be [`OperandSource::repeated`].
     pub may_repeat: bool,
 }
 
@@ -87,7 +87,7 @@ impl BlockPass<'_> {
         for vector in 0..vectors {
             let mut operands = [V::splat(0); N];
             for (index, operand) in operands.iter_mut().enumerate() {
-                let Source { start, offset_mask, .. } = sources[index];
+                let OperandSource { start, offset_mask, .. } = sources[index];
                 let bytes = |ty: ElementType| {
                     let size = V::LANES * ty.size();
                     // SAFETY: the last vector is in bounds, as asserted, and nothing is written while this lives.
@@ -120,7 +120,7 @@ impl<V: Vector> Pass<V> for &BlockPass<'_> {
     }
 }
 
-impl Task for (&Primitive, &BlockPass<'_>) {
+impl SimdTask for (&Primitive, &BlockPass<'_>) {
     type Output = Result<(), Fault>;
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::hash::{Indices, Noise, mix};
 use super::lower::integer_range;
 use super::math::{log, polynomial};
 use super::rounding::{FloatMode, Overflow, replace_overflow};
-use super::simd::{LANES, Simd, Task, Vector, Word};
+use super::simd::{LANES, Simd, SimdTask, Vector, Word};
 
 /// Fills `out` from a normal distribution. Values go to the nearest that the type has.
 pub fn normal(simd: Simd, ty: ElementType, mean: f64, std: f64, seed: u64, first_index: u64, out: &mut [u8]) {
@@ -62,7 +62,7 @@ struct Draw<'a> {
     out: &'a mut [u8],
 }
 
-impl Task for Draw<'_> {
+impl SimdTask for Draw<'_> {
     type Output = ();
 
     #[inline(always)]

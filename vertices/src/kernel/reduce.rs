@@ -3,7 +3,7 @@
 use isa::ElementType::{self, F32, I32, U32};
 
 use super::lower::integer_range;
-use super::simd::{LANES, Simd, Task, Vector, Word};
+use super::simd::{LANES, Simd, SimdTask, Vector, Word};
 use crate::formula::Reduction;
 
 /// `f32` for floats, and otherwise a wrapping `i32` or `u32`.
@@ -30,7 +30,7 @@ pub fn identity(kind: Reduction, ty: ElementType) -> u32 {
 
 /// Reduces all of `input` into one accumulator.
 pub fn run(simd: Simd, kind: Reduction, ty: ElementType, input: &[u8], accumulator: &mut u32) {
-    simd.run(Dispatch(Reducer { kind, ty }, Run { input, accumulator }));
+    simd.run(Dispatch(Reducer { kind, ty }, Contiguous { input, accumulator }));
 }
 
 /// Reduces each element of `input` into the accumulator at its position.
@@ -71,26 +71,27 @@ impl Reducer {
     }
 }
 
-trait Shape {
+/// How the inputs of a reduction lie in memory, which decides the loop that reads them.
+trait InputLayout {
     fn reduce<V: Vector>(self, reducer: Reducer);
 }
 
 /// Gives the usual reductions of floats loops of their own. The others decide what to do at each vector.
 struct Dispatch<S>(Reducer, S);
 
-impl<S: Shape> Task for Dispatch<S> {
+impl<S: InputLayout> SimdTask for Dispatch<S> {
     type Output = ();
 
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let Self(reducer, shape) = self;
+        let Self(reducer, layout) = self;
         macro_rules! specialise {
             ($($kind:ident $ty:ident),*) => {
                 match reducer {
                     $(Reducer { kind: Reduction::$kind, ty: ElementType::$ty } => {
-                        shape.reduce::<V>(Reducer { kind: Reduction::$kind, ty: ElementType::$ty })
+                        layout.reduce::<V>(Reducer { kind: Reduction::$kind, ty: ElementType::$ty })
                     })*
-                    _ => shape.reduce::<V>(reducer),
+                    _ => layout.reduce::<V>(reducer),
                 }
             };
         }
@@ -98,12 +99,12 @@ impl<S: Shape> Task for Dispatch<S> {
     }
 }
 
-struct Run<'a> {
+struct Contiguous<'a> {
     input: &'a [u8],
     accumulator: &'a mut u32,
 }
 
-impl Shape for Run<'_> {
+impl InputLayout for Contiguous<'_> {
     #[inline(always)]
     fn reduce<V: Vector>(self, reducer: Reducer) {
         let size = reducer.ty.size();
@@ -137,7 +138,7 @@ struct Columns<'a> {
     accumulators: &'a mut [u32],
 }
 
-impl Shape for Columns<'_> {
+impl InputLayout for Columns<'_> {
     #[inline(always)]
     fn reduce<V: Vector>(self, reducer: Reducer) {
         let size = reducer.ty.size();

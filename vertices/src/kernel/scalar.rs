@@ -20,13 +20,13 @@ pub fn compile(
     input_slots: &[u32],
     out_slot: u32,
     new_slot: &mut dyn FnMut(u32) -> u32,
-) -> Vec<Instruction> {
+) -> Vec<ScalarInstruction> {
     let mut formula = formula.clone();
     formula.inputs.iter_mut().for_each(|input| input.scalar = true);
     let lowered = Lowered::new(&formula, mode);
     let (mut instructions, slots) = compile_uniforms(&lowered, input_slots, Some(out_slot), new_slot);
     if slots[lowered.result] != out_slot {
-        instructions.push(Instruction::new(COPY, [slots[lowered.result]; MAX_OPERANDS], out_slot));
+        instructions.push(ScalarInstruction::new(COPY, [slots[lowered.result]; MAX_OPERANDS], out_slot));
     }
     instructions
 }
@@ -37,7 +37,7 @@ pub(super) fn compile_uniforms(
     input_slots: &[u32],
     out_slot: Option<u32>,
     new_slot: &mut dyn FnMut(u32) -> u32,
-) -> (Vec<Instruction>, Vec<u32>) {
+) -> (Vec<ScalarInstruction>, Vec<u32>) {
     let mut instructions = Vec::new();
     let mut slots = vec![0; lowered.definitions.len()];
     for value in lowered.live().into_iter().filter(|&value| lowered.uniform[value]) {
@@ -48,7 +48,7 @@ pub(super) fn compile_uniforms(
             Definition::Apply(primitive, operands) => {
                 let out = out_slot.filter(|_| value == lowered.result).unwrap_or_else(|| new_slot(0));
                 let operands = std::array::from_fn(|index| slots[operands[index.min(operands.len() - 1)]]);
-                instructions.push(Instruction::new(*primitive, operands, out));
+                instructions.push(ScalarInstruction::new(*primitive, operands, out));
                 out
             }
         };
@@ -59,7 +59,7 @@ pub(super) fn compile_uniforms(
 const COPY: Primitive = Primitive::Narrow(ElementType::U32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Instruction {
+pub struct ScalarInstruction {
     opcode: Opcode,
     primitive: Primitive,
     /// Those that the primitive lacks repeat its last.
@@ -118,7 +118,7 @@ opcodes! { |a, b|
     IntNotEqual(Signed(NotEqual) | Unsigned(NotEqual)) => Word((a.0 != b.0).into()),
 }
 
-impl Instruction {
+impl ScalarInstruction {
     /// `key` seeds stochastic rounding.
     #[inline(always)]
     pub fn execute(&self, slots: &mut [u32], key: u64) -> Result<(), Fault> {

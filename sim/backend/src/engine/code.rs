@@ -25,7 +25,7 @@ pub(super) struct FlatCode<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) enum Instruction {
-    Scalar(scalar::Instruction),
+    Scalar(scalar::ScalarInstruction),
     /// Starts a loop, or jumps past it if it makes no trips.
     Enter(u32),
     /// Ends a trip of a loop whose trips are known.
@@ -79,7 +79,7 @@ pub(super) enum LoopBody {
     /// It decides but changes no needed value, so every trip is like the first.
     Steady,
     /// Scalar instructions alone, which run without the outer dispatch.
-    Scalar(Vec<scalar::Instruction>),
+    Scalar(Vec<scalar::ScalarInstruction>),
     General,
 }
 

@@ -237,7 +237,7 @@ impl<'a> Machine<'a> {
 
 /// A fault comes with its instruction's place in the body.
 #[inline(never)]
-fn repeat(body: &[scalar::Instruction], slots: &mut [u32], trips: u64) -> Result<(), (usize, Fault)> {
+fn repeat(body: &[scalar::ScalarInstruction], slots: &mut [u32], trips: u64) -> Result<(), (usize, Fault)> {
     const UNCHECKED_TRIPS: u64 = 1 << 12;
     for first in (0..trips).step_by(UNCHECKED_TRIPS as usize) {
         interrupt::check();

@@ -19,7 +19,7 @@ pub struct Kernel {
     simd: Simd,
     /// What `bind` starts from: room for the key and the scalar inputs, then constants and temporaries.
     initial_uniforms: Vec<u32>,
-    prologue: Vec<scalar::Instruction>,
+    prologue: Vec<scalar::ScalarInstruction>,
     body: BulkBody,
     /// The element size of each input that is not a scalar.
     input_sizes: Vec<usize>,
@@ -54,14 +54,14 @@ struct BulkProgram {
 
 #[derive(Clone, Debug)]
 struct BulkStep {
-    operation: Operation,
+    operation: BulkOperation,
     operands: Vec<Place>,
     /// The last step has none, and writes the output.
     register: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Operation {
+enum BulkOperation {
     Primitive(Primitive),
     /// With the indices of the uniforms that are its coefficients.
     Fused(Fused, Coefficients),
@@ -145,10 +145,10 @@ impl BulkProgram {
         for value in varying {
             let (operands, coefficients) = lowered.definitions[value].reads();
             let operation = match &lowered.definitions[value] {
-                Definition::Apply(primitive, _) => Operation::Primitive(*primitive),
+                Definition::Apply(primitive, _) => BulkOperation::Primitive(*primitive),
                 Definition::Fused { fused, .. } => {
                     let slot = |index| coefficients.get(index).map_or(0, |&value: &usize| slots[value]);
-                    Operation::Fused(*fused, std::array::from_fn(slot))
+                    BulkOperation::Fused(*fused, std::array::from_fn(slot))
                 }
                 Definition::Input(index) => {
                     let index = positions[*index] as usize;
@@ -169,7 +169,7 @@ impl BulkProgram {
                 }
             }
             // A result may replace its operand, unless it is wider and would overtake the reading.
-            if !matches!(operation, Operation::Primitive(Primitive::Widen(_))) {
+            if !matches!(operation, BulkOperation::Primitive(Primitive::Widen(_))) {
                 free.append(&mut released);
             }
             let register = (value != lowered.result).then(|| free.pop().unwrap_or(registers));

@@ -5,11 +5,11 @@ use std::cell::Cell;
 use isa::ElementType;
 use smallvec::SmallVec;
 
-use super::{BulkBody, BulkProgram, BulkStep, Kernel, Operand, Operation, Place};
+use super::{BulkBody, BulkOperation, BulkProgram, BulkStep, Kernel, Operand, Place};
 use crate::kernel::fault::Fault;
 use crate::kernel::fused::FusedPass;
 use crate::kernel::hash::Indices;
-use crate::kernel::pass::{BlockPass, Source};
+use crate::kernel::pass::{BlockPass, OperandSource};
 use crate::kernel::primitive::MAX_OPERANDS;
 use crate::kernel::scratch::Scratch;
 use crate::kernel::simd::LANES;
@@ -39,10 +39,11 @@ impl Kernel {
                 let size = self.result_type.size();
                 let (out, rest) = out.split_at_mut(out.len() & !(LANES * size - 1));
                 let elements = out.len() >> size.trailing_zeros();
-                let run = Run { kernel: self, program, uniforms, indices, elements, inputs, out: cells(out) };
+                let run =
+                    BulkRun { kernel: self, program, uniforms, indices, elements, inputs, out: cells(out) };
                 match &program.steps[..] {
                     // A lone fused loop needs no working memory, and so no blocks.
-                    [step @ BulkStep { operation: Operation::Fused(..), .. }] => {
+                    [step @ BulkStep { operation: BulkOperation::Fused(..), .. }] => {
                         run.step(step, &[], 0, elements)?
                     }
                     _ => run.blocks(scratch.bytes(program.working_bytes()))?,
@@ -82,7 +83,7 @@ impl BulkProgram {
 
 /// A program's work on a whole number of vectors.
 #[derive(Clone, Copy)]
-struct Run<'a> {
+struct BulkRun<'a> {
     kernel: &'a Kernel,
     program: &'a BulkProgram,
     uniforms: &'a [u32],
@@ -92,7 +93,7 @@ struct Run<'a> {
     out: &'a [Cell<u8>],
 }
 
-impl Run<'_> {
+impl BulkRun<'_> {
     #[inline(never)]
     fn blocks(&self, working: &mut [u8]) -> Result<(), Fault> {
         let (working, mut start) = (cells(working), 0);
@@ -118,7 +119,7 @@ impl Run<'_> {
         let out = &self.out[start * kernel.result_type.size()..];
         let register = |index| &working[self.program.register_start(index)..][..elements * 4];
         let mut pass = BlockPass {
-            sources: [Source::new(&[]); MAX_OPERANDS],
+            sources: [OperandSource::new(&[]); MAX_OPERANDS],
             target: step.register.map_or(out, register),
             elements,
             key: u64::from(uniforms[0]) | u64::from(uniforms[1]) << 32,
@@ -126,22 +127,22 @@ impl Run<'_> {
         };
         for (position, (source, &place)) in pass.sources.iter_mut().zip(&step.operands).enumerate() {
             *source = match place {
-                Place::Register(index) => Source::shared(register(index)),
+                Place::Register(index) => OperandSource::shared(register(index)),
                 Place::Input { index, size } => match self.inputs[index] {
-                    Operand::Bytes(bytes) => Source::new(&bytes[start * size..]),
-                    Operand::Out => Source::shared(out),
+                    Operand::Bytes(bytes) => OperandSource::new(&bytes[start * size..]),
+                    Operand::Out => OperandSource::shared(out),
                 },
                 Place::Uniform(slot) => {
                     let vector = &working[position * VECTOR_BYTES..][..VECTOR_BYTES];
                     let bytes: [u8; VECTOR_BYTES] = bytemuck::cast([uniforms[slot]; LANES]);
                     vector.iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
-                    Source::repeated(vector)
+                    OperandSource::repeated(vector)
                 }
             };
         }
         match &step.operation {
-            Operation::Primitive(primitive) => kernel.simd.run((primitive, &pass))?,
-            Operation::Fused(fused, slots) => {
+            BulkOperation::Primitive(primitive) => kernel.simd.run((primitive, &pass))?,
+            BulkOperation::Fused(fused, slots) => {
                 let coefficients = slots.map(|slot| uniforms[slot as usize]);
                 if fused.has_halves() {
                     kernel.simd.run(FusedPass::<true>(fused, &coefficients, &pass));
@@ -176,7 +177,7 @@ impl Run<'_> {
             inputs.push(Operand::Bytes(vector));
         }
         let indices = self.indices.skip(self.elements);
-        Run { indices, elements: LANES, inputs: &inputs, out: cells(out), ..self }.blocks(working)?;
+        BulkRun { indices, elements: LANES, inputs: &inputs, out: cells(out), ..self }.blocks(working)?;
         rest.copy_from_slice(&out[..rest.len()]);
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 use bytemuck::{bytes_of, cast, pod_read_unaligned};
 use isa::ElementType;
 
-use super::task::Task;
+use super::task::SimdTask;
 use super::vector::{LANES, Vector, methods, operators};
 
 /// Proof that the host has the instructions.
@@ -20,9 +20,9 @@ impl Detected {
     }
 
     #[inline]
-    pub(super) fn run<T: Task>(self, task: T) -> T::Output {
+    pub(super) fn run<T: SimdTask>(self, task: T) -> T::Output {
         #[target_feature(enable = "avx2,f16c")]
-        fn enter<T: Task>(task: T) -> T::Output {
+        fn enter<T: SimdTask>(task: T) -> T::Output {
             task.run::<Avx2>()
         }
         // SAFETY: `self` exists only if both features were detected.

@@ -9,7 +9,7 @@ mod task;
 mod vector;
 
 pub(super) use portable::Word;
-pub(super) use task::Task;
+pub(super) use task::SimdTask;
 pub(super) use vector::{LANES, Vector};
 
 /// A set of vector instructions that this host has. Each gives the same results.
@@ -51,7 +51,7 @@ impl Simd {
     }
 
     #[inline]
-    pub(super) fn run<T: Task>(self, task: T) -> T::Output {
+    pub(super) fn run<T: SimdTask>(self, task: T) -> T::Output {
         match self.0 {
             Level::Portable => portable::run(task),
             #[cfg(target_arch = "x86_64")]

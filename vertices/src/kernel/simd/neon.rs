@@ -7,11 +7,11 @@ use std::arch::aarch64::*;
 use bytemuck::{bytes_of, cast, pod_read_unaligned};
 use isa::ElementType;
 
-use super::task::Task;
+use super::task::SimdTask;
 use super::vector::{LANES, Vector, methods, operators};
 
 #[inline(never)]
-pub(super) fn run<T: Task>(task: T) -> T::Output {
+pub(super) fn run<T: SimdTask>(task: T) -> T::Output {
     task.run::<Neon>()
 }
 

@@ -3,7 +3,7 @@
 use half::f16;
 use isa::ElementType;
 
-use super::task::Task;
+use super::task::SimdTask;
 use super::vector::{LANES, Vector, methods, operators};
 
 /// A vector of one lane.
@@ -11,7 +11,7 @@ use super::vector::{LANES, Vector, methods, operators};
 pub struct Word(pub u32);
 
 #[inline(never)]
-pub(super) fn run<T: Task>(task: T) -> T::Output {
+pub(super) fn run<T: SimdTask>(task: T) -> T::Output {
     task.run::<Words>()
 }
 
