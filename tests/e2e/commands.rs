@@ -90,7 +90,7 @@ fn each_failure_has_its_kind_and_exit_code() {
 }
 
 #[test]
-fn a_misfit_still_has_its_memory_and_its_report() {
+fn a_program_out_of_memory_still_has_its_memory_and_its_report() {
     let folder = folder();
     let outcome = folder.ipusim(&["run", "p.json", "--set", "n=1e6", "--json", "--report", "r.html"]);
     let memory = &outcome.fails(3, &["by tensor"]).json()["memory"];

@@ -101,7 +101,7 @@ fn a_tensor_that_the_host_never_holds_still_starts_as_zeros() {
 }
 
 #[test]
-fn a_misfit_names_what_fills_the_tile_when_that_is_not_its_tensors() {
+fn out_of_memory_names_what_fills_the_tile_when_that_is_not_its_tensors() {
     let fetch = json!({
         "tensors": {"x": {"type": "f32", "shape": [200_000]}},
         "program": [{"op": "execute", "name": "fetch", "vertices": [{"tile": 0, "cycles": 1, "reads": ["x"]}]}],

@@ -192,7 +192,7 @@ def large_training():
         partial(ipusim.run, large_training(), timing_only=True),
     ],
 )
-def test_a_misfits_suggestions_can_be_pasted(attempt):
+def test_out_of_memory_suggestions_can_be_pasted(attempt):
     with pytest.raises(ipusim.DoesNotFitError) as caught:
         attempt()
     memory = caught.value.memory

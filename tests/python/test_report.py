@@ -88,7 +88,7 @@ def test_the_map_is_coloured_by_memory_or_by_busy_time(report):
 def test_a_program_that_does_not_fit_has_one_too(report):
     page, failure = report(program(200000), exit_code=3)
     excess = failure["memory"]["max_tile_bytes"] - failure["memory"]["limit_bytes"]
-    assert f"Tile 3 needs {excess:,} bytes more" in page.inner_text("#misfit")
+    assert f"Tile 3 needs {excess:,} bytes more" in page.inner_text("#out-of-memory")
     assert TAG in page.inner_text("#fullest")
     assert page.is_visible("#live") and not page.is_visible("#phases")
 

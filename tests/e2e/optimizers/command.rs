@@ -101,7 +101,7 @@ fn vary_gives_a_row_for_each_point() {
 }
 
 #[test]
-fn every_suggestion_for_a_misfit_fits() {
+fn every_suggestion_for_a_program_out_of_memory_fits() {
     let folder = Folder::new();
     folder.write("shapes.json", r#"{"a": [400, 1000], "b": [300000], "c": [77]}"#);
     let line = "optimizer shapes.json --kind adam --set target.tiles=16 --json";

@@ -29,7 +29,7 @@ function header() {
 function outOfMemory() {
   const excess = counted(memory.max_tile_bytes - memory.limit_bytes, 'byte');
   return panel(
-    { id: 'misfit', title: 'This program does not fit', style: 'wide bad' },
+    { id: 'out-of-memory', title: 'This program does not fit', style: 'wide bad' },
     html('p', {}, `Tile ${memory.fullest.tile} needs ${excess} more than it has. `,
       `Over the limit: ${grouped(tilesOverLimit)} of ${counted(chip.tiles, 'tile')}.`, run && ' It was timed as if it did fit.'),
     memory.suggestions && [html('h3', {}, 'Each of these makes it fit'), list(memory.suggestions.map(prose))],
