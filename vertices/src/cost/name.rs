@@ -4,7 +4,7 @@ use super::elementwise::ElementWiseOp;
 use super::map::{MapVertex, choose};
 use super::select::Select;
 use super::work::Work;
-use crate::formula::Formula;
+use crate::formula::{Formula, Op};
 
 impl Work {
     /// The vertex's name. Work with the same name runs the same code.
@@ -48,9 +48,32 @@ fn map_name(formula: &Formula, in_place: bool) -> String {
     }
 }
 
-/// FNV-1a over the formula's text, which unlike `Hash` is the same on every host.
+/// Hashes the formula's content with FNV-1a. Unlike `Hash`, it is the same on every host and in every build.
 fn fingerprint(formula: &Formula) -> u32 {
-    format!("{formula:?}")
+    spelling(formula)
         .bytes()
         .fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+/// Writes out each input and then each node, as in `tensor f32;input 0 f32;exp 0 f32;`.
+///
+/// Users see its hash, so it holds only words that are fixed here or by the format of program files.
+fn spelling(formula: &Formula) -> String {
+    let inputs = formula
+        .inputs
+        .iter()
+        .map(|input| format!("{} {};", if input.scalar { "scalar" } else { "tensor" }, input.ty.name()));
+    let nodes = formula.nodes.iter().map(|node| {
+        let operation = match node.op {
+            Op::Input(index) => format!("input {index}"),
+            Op::Constant(bits) => format!("constant {bits}"),
+            Op::Cast(a) => format!("cast {a}"),
+            Op::Unary(op, a) => format!("{} {a}", op.name()),
+            Op::Binary(op, a, b) => format!("{} {a} {b}", op.name()),
+            Op::Select(a, b, c) => format!("select {a} {b} {c}"),
+            Op::Clip(a, b, c) => format!("clip {a} {b} {c}"),
+        };
+        format!("{operation} {};", node.ty.name())
+    });
+    inputs.chain(nodes).collect()
 }

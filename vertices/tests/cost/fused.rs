@@ -94,3 +94,28 @@ fn fusing_follows_poplibs() {
     assert!(!fuses(&times(add(), f32::INFINITY)));
     assert!(!fuses(&then(binary(Binary::Add, I16, false), |_, last| Op::Unary(Unary::Abs, last))));
 }
+
+#[test]
+fn a_codelets_name_is_pinned() {
+    assert_eq!(map(times(binary(Binary::Add, F32, true), 3.0)).name(), "FusedMap<7af9b1fa>");
+}
+
+#[test]
+fn every_part_of_a_formula_is_in_its_codelets_name() {
+    let add = || binary(Binary::Add, F32, false);
+    let formulas = [
+        times(add(), 3.0),
+        times(add(), 4.0),
+        times(binary(Binary::Subtract, F32, false), 3.0),
+        times(binary(Binary::Add, F32, true), 3.0),
+        then(add(), |_, last| Op::Unary(Unary::Exp, last)),
+        then(add(), |_, last| Op::Unary(Unary::Log, last)),
+        then(binary(Binary::Add, F16, false), |_, last| Op::Unary(Unary::Exp, last)),
+        then(add(), |_, last| Op::Binary(Binary::Divide, last, 0)),
+        then(add(), |_, last| Op::Binary(Binary::Divide, 0, last)),
+    ];
+    let names = formulas.map(|formula| map(formula).name());
+    for (index, name) in names.iter().enumerate() {
+        assert!(name.starts_with("FusedMap<") && !names[..index].contains(name), "{names:?}");
+    }
+}
