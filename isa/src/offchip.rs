@@ -4,22 +4,22 @@ use crate::evidence::Cost;
 use crate::target::{Parameter, Target};
 
 impl Target {
-    /// A copy to or from the host.
+    /// Prices a copy to or from the host.
     pub fn host_copy(&self, bytes: u64) -> Cost {
         self.transfer(Parameter::HostLatencyNs, Parameter::HostBytesPerSecond, bytes)
     }
 
-    /// A copy to or from streaming memory.
+    /// Prices a copy to or from streaming memory.
     pub fn remote_copy(&self, bytes: u64) -> Cost {
         self.transfer(Parameter::RemoteLatencyNs, Parameter::RemoteBytesPerSecond, bytes)
     }
 
-    /// A barrier across chips.
+    /// Prices a barrier across chips.
     pub fn link_sync(&self) -> Cost {
         self.cycles(Parameter::LinkSyncCycles)
     }
 
-    /// One reduce-scatter or all-gather of a tensor of `bytes`; an all-reduce is two.
+    /// Prices one reduce-scatter or all-gather of a tensor of `bytes`; an all-reduce is two.
     ///
     /// In each of `replicas - 1` rounds, every chip passes one shard to its neighbour in the ring.
     pub fn ring_pass(&self, replicas: u32, bytes: u64) -> Cost {

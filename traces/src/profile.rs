@@ -13,10 +13,11 @@ pub struct Profile {
     pub chip: Chip,
     pub replicas: u32,
     pub params: serde_json::Map<String, serde_json::Value>,
-    /// Each stands at exactly one place in `program`. Those of one name and phase are reported as one.
+    /// Each step stands at exactly one place in `program`. Those of one name and phase are reported as one.
     pub steps: Vec<ProfileStep>,
     pub program: Vec<ProfileNode>,
-    /// One path if all replicas went the same way, or else one for each. None if the program did not run.
+    /// There is one path if all replicas went the same way, or else one for each. There is none if the
+    /// program did not run.
     pub paths: Vec<Path>,
     pub memory: Memory,
     pub warnings: Vec<Warning>,
@@ -86,7 +87,8 @@ pub struct ProfileStep {
     pub barrier: Barrier,
     /// The tiles that take part, in rising order. Equal steps share one list.
     pub spans: Arc<[Span]>,
-    /// In an exchange, what tiles receive from other tiles; else what crosses the host's link or the IPU-Links.
+    /// In an exchange, these are the bytes that tiles receive from other tiles. Otherwise they are what
+    /// crosses the host's link or the IPU-Links.
     pub bytes: u64,
     pub flops: u64,
     /// The vertex on the slowest tile, or nothing.
@@ -147,7 +149,7 @@ pub struct Memory {
     /// The fullest tile at its peak, largest first. These add up to its bytes.
     pub by_kind: Vec<(String, u64)>,
     pub by_tensor: Vec<(String, u64)>,
-    /// For a program that does not fit: changes that were compiled and found to fit.
+    /// If the program does not fit, these are changes that were compiled and found to fit.
     pub suggestions: Vec<String>,
 }
 

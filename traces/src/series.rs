@@ -169,7 +169,7 @@ impl Tape {
     }
 }
 
-/// By the failure function of Knuth, Morris and Pratt.
+/// Finds the period by the failure function of Knuth, Morris and Pratt.
 fn shortest_period(bytes: &[u8]) -> usize {
     let mut borders = vec![0u32; bytes.len()];
     let mut border = 0;

@@ -20,7 +20,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 /// A program as a test writes it.
 #[derive(Clone, Debug)]
 pub enum Code {
-    /// With each tile's cycles, from tile 0. A tile with none takes no part.
+    /// A step, with each tile's cycles from tile 0. A tile with none takes no part.
     ProfileStep(Phase, Barrier, Vec<u64>),
     Scope(String, Vec<Code>),
     Repeat(u64, Vec<Code>),

@@ -5,7 +5,7 @@ use textwrap::core::Word;
 use textwrap::wrap_algorithms::wrap_first_fit;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// Such as `1,234,567`.
+/// Groups a number's digits, as in `1,234,567`.
 pub fn grouped(number: impl Into<u128>) -> String {
     let digits = number.into().to_string();
     let mut text = String::new();
@@ -18,7 +18,7 @@ pub fn grouped(number: impl Into<u128>) -> String {
     text
 }
 
-/// Such as `1 tile` or `1,472 tiles`.
+/// Writes a count with its noun, as in `1 tile` or `1,472 tiles`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
@@ -34,13 +34,13 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// Such as `812 B` or `1.5 MiB`.
+/// Writes a size, such as `812 B` or `1.5 MiB`.
 pub fn bytes(count: u64) -> String {
     let decimals = usize::from(count >= 1024);
     format_size(count, BINARY.decimal_places(decimals).decimal_zeroes(decimals))
 }
 
-/// Such as `677 ns` or `1.25 ms`.
+/// Writes a time, such as `677 ns` or `1.25 ms`.
 pub fn duration(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
     let (scale, unit) =
@@ -52,12 +52,12 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// Such as `1.33 GHz`.
+/// Writes a frequency, such as `1.33 GHz`.
 pub fn frequency(hz: u64) -> String {
     format!("{} GHz", hz as f64 / 1e9)
 }
 
-/// Such as `12.5%`.
+/// Writes `part` as a percentage of `whole`, such as `12.5%`.
 pub fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }

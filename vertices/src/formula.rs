@@ -14,7 +14,7 @@ pub struct Formula {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FormulaInput {
     pub ty: ElementType,
-    /// One value that meets every element.
+    /// Whether the input is one value that meets every element.
     pub scalar: bool,
 }
 
@@ -31,7 +31,7 @@ pub enum Op {
     Input(usize),
     /// The element's bytes in memory, zero-extended.
     Constant(u32),
-    /// Also stands where the types agree, since any cast makes the chip's loop scalar.
+    /// A cast is kept even where the types agree, since any cast makes the chip's loop scalar.
     Cast(usize),
     Unary(Unary, usize),
     Binary(Binary, usize, usize),
@@ -197,7 +197,7 @@ impl Op {
         all.into_iter().take(count)
     }
 
-    /// The same operation on other nodes.
+    /// Returns the same operation on other nodes.
     pub fn with_operands(self, mut new: impl FnMut(usize) -> usize) -> Self {
         match self {
             Self::Input(_) | Self::Constant(_) => self,

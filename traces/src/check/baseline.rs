@@ -37,7 +37,7 @@ pub struct Pin {
     pub max_tile_bytes: u64,
     #[serde(default)]
     pub(super) bytes_by_kind: BTreeMap<String, u64>,
-    /// All the trips of each loop. A baseline without it says nothing of them.
+    /// The total trips of each loop. A baseline that lacks this key pins no trips.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(super) loops: IndexMap<String, u64>,
     /// For each step, its slowest tile's cycles in each phase.
@@ -67,7 +67,7 @@ impl Baseline {
         }
     }
 
-    /// JSON with a line for each step, so that a change to one step is a change to one line.
+    /// Writes JSON with a line for each step, so that a change to one step is a change to one line.
     pub fn to_text(&self) -> String {
         let mut file = json!({"format": FORMAT, "timing_model": self.timing_model});
         if self.from_code {

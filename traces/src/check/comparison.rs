@@ -16,7 +16,7 @@ pub struct Comparison {
     /// The steps that moved, and the kinds of memory, largest change first.
     pub(super) steps: Vec<Change>,
     kinds: Vec<Change>,
-    /// Present if the time changed by more than the cycles explain, as it does with the clock.
+    /// The two times, if they differ by more than the cycles explain, as they do when the clock changes.
     seconds: Option<[f64; 2]>,
     /// The loops of both runs whose trips differ.
     loops: Vec<Change>,
@@ -97,7 +97,7 @@ impl Comparison {
         })
     }
 
-    /// Such as `cycles 900 -> 990 (+10.00%)`.
+    /// Sums up the change in a line, such as `cycles 900 -> 990 (+10.00%)`.
     pub fn headline(&self) -> String {
         let moved = [("cycles", &self.cycles), ("fullest tile's bytes", &self.bytes)]
             .into_iter()
@@ -139,7 +139,7 @@ impl Comparison {
         rows
     }
 
-    /// For a terminal, with the steps that moved most.
+    /// Makes a table for a terminal, with the steps that moved most.
     pub fn table(&self, most_steps: usize) -> String {
         let rows = self.rows(most_steps).into_iter().map(|(role, mut cells)| {
             if role == MetricRole::Part {

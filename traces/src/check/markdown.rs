@@ -68,7 +68,7 @@ fn code(name: &str) -> String {
     format!("{fence}{pad}{name}{pad}{fence}")
 }
 
-/// More in a row than `text` has.
+/// Returns more backticks in a row than `text` has, and no fewer than `least`.
 fn backticks(text: &str, least: usize) -> String {
     "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
 }

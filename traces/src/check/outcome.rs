@@ -13,9 +13,9 @@ pub struct Outcome {
     pub file: String,
     pub case: String,
     pub status: Status,
-    /// One line.
+    /// The result, in one line.
     pub message: String,
-    /// Any more lines.
+    /// Any lines that follow the message.
     pub details: String,
     /// Lines that are shown even if all is well.
     pub notes: Vec<String>,
@@ -28,7 +28,7 @@ pub enum Status {
     Passed,
     Blessed,
     Failed,
-    /// It could not be checked.
+    /// The case could not be checked.
     Error,
 }
 
@@ -77,7 +77,7 @@ impl Outcome {
         }
     }
 
-    /// For a baseline that has been written.
+    /// Makes the outcome for a baseline that has just been written.
     pub fn blessed(file: &str, case: &str, before: Option<&Pin>, after: &Pin) -> Self {
         let comparison = before.map(|before| Comparison::new(before, after));
         let idle = after.loops.iter().filter(|&(_, &trips)| trips == 0);
@@ -106,7 +106,7 @@ impl Outcome {
         matches!(self.status, Status::Passed | Status::Blessed)
     }
 
-    /// All but the first line.
+    /// Returns the lines that follow the message: the notes, the details and the comparison.
     pub(super) fn explanation(&self) -> String {
         let tables = self.comparison.iter().map(|comparison| comparison.table(SHOWN_STEPS));
         indented(self.notes.iter().map(String::as_str).chain(self.details.lines()))
@@ -156,7 +156,7 @@ pub(super) fn count(outcomes: &[Outcome], status: Status) -> u64 {
     outcomes.iter().filter(|outcome| outcome.status == status).count() as u64
 }
 
-/// Such as `3 passed, 1 failed`.
+/// Counts the outcomes by status, as in `3 passed, 1 failed`.
 pub fn tally(outcomes: &[Outcome]) -> String {
     let kinds = [
         (Status::Passed, "passed"),

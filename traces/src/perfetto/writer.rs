@@ -160,7 +160,7 @@ impl<W: Write> Writer<W> {
     }
 }
 
-/// Such as `folded: 76.0% compute, 24.0% sync`.
+/// Names a fold by its phases' shares, as in `folded: 76.0% compute, 24.0% sync`.
 fn name_shares(phases: &Phases) -> String {
     let present = Phase::ALL.into_iter().filter(|&phase| phases[phase] > 0);
     let shares = present.map(|phase| format!("{} {}", share(phases[phase], phases.total()), phase.name()));

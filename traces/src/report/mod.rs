@@ -15,7 +15,7 @@ use crate::timeline::{StepLoad, StepTiming, Timing, add_times};
 
 const SHOWN_TRANSFERS: usize = 10;
 
-/// With no `timing`, as for a program that does not fit, each step counts once.
+/// Writes the report. With no `timing`, as for a program that does not fit, each step counts once.
 pub fn write(
     profile: &Profile,
     timing: Option<&Timing>,

@@ -8,10 +8,10 @@ use super::steps::{self, StepSummary};
 use crate::profile::{Advice, EvidenceCycles, Phase, Profile, Warning};
 use crate::timeline::{ScopeTiming, Timing};
 
-/// Goes up only if a key changes its meaning.
+/// The version of the JSON summary. It goes up only if a key changes its meaning.
 pub const FORMAT: u32 = 1;
 
-/// Serializes as the JSON summary, and displays as the terminal's.
+/// A run's figures. It serializes as the JSON summary, and displays as the terminal's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub format: u32,
@@ -55,11 +55,11 @@ pub struct Cycles {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemorySummary {
     pub max_tile_bytes: u64,
-    /// What a tile has.
+    /// The memory that a tile has.
     pub limit_bytes: u64,
     pub per_tile_bytes: Vec<u64>,
     pub fullest: FullestTile,
-    /// For a program that does not fit: changes that make it fit.
+    /// If the program does not fit, these are changes that make it fit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suggestions: Vec<String>,
 }
@@ -114,7 +114,7 @@ impl Cycles {
 }
 
 impl MemorySummary {
-    /// Needs no timing, so a program that does not fit has one too.
+    /// This needs no timing, so a program that does not fit has one too.
     pub fn new(profile: &Profile) -> Self {
         let memory = &profile.memory;
         Self {

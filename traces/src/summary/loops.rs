@@ -8,7 +8,7 @@ use crate::timeline::StepTiming;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoopSummary {
     pub name: String,
-    /// Over the whole run. Where replicas differ, it is the most that any made.
+    /// The trips over the whole run. Where replicas differ, it is the most that any made.
     pub trips: u64,
 }
 

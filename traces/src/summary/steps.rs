@@ -13,9 +13,9 @@ pub struct StepSummary {
     pub name: String,
     pub kind: Phase,
     pub count: u64,
-    /// On its slowest tile.
+    /// The cycles on the step's slowest tile.
     pub cycles: u64,
-    /// On the tile that was last at the next barrier.
+    /// The cycles on the tile that was last at the next barrier.
     pub critical_cycles: u64,
     /// The mean over the tiles that take part.
     pub mean_cycles: u64,
@@ -63,7 +63,7 @@ impl Rows<'_> {
         }
     }
 
-    /// Returns its row and count, if it ran.
+    /// Adds a step to its row, and returns the row and the step's count if it ran.
     fn add_step(&mut self, index: usize) -> Option<(usize, u64)> {
         let (step, timed) = (&self.profile.steps[index], &self.timing[index]);
         if timed.count == 0 {

@@ -90,7 +90,7 @@ impl AmpVertex {
         slower(self.worker(tile, self.m.div_ceil(tile.workers()), clears), first_done)
     }
 
-    /// One worker's code for a pass over `rows`. `clears` says that the pass is the first to write its
+    /// Builds one worker's code for a pass over `rows`. `clears` says that the pass is the first to write its
     /// partials.
     fn worker<'t>(self, tile: &Tile<'t>, rows: u64, clears: bool) -> Pipeline<'t> {
         // These are the slots of entering and leaving the loop. One and two rows have their own code, outside

@@ -54,7 +54,7 @@ impl Cast {
         Self { wider: wider(from, to), body, set_up: (10, 10), tails: &[0], basis: Evidence::Inferred }
     }
 
-    /// `Cast1DSingleWorker`, without the launch.
+    /// Runs `Cast1DSingleWorker`, without the launch.
     pub fn run_single(&self, tile: &Tile, pipeline: &mut Pipeline, len: u64) {
         pipeline.run("set-up", &[alu(5)], 1, self.basis);
         self.run_core(tile, pipeline, len, 1);

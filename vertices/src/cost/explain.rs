@@ -8,7 +8,7 @@ use super::regions::Regions;
 use super::tile::Schedule;
 use super::work::Work;
 
-/// The vertices chosen for `work`, the slowest worker's code, and what bounds it.
+/// Describes the vertices chosen for `work`, the slowest worker's code, and what bounds it.
 pub fn explain(target: &Target, work: &Work, regions: &[Regions]) -> String {
     let Schedule { pipeline, form, vertices, workers, .. } =
         schedule(Pipeline::recording(target), work, regions);
@@ -66,7 +66,7 @@ fn evidence(cost: Cost) -> String {
     kinds(cost).map(|(kind, cycles)| format!("{cycles} {kind}")).collect::<Vec<_>>().join(", ")
 }
 
-/// A section's totals, then its bundles unless they are bookkeeping alone.
+/// Shows a section's totals, and then its bundles unless they are bookkeeping alone.
 fn rows(target: &Target, section: &Section, total: u64) -> Vec<String> {
     let Section { label, bundles, trips, cycles } = section;
     let on_worker = |bundle: &&Bundle| bundle.first.pipe() != Pipe::Supervisor;

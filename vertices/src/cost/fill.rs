@@ -9,7 +9,7 @@ use super::tile::{STORE, Tile, alu};
 pub struct Fill(pub ElementType);
 
 impl Fill {
-    /// `Fill2d`, which shares some of the set-up among its regions.
+    /// Runs `Fill2d`, which shares some of the set-up among its regions.
     pub fn run_list(&self, tile: &Tile, pipeline: &mut Pipeline, regions: &[Regions]) {
         let (set_up, shared) = if self.0.size() == 4 { (6, 3) } else { (5, 2) };
         pipeline.run("set-up", &[alu(set_up)], 1, Evidence::Vendor);

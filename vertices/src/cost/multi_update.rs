@@ -19,7 +19,7 @@ pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, offsets: u64, regions: &[R
     Schedule { vertices, ..Schedule::single(pipeline, "1D", workers, vertices.saturating_mul(36)) }
 }
 
-/// One vertex on rows of `len`, with `hits` of its `offsets` in the busiest worker's rows.
+/// Runs one vertex on rows of `len`, with `hits` of its `offsets` in the busiest worker's rows.
 pub fn run<'t>(tile: &Tile<'t>, ty: ElementType, len: u64, offsets: u64, hits: u64) -> Pipeline<'t> {
     const WORD: &[Bundle] = &[LOAD, Bundle::pair(Load, FMac), STORE];
     const ELEMENT: &[Bundle] = &[LOAD.times(2), alu(2), STORE];

@@ -14,7 +14,7 @@ pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, slices: u64, regions: &[Re
     Schedule { vertices, ..Schedule::single(pipeline, "1D", tile.workers(), 24 * vertices) }
 }
 
-/// One vertex that copies `slices` rows of `len`.
+/// Runs one vertex that copies `slices` rows of `len`.
 pub fn run<'t>(tile: &Tile<'t>, ty: ElementType, len: u64, slices: u64) -> Pipeline<'t> {
     let (share, width) = (len.div_ceil(tile.workers()), tile.width(ty));
     // The vendor's estimate leaves out a last partial vector, which a run counts.

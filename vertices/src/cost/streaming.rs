@@ -13,7 +13,7 @@ pub trait Streaming {
 
     fn state(&self) -> StateBytes;
 
-    /// One 2D vertex, without the launch.
+    /// Runs one 2D vertex, without the launch.
     fn run_2d(&self, tile: &Tile, pipeline: &mut Pipeline, regions: &[Regions]);
 
     /// The 1D vertex, launch included, whose workers share one region. Not every family has one.

@@ -77,8 +77,8 @@ impl<'t> Tile<'t> {
         self.lanes(reference_width(ty))
     }
 
-    /// Whole trips over `len` elements, for a loop with `tails.len()` lanes on a 64-bit path, and the
-    /// slots for what is left over.
+    /// Returns the whole trips over `len` elements, for a loop with `tails.len()` lanes on a 64-bit path, and
+    /// the slots for what is left over.
     pub fn trips_and_tail(&self, len: u64, tails: &[u32]) -> (u64, u32) {
         let reference = tails.len() as u64;
         let lanes = self.lanes(reference);
@@ -108,7 +108,7 @@ impl<'t> Schedule<'t> {
         Self { vertices: 0, ..Self::single(tile.pipeline(), "idle", 0, 0) }
     }
 
-    /// One vertex, whose code is all in `pipeline`.
+    /// Makes the schedule of one vertex, whose code is all in `pipeline`.
     pub fn single(pipeline: Pipeline<'t>, form: &'static str, workers: u64, state_bytes: u64) -> Self {
         Self { code_bytes: code_bytes(&pipeline), pipeline, form, vertices: 1, workers, state_bytes }
     }
@@ -136,7 +136,7 @@ pub const fn alu(slots: u32) -> Bundle {
     Bundle::one(Class::Alu).times(slots)
 }
 
-/// Cycles of the supervisor's bookkeeping.
+/// Makes a bundle that stands for `cycles` of the supervisor's bookkeeping.
 pub const fn supervisor(cycles: u32) -> Bundle {
     Bundle::one(Class::SupervisorAlu).times(cycles)
 }

@@ -8,7 +8,7 @@ use super::primitive::Primitive;
 use crate::formula::{Binary, Unary};
 
 impl Lowered {
-    /// One step that computes the same bits as this primitive together with some of its operands.
+    /// Looks for one step that computes the same bits as this primitive together with some of its operands.
     pub(super) fn fuse(&mut self, primitive: Primitive, operands: &[ValueId]) -> Option<Definition> {
         let (Primitive::Float(op), &[a, b]) = (primitive, operands) else { return None };
         let fused = match op {

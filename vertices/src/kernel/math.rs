@@ -60,7 +60,7 @@ pub(super) fn gelu<V: Vector>(x: V) -> V {
     x * x.less(V::float(0.0)).select(tail, V::float(1.0) - tail)
 }
 
-/// 1 - erf(x), for an `x` that is not negative.
+/// Computes 1 - erf(x), for an `x` that is not negative.
 #[inline(always)]
 fn erfc<V: Vector>(x: V, square: V) -> V {
     // A least-squares fit of erfc(x) e^(x^2) / t in t - 1/2, up to x = 10.5, with a relative error under 4e-8.
@@ -104,7 +104,7 @@ pub(super) fn round<V: Vector>(x: V) -> V {
     (x + (V::float(0.5_f32.next_down()) | x.sign_bit())).trunc()
 }
 
-/// `(n, f)` such that e^x = 2^n * (1 + f), by Taylor's series.
+/// Returns `(n, f)` such that e^x = 2^n * (1 + f), by Taylor's series.
 #[inline(always)]
 fn split_exp<V: Vector>(x: V) -> (V, V) {
     let n = (x * V::float(LOG2_E)).rint();

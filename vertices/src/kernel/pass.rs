@@ -16,7 +16,7 @@ use super::simd::{SimdTask, Vector};
 pub(super) struct BlockPass<'a> {
     pub sources: [OperandSource<'a>; MAX_OPERANDS],
     pub target: &'a [Cell<u8>],
-    /// A multiple of the vector's lanes.
+    /// The number of elements, which is a multiple of the vector's lanes.
     pub elements: usize,
     pub key: u64,
     pub indices: Indices,
@@ -27,7 +27,7 @@ pub(super) struct BlockPass<'a> {
 pub(super) struct OperandSource<'a> {
     start: *const u8,
     len: usize,
-    /// All ones, or zero to read the first vector again and again.
+    /// This is all ones, or else zero to read the first vector again and again.
     offset_mask: usize,
     lifetime: PhantomData<&'a [Cell<u8>]>,
 }
@@ -43,7 +43,7 @@ impl<'a> OperandSource<'a> {
         Self { start: bytes.as_ptr().cast(), len: bytes.len(), ..Self::new(&[]) }
     }
 
-    /// One vector that stands for every vector of the block.
+    /// Makes a source whose one vector stands for every vector of the block.
     #[inline(always)]
     pub fn repeated(bytes: &'a [Cell<u8>]) -> Self {
         Self { offset_mask: 0, ..Self::shared(bytes) }

@@ -11,12 +11,12 @@ use crate::formula::{Binary, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Primitive {
-    /// From an element of under four bytes to a word.
+    /// Turns an element of under four bytes into a word.
     Widen(ElementType),
-    /// From a word to an element.
+    /// Turns a word into an element.
     Narrow(ElementType),
     Round(Rounding),
-    /// `Round`, then `Narrow`.
+    /// Does `Round` and then `Narrow`.
     RoundAndNarrow(Rounding),
     FloatUnary(Unary),
     Float(Binary),

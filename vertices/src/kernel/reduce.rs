@@ -6,7 +6,7 @@ use super::lower::integer_range;
 use super::simd::{LANES, Simd, SimdTask, Vector, Word};
 use crate::formula::Reduction;
 
-/// `f32` for floats, and otherwise a wrapping `i32` or `u32`.
+/// Floats accumulate in an `f32`, and the other types in a wrapping `i32` or `u32`.
 pub fn accumulator_type(ty: ElementType) -> ElementType {
     match ty {
         _ if ty.is_float() => F32,

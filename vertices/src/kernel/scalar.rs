@@ -11,7 +11,8 @@ use super::simd::{Vector, Word};
 use super::surprise::Surprise;
 use crate::formula::{Binary, Formula, Unary};
 
-/// Instructions that give what a [`Kernel`](super::Kernel) gives at index 0. Only the last writes `out_slot`.
+/// Returns instructions that give what a [`Kernel`](super::Kernel) gives at index 0. Only the last writes
+/// `out_slot`.
 ///
 /// `new_slot` provides a slot that starts with the given bits, for a constant or a temporary.
 pub fn compile(
@@ -31,7 +32,7 @@ pub fn compile(
     instructions
 }
 
-/// The instructions for every uniform value that the result needs, and each one's slot.
+/// Returns the instructions for every uniform value that the result needs, and each one's slot.
 pub(super) fn compile_uniforms(
     lowered: &Lowered,
     input_slots: &[u32],
@@ -62,7 +63,7 @@ const COPY: Primitive = Primitive::Narrow(ElementType::U32);
 pub struct ScalarInstruction {
     opcode: Opcode,
     primitive: Primitive,
-    /// Those that the primitive lacks repeat its last.
+    /// The operands' slots. A primitive with fewer operands repeats its last one.
     operands: [u32; MAX_OPERANDS],
     out: u32,
 }

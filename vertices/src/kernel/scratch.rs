@@ -5,7 +5,7 @@
 pub struct Scratch(Vec<u8>);
 
 impl Scratch {
-    /// Starts on a cache line, so that no vector straddles two.
+    /// Lends `count` bytes that start on a cache line, so that no vector straddles two.
     #[inline]
     pub(super) fn bytes(&mut self, count: usize) -> &mut [u8] {
         const LINE: usize = 64;

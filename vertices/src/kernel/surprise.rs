@@ -14,13 +14,13 @@ pub enum Surprise {
 thread_local!(static FLAGS: Cell<u8> = const { Cell::new(0) });
 
 impl Surprise {
-    /// Flags it on this thread.
+    /// Flags this surprise on the current thread.
     #[inline]
     pub fn raise(self) {
         FLAGS.set(FLAGS.get() | 1 << self as u8);
     }
 
-    /// Those that are flagged on this thread, which are then cleared.
+    /// Returns the surprises that are flagged on this thread, and clears them.
     #[inline]
     pub fn take() -> impl Iterator<Item = Self> {
         let flags = FLAGS.take();

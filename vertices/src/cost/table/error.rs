@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
 pub struct TableError {
-    /// Counted from 1.
+    /// Lines are counted from 1.
     pub line: usize,
     pub message: String,
     pub help: String,

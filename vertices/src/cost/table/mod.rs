@@ -94,7 +94,7 @@ impl Table {
         [record(&self.header, "predicted".to_owned())].into_iter().chain(rows).collect()
     }
 
-    /// For each family that has references, in order of first appearance.
+    /// Returns the errors of each family that has references, in order of first appearance.
     pub fn errors_by_family(&self) -> Vec<(&str, Errors)> {
         let mut families: Vec<&str> = Vec::new();
         for row in &self.rows {

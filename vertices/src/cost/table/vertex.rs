@@ -36,7 +36,7 @@ const SHORT_NAMES: &[(&str, &str)] = &[
 
 type VertexCode<'r> = Box<dyn for<'t> Fn(&Tile<'t>) -> Pipeline<'t> + 'r>;
 
-/// The row's family and cycles.
+/// Returns the row's family and cycles.
 pub fn price(tile: &Tile, row: &Row) -> Result<(String, u64), TableError> {
     let vertex = row.text("vertex");
     if !VERTICES.contains(&vertex.as_str()) {

@@ -37,9 +37,9 @@ pub enum Operand<'a> {
 
 #[derive(Clone, Debug)]
 enum BulkBody {
-    /// Repeats this uniform.
+    /// The output repeats this uniform.
     Fill(usize),
-    /// Copies this input.
+    /// The output is a copy of this input.
     Copy(usize),
     Steps(BulkProgram),
 }
@@ -56,20 +56,20 @@ struct BulkProgram {
 struct BulkStep {
     operation: BulkOperation,
     operands: Vec<Place>,
-    /// The last step has none, and writes the output.
+    /// The register that takes the result. The last step has none, and writes the output.
     register: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum BulkOperation {
     Primitive(Primitive),
-    /// With the indices of the uniforms that are its coefficients.
+    /// A fused loop, and the indices of the uniforms that are its coefficients.
     Fused(Fused, Coefficients),
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Place {
-    /// With the size of its elements.
+    /// An input that is not a scalar. `size` is the bytes in one of its elements.
     Input {
         index: usize,
         size: usize,

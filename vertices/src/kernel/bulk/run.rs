@@ -71,7 +71,7 @@ fn cells(bytes: &mut [u8]) -> &[Cell<u8>] {
 }
 
 impl BulkProgram {
-    /// A vector for each operand that is a uniform, then the registers.
+    /// Working memory holds a vector for each operand that is a uniform, and then the registers.
     fn working_bytes(&self) -> usize {
         self.register_start(self.registers)
     }

@@ -47,7 +47,7 @@ impl Avx2 {
         cast(self.0)
     }
 
-    /// The `f16` values, in the low half.
+    /// Converts the lanes to `f16`, and packs them into the low half.
     #[inline(always)]
     fn halves(self) -> Self {
         avx2!(_mm256_castsi128_si256(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0)))

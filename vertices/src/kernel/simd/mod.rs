@@ -26,7 +26,7 @@ enum Level {
 }
 
 impl Simd {
-    /// The fastest that this host has.
+    /// Picks the fastest instructions that this host has.
     pub fn detect() -> Self {
         cfg_select! {
             target_arch = "x86_64" => { Self(avx2::Detected::new().map_or(Level::Portable, Level::Avx2)) }
@@ -35,7 +35,7 @@ impl Simd {
         }
     }
 
-    /// Plain Rust, for any host.
+    /// Picks plain Rust, which runs on any host.
     pub fn portable() -> Self {
         Self(Level::Portable)
     }

@@ -21,7 +21,7 @@ impl Word {
         f32::from_bits(self.0)
     }
 
-    /// From an element's bytes, zero-extended.
+    /// Makes a word from an element's bytes, which are zero-extended in `bits`.
     #[inline(always)]
     pub fn widen(ty: ElementType, bits: u32) -> Self {
         match ty {
@@ -32,7 +32,7 @@ impl Word {
         }
     }
 
-    /// To an element's bytes, zero-extended.
+    /// Returns the bytes of this word as an element, zero-extended.
     #[inline(always)]
     pub fn narrow(self, ty: ElementType) -> u32 {
         match ty {

@@ -66,7 +66,7 @@ pub trait Vector:
         words
     }
 
-    /// `first`, `first + step` and so on, wrapping.
+    /// Fills the lanes with `first`, `first + step` and so on, wrapping.
     #[inline(always)]
     fn iota(first: u32, step: u32) -> Self {
         const ORDINALS: [u32; LANES] = [0, 1, 2, 3, 4, 5, 6, 7];
