@@ -96,7 +96,9 @@ proptest! {
             if window.is_none() && seeds.len() == 1 {
                 for phase in Phase::ALL {
                     let cycles = slices(scene.layout.tracks(0).phases).map(|(label, facts)| match label {
-                        SliceLabel::Phase(step) => u64::from(step.phase == phase) * (facts.cycles.end - facts.cycles.start),
+                        SliceLabel::Phase(step) => {
+                            u64::from(step.phase == phase) * (facts.cycles.end - facts.cycles.start)
+                        }
                         _ => facts.phases.unwrap()[phase],
                     });
                     prop_assert_eq!(cycles.sum::<u64>(), timing.phases[phase]);
