@@ -3,7 +3,7 @@
 use isa::Pipeline;
 use smallvec::SmallVec;
 
-use super::Regions;
+use super::regions::Regions;
 use super::tile::{Schedule, Tile, code_bytes, slower};
 
 /// A family whose 2D vertex takes a list of regions on one worker.
@@ -13,7 +13,7 @@ pub trait Streaming {
 
     fn state(&self) -> StateBytes;
 
-    /// One 2D vertex, without the launch.
+    /// Runs one 2D vertex, without the launch.
     fn run_2d(&self, tile: &Tile, pipeline: &mut Pipeline, regions: &[Regions]);
 
     /// The 1D vertex, launch included, whose workers share one region. Not every family has one.

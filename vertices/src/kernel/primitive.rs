@@ -2,20 +2,21 @@
 
 use isa::ElementType::{self, F16, I8, I16, U8, U16, U32};
 
+use super::fault::Fault;
 use super::hash::Noise;
+use super::math;
 use super::rounding::{self, Overflow, Rounding};
 use super::simd::Vector;
-use super::{Fault, math};
 use crate::formula::{Binary, Unary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Primitive {
-    /// From an element of under four bytes to a word.
+    /// Turns an element of under four bytes into a word.
     Widen(ElementType),
-    /// From a word to an element.
+    /// Turns a word into an element.
     Narrow(ElementType),
     Round(Rounding),
-    /// `Round`, then `Narrow`.
+    /// Does `Round` and then `Narrow`.
     RoundAndNarrow(Rounding),
     FloatUnary(Unary),
     Float(Binary),

@@ -2,7 +2,7 @@
 
 use isa::ElementType::{self, Bool, F16, I8, I16, U8, U16};
 
-use super::Fault;
+use super::fault::Fault;
 use super::hash::{Indices, Noise, mix};
 use super::lower::{Definition, Lowered};
 use super::primitive::{MAX_OPERANDS, Pass, Primitive, divide};
@@ -11,7 +11,8 @@ use super::simd::{Vector, Word};
 use super::surprise::Surprise;
 use crate::formula::{Binary, Formula, Unary};
 
-/// Instructions that give what a [`Kernel`](super::Kernel) gives at index 0. Only the last writes `out_slot`.
+/// Returns instructions that give what a [`Kernel`](super::Kernel) gives at index 0. Only the last writes
+/// `out_slot`.
 ///
 /// `new_slot` provides a slot that starts with the given bits, for a constant or a temporary.
 pub fn compile(
@@ -20,24 +21,24 @@ pub fn compile(
     input_slots: &[u32],
     out_slot: u32,
     new_slot: &mut dyn FnMut(u32) -> u32,
-) -> Vec<Instruction> {
+) -> Vec<ScalarInstruction> {
     let mut formula = formula.clone();
     formula.inputs.iter_mut().for_each(|input| input.scalar = true);
     let lowered = Lowered::new(&formula, mode);
     let (mut instructions, slots) = compile_uniforms(&lowered, input_slots, Some(out_slot), new_slot);
     if slots[lowered.result] != out_slot {
-        instructions.push(Instruction::new(COPY, [slots[lowered.result]; MAX_OPERANDS], out_slot));
+        instructions.push(ScalarInstruction::new(COPY, [slots[lowered.result]; MAX_OPERANDS], out_slot));
     }
     instructions
 }
 
-/// The instructions for every uniform value that the result needs, and each one's slot.
+/// Returns the instructions for every uniform value that the result needs, and each one's slot.
 pub(super) fn compile_uniforms(
     lowered: &Lowered,
     input_slots: &[u32],
     out_slot: Option<u32>,
     new_slot: &mut dyn FnMut(u32) -> u32,
-) -> (Vec<Instruction>, Vec<u32>) {
+) -> (Vec<ScalarInstruction>, Vec<u32>) {
     let mut instructions = Vec::new();
     let mut slots = vec![0; lowered.definitions.len()];
     for value in lowered.live().into_iter().filter(|&value| lowered.uniform[value]) {
@@ -48,7 +49,7 @@ pub(super) fn compile_uniforms(
             Definition::Apply(primitive, operands) => {
                 let out = out_slot.filter(|_| value == lowered.result).unwrap_or_else(|| new_slot(0));
                 let operands = std::array::from_fn(|index| slots[operands[index.min(operands.len() - 1)]]);
-                instructions.push(Instruction::new(*primitive, operands, out));
+                instructions.push(ScalarInstruction::new(*primitive, operands, out));
                 out
             }
         };
@@ -59,10 +60,10 @@ pub(super) fn compile_uniforms(
 const COPY: Primitive = Primitive::Narrow(ElementType::U32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Instruction {
+pub struct ScalarInstruction {
     opcode: Opcode,
     primitive: Primitive,
-    /// Those that the primitive lacks repeat its last.
+    /// The operands' slots. A primitive with fewer operands repeats its last one.
     operands: [u32; MAX_OPERANDS],
     out: u32,
 }
@@ -118,7 +119,7 @@ opcodes! { |a, b|
     IntNotEqual(Signed(NotEqual) | Unsigned(NotEqual)) => Word((a.0 != b.0).into()),
 }
 
-impl Instruction {
+impl ScalarInstruction {
     /// `key` seeds stochastic rounding.
     #[inline(always)]
     pub fn execute(&self, slots: &mut [u32], key: u64) -> Result<(), Fault> {

@@ -1,8 +1,10 @@
 //! Prices a CSV table of single vertices in the vendor's terms, and compares it with its `cycles` column.
 
+mod error;
 mod row;
 mod vertex;
 
+pub use error::TableError;
 use isa::{Pipeline, Target};
 use row::Row;
 
@@ -33,15 +35,6 @@ pub struct Errors {
     pub worst: f64,
     /// The share of the rows that are within 10%.
     pub close: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct TableError {
-    /// Counted from 1.
-    pub line: usize,
-    pub message: String,
-    pub help: String,
 }
 
 const VERTEX_COLUMNS: [&str; 3] = ["vertex", "types", "regions"];
@@ -101,7 +94,7 @@ impl Table {
         [record(&self.header, "predicted".to_owned())].into_iter().chain(rows).collect()
     }
 
-    /// For each family that has references, in order of first appearance.
+    /// Returns the errors of each family that has references, in order of first appearance.
     pub fn errors_by_family(&self) -> Vec<(&str, Errors)> {
         let mut families: Vec<&str> = Vec::new();
         for row in &self.rows {

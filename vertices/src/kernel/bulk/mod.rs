@@ -4,11 +4,13 @@ mod run;
 
 use isa::ElementType;
 
+use super::fault::Fault;
 use super::fused::{Coefficients, Fused};
 use super::lower::{Definition, Lowered};
 use super::primitive::Primitive;
+use super::rounding::FloatMode;
+use super::scalar;
 use super::simd::{LANES, Simd};
-use super::{Fault, FloatMode, scalar};
 use crate::formula::Formula;
 
 /// A compiled formula: [`bind`](Self::bind) its scalars once, then [`run`](Self::run) it over any elements.
@@ -17,7 +19,7 @@ pub struct Kernel {
     simd: Simd,
     /// What `bind` starts from: room for the key and the scalar inputs, then constants and temporaries.
     initial_uniforms: Vec<u32>,
-    prologue: Vec<scalar::Instruction>,
+    prologue: Vec<scalar::ScalarInstruction>,
     body: BulkBody,
     /// The element size of each input that is not a scalar.
     input_sizes: Vec<usize>,
@@ -35,9 +37,9 @@ pub enum Operand<'a> {
 
 #[derive(Clone, Debug)]
 enum BulkBody {
-    /// Repeats this uniform.
+    /// The output repeats this uniform.
     Fill(usize),
-    /// Copies this input.
+    /// The output is a copy of this input.
     Copy(usize),
     Steps(BulkProgram),
 }
@@ -52,22 +54,22 @@ struct BulkProgram {
 
 #[derive(Clone, Debug)]
 struct BulkStep {
-    operation: Operation,
+    operation: BulkOperation,
     operands: Vec<Place>,
-    /// The last step has none, and writes the output.
+    /// The register that takes the result. The last step has none, and writes the output.
     register: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Operation {
+enum BulkOperation {
     Primitive(Primitive),
-    /// With the indices of the uniforms that are its coefficients.
+    /// A fused loop, and the indices of the uniforms that are its coefficients.
     Fused(Fused, Coefficients),
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Place {
-    /// With the size of its elements.
+    /// An input that is not a scalar. `size` is the bytes in one of its elements.
     Input {
         index: usize,
         size: usize,
@@ -143,10 +145,10 @@ impl BulkProgram {
         for value in varying {
             let (operands, coefficients) = lowered.definitions[value].reads();
             let operation = match &lowered.definitions[value] {
-                Definition::Apply(primitive, _) => Operation::Primitive(*primitive),
+                Definition::Apply(primitive, _) => BulkOperation::Primitive(*primitive),
                 Definition::Fused { fused, .. } => {
                     let slot = |index| coefficients.get(index).map_or(0, |&value: &usize| slots[value]);
-                    Operation::Fused(*fused, std::array::from_fn(slot))
+                    BulkOperation::Fused(*fused, std::array::from_fn(slot))
                 }
                 Definition::Input(index) => {
                     let index = positions[*index] as usize;
@@ -167,7 +169,7 @@ impl BulkProgram {
                 }
             }
             // A result may replace its operand, unless it is wider and would overtake the reading.
-            if !matches!(operation, Operation::Primitive(Primitive::Widen(_))) {
+            if !matches!(operation, BulkOperation::Primitive(Primitive::Widen(_))) {
                 free.append(&mut released);
             }
             let register = (value != lowered.result).then(|| free.pop().unwrap_or(registers));

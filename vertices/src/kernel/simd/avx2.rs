@@ -7,8 +7,8 @@ use std::arch::x86_64::*;
 use bytemuck::{bytes_of, cast, pod_read_unaligned};
 use isa::ElementType;
 
-use super::vector::{methods, operators};
-use super::{LANES, Task, Vector};
+use super::task::SimdTask;
+use super::vector::{LANES, Vector, methods, operators};
 
 /// Proof that the host has the instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,9 +20,9 @@ impl Detected {
     }
 
     #[inline]
-    pub(super) fn run<T: Task>(self, task: T) -> T::Output {
+    pub(super) fn run<T: SimdTask>(self, task: T) -> T::Output {
         #[target_feature(enable = "avx2,f16c")]
-        fn enter<T: Task>(task: T) -> T::Output {
+        fn enter<T: SimdTask>(task: T) -> T::Output {
             task.run::<Avx2>()
         }
         // SAFETY: `self` exists only if both features were detected.
@@ -47,7 +47,7 @@ impl Avx2 {
         cast(self.0)
     }
 
-    /// The `f16` values, in the low half.
+    /// Converts the lanes to `f16`, and packs them into the low half.
     #[inline(always)]
     fn halves(self) -> Self {
         avx2!(_mm256_castsi128_si256(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0)))

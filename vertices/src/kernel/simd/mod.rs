@@ -5,10 +5,12 @@ mod avx2;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod task;
 mod vector;
 
 pub(super) use portable::Word;
-pub(super) use vector::Vector;
+pub(super) use task::SimdTask;
+pub(super) use vector::{LANES, Vector};
 
 /// A set of vector instructions that this host has. Each gives the same results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,19 +25,8 @@ enum Level {
     Neon,
 }
 
-/// Every level has this many lanes, so that a reduction has one order.
-pub(super) const LANES: usize = 8;
-
-/// Work written once for all levels. Whatever handles vectors must be `#[inline(always)]`, closures too,
-/// since only code that lands inside the level's entry point is compiled with its instructions.
-pub(super) trait Task {
-    type Output;
-
-    fn run<V: Vector>(self) -> Self::Output;
-}
-
 impl Simd {
-    /// The fastest that this host has.
+    /// Picks the fastest instructions that this host has.
     pub fn detect() -> Self {
         cfg_select! {
             target_arch = "x86_64" => { Self(avx2::Detected::new().map_or(Level::Portable, Level::Avx2)) }
@@ -44,7 +35,7 @@ impl Simd {
         }
     }
 
-    /// Plain Rust, for any host.
+    /// Picks plain Rust, which runs on any host.
     pub fn portable() -> Self {
         Self(Level::Portable)
     }
@@ -60,7 +51,7 @@ impl Simd {
     }
 
     #[inline]
-    pub(super) fn run<T: Task>(self, task: T) -> T::Output {
+    pub(super) fn run<T: SimdTask>(self, task: T) -> T::Output {
         match self.0 {
             Level::Portable => portable::run(task),
             #[cfg(target_arch = "x86_64")]

@@ -3,15 +3,15 @@
 use half::f16;
 use isa::ElementType;
 
-use super::vector::{methods, operators};
-use super::{LANES, Task, Vector};
+use super::task::SimdTask;
+use super::vector::{LANES, Vector, methods, operators};
 
 /// A vector of one lane.
 #[derive(Clone, Copy, Debug)]
 pub struct Word(pub u32);
 
 #[inline(never)]
-pub(super) fn run<T: Task>(task: T) -> T::Output {
+pub(super) fn run<T: SimdTask>(task: T) -> T::Output {
     task.run::<Words>()
 }
 
@@ -21,7 +21,7 @@ impl Word {
         f32::from_bits(self.0)
     }
 
-    /// From an element's bytes, zero-extended.
+    /// Makes a word from an element's bytes, which are zero-extended in `bits`.
     #[inline(always)]
     pub fn widen(ty: ElementType, bits: u32) -> Self {
         match ty {
@@ -32,7 +32,7 @@ impl Word {
         }
     }
 
-    /// To an element's bytes, zero-extended.
+    /// Returns the bytes of this word as an element, zero-extended.
     #[inline(always)]
     pub fn narrow(self, ty: ElementType) -> u32 {
         match ty {
