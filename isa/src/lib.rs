@@ -20,4 +20,4 @@ pub use target::{Parameter, Setting, Target, TargetError};
 pub use text::{closest, whole_number};
 
 /// The version of the timing model. It goes up with any release that moves cycles.
-pub const TIMING_MODEL: u32 = 1;
+pub const TIMING_MODEL: u32 = 2;

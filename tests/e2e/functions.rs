@@ -20,7 +20,8 @@ fn map(out: &str, expr: &str) -> Value {
 
 /// `f` has the arguments `x` and `y`, and `a`, `b` and `table` count up from 0, 10 and 100.
 fn program(body: Value, ops: Value) -> Value {
-    let counting = |shape: Value, start: u32| json!({"type": "f32", "shape": shape, "init": {"iota": {"start": start}}});
+    let counting =
+        |shape: Value, start: u32| json!({"type": "f32", "shape": shape, "init": {"iota": {"start": start}}});
     json!({
         "tensors": {"a": counting(json!([2]), 0), "b": counting(json!([2]), 10), "table": counting(json!([3, 2]), 100)},
         "functions": {"f": {"arguments": {"x": vector(2), "y": vector(2)}, "body": body}},
@@ -31,7 +32,8 @@ fn program(body: Value, ops: Value) -> Value {
 
 fn copies(summary: &Value) -> Vec<&str> {
     let names = summary["scopes"].as_array().unwrap().iter().chain(summary["steps"].as_array().unwrap());
-    let mut names: Vec<&str> = names.map(|step| step["name"].as_str().unwrap()).filter(|name| name.contains("/copy_")).collect();
+    let mut names: Vec<&str> =
+        names.map(|step| step["name"].as_str().unwrap()).filter(|name| name.contains("/copy_")).collect();
     names.sort_unstable();
     names.dedup();
     names
@@ -39,7 +41,10 @@ fn copies(summary: &Value) -> Vec<&str> {
 
 #[test]
 fn each_call_works_on_its_own_arguments() {
-    let calls = json!([call("one", json!({"x": "a", "y": "b"})), call("two", json!({"y": "table[:2, 0]", "x": "b[::-1]"}))]);
+    let calls = json!([
+        call("one", json!({"x": "a", "y": "b"})),
+        call("two", json!({"y": "table[:2, 0]", "x": "b[::-1]"}))
+    ]);
     let summary = summary(&program(json!([map("y", "y + 2 * x")]), calls), &[]);
     assert_eq!(values(&summary, "a"), [0.0, 1.0]);
     assert_eq!(values(&summary, "b"), [10.0, 13.0]);
@@ -54,7 +59,10 @@ fn an_argument_is_copied_in_if_it_is_needed_and_out_if_it_is_written() {
     assert_eq!(copies(&run(json!([map("table[0]", "x")]))), ["c/copy_in"]);
     // A write of a part, or one that may not happen, keeps the caller's other values.
     assert_eq!(values(&run(json!([map("y[0]", "7")])), "b"), [7.0, 11.0]);
-    assert_eq!(values(&run(json!([{"op": "repeat", "count": 0, "body": [map("y", "7")]}])), "b"), [10.0, 11.0]);
+    assert_eq!(
+        values(&run(json!([{"op": "repeat", "count": 0, "body": [map("y", "7")]}])), "b"),
+        [10.0, 11.0]
+    );
 }
 
 #[test]
@@ -69,7 +77,10 @@ fn an_argument_may_be_off_the_chip_or_picked_at_run_time() {
 
 #[test]
 fn an_argument_hides_a_tensor_only_in_its_own_function() {
-    let mut program = program(json!([{"op": "call", "function": "inner"}, map("x", "x + 1")]), json!([call("c", json!({"x": "a", "y": "b"}))]));
+    let mut program = program(
+        json!([{"op": "call", "function": "inner"}, map("x", "x + 1")]),
+        json!([call("c", json!({"x": "a", "y": "b"}))]),
+    );
     program["tensors"]["x"] = vector(2);
     program["functions"]["inner"] = json!([map("x", "x + 50")]);
     program["outputs"] = json!(["a", "x"]);
@@ -85,11 +96,16 @@ fn a_call_that_does_not_suit_its_function_is_refused() {
         (&both, json!({"x": "a", "y": "b", "z": "b"}), "`f` has no argument `z`"),
         (&both, json!({"x": "a", "y": "table[:, 0]"}), "takes `y` (f32 [2]), and is given `table` (f32 [3])"),
         (&both, json!({"x": "table[0]", "y": "table[:2, 1]"}), "`table` is given for two arguments"),
-        (&json!([map("x", "1"), map("a", "2")]), json!({"x": "a", "y": "b"}), "also writes it by its own name"),
+        (
+            &json!([map("x", "1"), map("a", "2")]),
+            json!({"x": "a", "y": "b"}),
+            "also writes it by its own name",
+        ),
     ] {
         attempt(&program(body.clone(), json!([call("c", arguments)])), &[]).fails(2, &["p.json:1:", mention]);
     }
-    let apart = summary(&program(both, json!([call("c", json!({"x": "table[:2, 0]", "y": "table[:2, 1]"}))])), &[]);
+    let apart =
+        summary(&program(both, json!([call("c", json!({"x": "table[:2, 0]", "y": "table[:2, 1]"}))])), &[]);
     assert_eq!(values(&apart, "table"), [1.0, 2.0, 1.0, 2.0, 104.0, 105.0]);
 }
 
@@ -104,7 +120,10 @@ fn a_call_draws_the_random_bits_of_the_same_ops_under_its_name() {
         values(&summary(&program, &[]), "h")
     };
     let called = rounded(call("layer7", json!({"x": "h"})));
-    assert_eq!(called, rounded(json!({"op": "sequence", "name": "layer7", "body": [map("h", "f32(h) + 0.0005")]})));
+    assert_eq!(
+        called,
+        rounded(json!({"op": "sequence", "name": "layer7", "body": [map("h", "f32(h) + 0.0005")]}))
+    );
     assert_ne!(called, rounded(call("layer8", json!({"x": "h"}))));
 }
 
@@ -146,14 +165,18 @@ fn twelve_bert_layers_fit_in_the_code_of_two() {
 fn the_library_takes_arguments_in_their_order() -> ipusim::Result<()> {
     let mut graph = Graph::new(Target::default());
     let subtract = graph.function(|graph| {
-        let (x, y) = (graph.argument("x", F32, &[], Mapping::Auto)?, graph.argument("y", F32, &[], Mapping::Auto)?);
+        let (x, y) =
+            (graph.argument("x", F32, &[], Mapping::Auto)?, graph.argument("y", F32, &[], Mapping::Auto)?);
         graph.map(&x, Expr::from(&x) - &y)
     })?;
-    let (a, b) = (graph.add_tensor("a", F32, &[], Mapping::Tile(3))?, graph.add_tensor("b", F32, &[], Mapping::Auto)?);
+    let (a, b) =
+        (graph.add_tensor("a", F32, &[], Mapping::Tile(3))?, graph.add_tensor("b", F32, &[], Mapping::Auto)?);
     graph.init("b", Init::Constant(2.0))?;
     graph.call_with(&subtract, &[&a, &b])?;
     assert_eq!(graph.call(&subtract).unwrap_err().message(), "the function takes 2 arguments, not 0");
-    assert!(graph.argument("z", F32, &[], Mapping::Auto).unwrap_err().message().contains("outside any function"));
+    assert!(
+        graph.argument("z", F32, &[], Mapping::Auto).unwrap_err().message().contains("outside any function")
+    );
     graph.output("a")?;
     assert_eq!(graph.run(&RunOptions::default())?.output("a").unwrap().to_f64(), [-2.0]);
     Ok(())

@@ -1,8 +1,7 @@
 //! End-to-end tests of the `ipusim` binary and library.
 
-mod cache;
-mod functions;
 mod accuracy;
+mod cache;
 mod check;
 mod check_gate;
 mod checkpoints;
@@ -14,6 +13,7 @@ mod examples;
 mod exchange;
 mod explain;
 mod faults;
+mod functions;
 mod imports;
 mod large_counts;
 mod layout;

@@ -47,7 +47,9 @@ fn a_tensor_that_is_written_in_parts_is_still_temporary() {
         writes.extend([update("a"), fill("b")]);
         live(writes.into(), &[])
     };
-    let parts = |views: &[&str]| after(views.iter().map(|view| fill(&format!("a.reshape(100, 250){view}"))).collect());
+    let parts = |views: &[&str]| {
+        after(views.iter().map(|view| fill(&format!("a.reshape(100, 250){view}"))).collect())
+    };
     assert_eq!(parts(&["[:, :125]", "[:, 125:]"]), 1);
     assert_eq!(parts(&["[::2]", "[1::2, :200]", "[1::2, 100:].T"]), 1);
     assert_eq!(parts(&["[:, :200]", "[:, 100:249]", "[:, -1]"]), 1, "parts may overlap");
@@ -62,7 +64,11 @@ fn a_tensor_that_a_counted_loop_fills_is_still_temporary() {
     let counted = |index: &str, end: u32, body: Value| json!({"op": "counted_loop", "index": index, "end": end, "body": [body]});
     let copy = |view: &str| json!({"op": "copy", "dst": format!("a.reshape(10, 5, 500){view}"), "src": "s"});
     let after = |filling: Value| {
-        let mut program = program(&["a", "b"], json!([filling, update("a"), {"op": "reduce", "kind": "sum", "x": "a", "out": "s"}, fill("b")]), &["s"]);
+        let mut program = program(
+            &["a", "b"],
+            json!([filling, update("a"), {"op": "reduce", "kind": "sum", "x": "a", "out": "s"}, fill("b")]),
+            &["s"],
+        );
         program["tensors"]["s"] = json!({"type": "f32", "init": 1});
         let summary = summary(&program, &[]);
         (summary["memory"]["max_tile_bytes"].as_u64().unwrap() / BYTES, values(&summary, "s")[0])
@@ -71,7 +77,10 @@ fn a_tensor_that_a_counted_loop_fills_is_still_temporary() {
     assert_eq!(after(counted("i", 10, counted("j", 5, copy("[i, j]")))), (1, 50_000.0));
     assert_eq!(after(counted("i", 9, copy("[i + 1]"))), (2, 47_500.0));
     assert_eq!(after(counted("i", 5, copy("[i, i]"))), (2, 27_500.0));
-    assert_eq!(after(counted("i", 10, json!({"op": "if", "predicate": "p", "then": [copy("[i]")]}))), (2, 25_000.0));
+    assert_eq!(
+        after(counted("i", 10, json!({"op": "if", "predicate": "p", "then": [copy("[i]")]}))),
+        (2, 25_000.0)
+    );
 }
 
 #[test]

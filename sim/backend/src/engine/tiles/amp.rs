@@ -35,7 +35,7 @@ pub fn multiply(
     let (AmpWork { blocks, products }, messages) = &*plan;
     let (input, partials) = (amp.a.ty, amp.partials.ty);
     let pass =
-        amp_shape(&context.program.target, input, partials).map_or(1, |shape| shape.input_group as usize);
+        amp_shape(context.program.target, input, partials).map_or(1, |shape| shape.input_group as usize);
     let work = amp.partials.elements() * amp.split.pass_length / SPEED;
     let tiles = products.iter().map(|job| job.tile);
     let Ok(()) =
