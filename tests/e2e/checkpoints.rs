@@ -111,6 +111,7 @@ fn mixed_model() -> Folder {
         ("fc.bias", pair()),
         ("ids", Stored::new("I32", &[1], &[0; 4])),
         ("mask_token", Stored::floats(&[1.0; 5])),
+        ("rotary.inv_freq", pair()),
     ];
     let folder = Folder::new();
     folder.write("m/model.safetensors", encoded(&tensors, json!({})));
@@ -127,6 +128,7 @@ fn statistics_and_masks_are_left_and_named() {
         "bn.running_mean": "statistic",
         "bn/moving_variance:0": "statistic",
         "ids": "not_float",
+        "rotary.inv_freq": "buffer",
     });
     let summary = outcome.json();
     assert_eq!(
@@ -135,7 +137,7 @@ fn statistics_and_masks_are_left_and_named() {
     );
     assert_eq!(summary["checkpoint"]["left"], left);
     assert!(summary["outputs"].as_object().unwrap().keys().eq(["fc.bias", "mask_token"]));
-    assert!(outcome.stderr.contains("took 2 of 8 tensors, with 7 "), "{}", outcome.stderr);
+    assert!(outcome.stderr.contains("took 2 of 9 tensors, with 7 "), "{}", outcome.stderr);
     assert!(left.as_object().unwrap().keys().all(|name| outcome.stderr.contains(name)), "{}", outcome.stderr);
 }
 

@@ -115,6 +115,19 @@ fn a_mean_takes_exactly_its_count_and_a_sum_takes_any() {
 }
 
 #[test]
+fn a_run_that_only_times_counts_the_gradients_too() {
+    let settings = json!({"kind": "sgd0", "accumulation_steps": 2, "accumulation": "mean"});
+    let timed = |ops| {
+        let mut program = training(ops, settings.clone());
+        program["program"] = json!([{"op": "repeat", "count": 1e12, "body": program["program"]}]);
+        attempt(&program, &["--timing-only"])
+    };
+    timed("aas").succeeds();
+    timed("aasa").fails(3, &["`accumulation_steps`, which is 2"]);
+    timed("aass").fails(3, &["the step has no gradient"]);
+}
+
+#[test]
 fn sgd1_decays_a_weight_that_the_program_loads_as_sgd2_does() {
     for (ops, count, location) in [("lss", 1, "sram"), ("laasaas", 2, "sram"), ("lss", 1, "remote")] {
         let [one, two] = ["sgd1", "sgd2"].map(|kind| {

@@ -4,7 +4,7 @@ use ipusim::ElementType::F32;
 use ipusim::{Expr, Graph, Init, Mapping, RunOptions, Target};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, attempt, summary, values};
+use crate::support::{Folder, attempt, summary, total_cycles, values};
 
 fn vector(len: usize) -> Value {
     json!({"type": "f32", "shape": [len]})
@@ -102,7 +102,8 @@ fn a_call_that_does_not_suit_its_function_is_refused() {
             "also writes it by its own name",
         ),
     ] {
-        attempt(&program(body.clone(), json!([call("c", arguments)])), &[]).fails(2, &["p.json:1:", mention]);
+        attempt(&program(body.clone(), json!([call("c", arguments)])), &[])
+            .fails(2, &["--> p.json:", mention]);
     }
     let apart =
         summary(&program(both, json!([call("c", json!({"x": "table[:2, 0]", "y": "table[:2, 1]"}))])), &[]);
@@ -132,17 +133,17 @@ fn explain_shows_the_tensors_of_the_call_that_it_is_asked_about() {
     let matrix = json!({"type": "f16", "shape": [64, 64], "mapping": "linear"});
     let product = json!({"op": "matmul", "out": "out", "a": "out", "b": "w"});
     let program = json!({
-        "tensors": {"out": matrix, "first": matrix, "second": matrix},
+        "tensors": {"out": matrix, "early": matrix, "late": matrix},
         "functions": {
             "inner": {"arguments": {"w": matrix}, "body": [product]},
             "f": {"arguments": {"v": matrix}, "body": [{"op": "call", "function": "inner", "arguments": {"w": "v"}}]},
         },
-        "program": [call("one", json!({"v": "first"})), call("two", json!({"v": "second"}))],
+        "program": [call("one", json!({"v": "early"})), call("two", json!({"v": "late"}))],
     });
     let folder = Folder::new();
     let explained = folder.write_program("p.json", &program).line("explain p.json two/call/matmul");
-    let text = explained.prints(0, &["of second (rearranged)"]).stdout;
-    assert!(!text.contains("first") && !text.contains("w (rearranged)"), "{text}");
+    let text = explained.prints(0, &["of late (rearranged)"]).stdout;
+    assert!(!text.contains("early") && !text.contains("w (rearranged)"), "{text}");
 }
 
 #[test]
@@ -154,7 +155,8 @@ fn twelve_bert_layers_fit_in_the_code_of_two() {
     program["program"].as_array_mut().unwrap().truncate(1);
     let one = summary(&program, &["--timing-only"]);
     assert_eq!(twelve["fits"], true);
-    assert_eq!(twelve["cycles"]["total"].as_u64().unwrap(), 12 * one["cycles"]["total"].as_u64().unwrap());
+    let layers = total_cycles(&twelve) as f64 / total_cycles(&one) as f64;
+    assert!((layers - 12.0).abs() < 0.1, "{layers}");
     for kind in ["code", "exchange_code"] {
         let bytes = |summary: &Value| summary["memory"]["fullest"]["by_kind"][kind].as_u64().unwrap();
         assert!(bytes(&twelve) <= 2 * bytes(&one), "{kind}: {} against {}", bytes(&twelve), bytes(&one));

@@ -54,8 +54,8 @@ fn a_tensor_that_is_written_in_parts_is_still_temporary() {
     assert_eq!(parts(&["[::2]", "[1::2, :200]", "[1::2, 100:].T"]), 1);
     assert_eq!(parts(&["[:, :200]", "[:, 100:249]", "[:, -1]"]), 1, "parts may overlap");
     assert_eq!(parts(&["[:, :200]", "[:, 100:249]"]), 2, "as many elements, but not all of them");
-    assert_eq!(after(vec![fill("a[::2]"), update("a[::2]"), fill("a[1::2]")]), 1);
-    assert_eq!(after(vec![fill("a[::2]"), update("a[:2]"), fill("a[1::2]")]), 2);
+    assert_eq!(after(vec![fill("a[:50]"), update("a[2:9]"), fill("a[50:]")]), 1);
+    assert_eq!(after(vec![fill("a[:50]"), update("a[2:51]"), fill("a[50:]")]), 2);
     assert_eq!(after(vec![fill("a[:9]"), json!({"op": "if", "predicate": "p", "then": [fill("a[9:]")]})]), 2);
 }
 

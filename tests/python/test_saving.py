@@ -46,6 +46,14 @@ def test_weights_and_state_do_not_share_a_file():
     assert_refused(result.save_state, "./new.npz", "also for the outputs")
 
 
+def test_weights_and_state_are_replaced_together_or_not_at_all():
+    result = ipusim.optimizer("model.npz", **STEP)
+    assert_refused(lambda path: result.save_outputs(path, state="grads.npz"), "model.npz", "this run reads")
+    result.save_outputs("model.npz", state="state.npz")
+    np.testing.assert_allclose(np.load("model.npz")["w"], 1.5)
+    assert np.load("state.npz")["opt.steps"] == 1
+
+
 def test_an_update_in_place_needs_real_gradients_and_keeps_the_rest():
     assert_refused(ipusim.optimizer("model.npz", "adam").save_outputs, "model.npz", "made up")
     assert_refused(ipusim.optimizer("model.npz", type="f16", **STEP).save_outputs, "model.npz", "become f16")

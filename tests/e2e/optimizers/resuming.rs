@@ -104,6 +104,7 @@ fn state_that_lacks_a_tensor_is_refused() {
         folder.write("part.safetensors", encoded(&Vec::from_iter(rest), json!({})));
         folder.refuses(&train("w", "--kind adam --input part.safetensors"), &[&format!("lacks `{lost}`")]);
     }
+    folder.refuses(&train("w", "--kind adam --input opt.m.a=s.safetensors"), &["lacks"]);
 }
 
 #[test]
@@ -144,4 +145,11 @@ fn an_emitted_program_does_not_start_from_weights_that_its_run_replaced() {
     folder.refuses("run p.json", &["`a`", "--input"]);
     let replayed = folder.line("run p.json --input before.safetensors --json").succeeds();
     assert_eq!(replayed.json()["outputs"], direct.json()["outputs"]);
+}
+
+#[test]
+fn an_emitted_program_does_not_replace_the_checkpoint_with_made_up_updates() {
+    let folder = workspace("f32");
+    folder.line("optimizer w.safetensors --kind adam --emit p.json").succeeds();
+    folder.refuses("run p.json --output w.safetensors", &["this run reads"]);
 }
