@@ -124,7 +124,7 @@ fn a_run_that_only_times_counts_the_gradients_too() {
     };
     timed("aas").succeeds();
     timed("aasa").fails(3, &["`accumulation_steps`, which is 2"]);
-    timed("aass").fails(3, &["the step has no gradient"]);
+    timed("aass").fails(3, &["since its last step is 0"]);
 }
 
 #[test]

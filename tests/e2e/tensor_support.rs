@@ -17,6 +17,16 @@ impl Stored {
         Self { dtype: dtype.into(), shape: shape.into(), bytes: bytes.into() }
     }
 
+    pub fn numbers(&self) -> Vec<f64> {
+        match &*self.dtype {
+            "F16" => {
+                self.bytes.as_chunks().0.iter().map(|&bits| half::f16::from_le_bytes(bits).into()).collect()
+            }
+            "F32" => self.bytes.as_chunks().0.iter().map(|&bits| f32::from_le_bytes(bits).into()).collect(),
+            _ => self.bytes.as_chunks().0.iter().map(|&bits| u32::from_le_bytes(bits).into()).collect(),
+        }
+    }
+
     pub fn floats(values: &[f32]) -> Self {
         Self::new("F32", &[values.len()], &Vec::from_iter(values.iter().flat_map(|x| x.to_le_bytes())))
     }

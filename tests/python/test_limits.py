@@ -182,14 +182,14 @@ def test_a_stated_limit_is_the_real_one(tmp_path, case):
                 "replicas": 200,
                 "tensors": {
                     "shared": {"type": "f32", "shape": [4 * 10**6], "init": 1},
-                    "product": {"type": "f32", "shape": [4 * 10**6]},
+                    "most": {"type": "f32"},
                     "x": {"type": "f32"},
                 },
                 "program": [
-                    {"op": "map", "out": "product", "expr": "shared * f32(replica_index())"},
-                    {"op": "reduce", "kind": "max", "x": "product", "out": "x"},
+                    {"op": "map", "out": "x", "expr": "f32(replica_index())"},
                     {"op": "all_reduce", "x": "x", "kind": "sum"},
-                    {"op": "map", "out": "x", "expr": "x + shared[0]"},
+                    {"op": "reduce", "kind": "max", "x": "shared", "out": "most"},
+                    {"op": "map", "out": "x", "expr": "x + most"},
                 ],
                 "outputs": ["x"],
             },

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use crate::geometry::Layout;
 use crate::memo::Memo;
 use crate::planner::{
-    MatMulPlan, MatMulProblem, ReductionProblem, Staging, StoredMatrix, plan_matmul, plan_reduction,
+    LookupPlan, LookupProblem, MatMulPlan, MatMulProblem, ReductionProblem, Staging, StoredMatrix,
+    plan_lookup, plan_matmul, plan_reduction,
 };
 use crate::pool::Pool;
 use crate::price::{StepContent, StepPrice, VertexPrices, price_step};
@@ -34,6 +35,7 @@ pub struct TargetCache {
     prices: Memo<StepContent, Arc<StepPrice>>,
     matmul_plans: Memo<MatMulProblem, MatMulPlan>,
     matrix_layouts: Memo<StoredMatrix, Arc<Layout>>,
+    lookup_plans: Memo<LookupProblem, LookupPlan>,
     stagings: Memo<ReductionProblem, Arc<Staging>>,
 }
 
@@ -58,6 +60,7 @@ impl Cache {
             prices: Memo::default(),
             matmul_plans: Memo::default(),
             matrix_layouts: Memo::default(),
+            lookup_plans: Memo::default(),
             stagings: Memo::default(),
         });
         targets.push(fresh.clone());
@@ -96,6 +99,10 @@ impl TargetCache {
             let bytes = layout.host_bytes();
             (Arc::new(layout), bytes)
         })
+    }
+
+    pub fn lookup_plan(&self, problem: LookupProblem) -> LookupPlan {
+        self.lookup_plans.get_or_compute(problem, |problem| (plan_lookup(&self.target, problem), 0))
     }
 
     pub fn staging(&self, problem: ReductionProblem) -> Arc<Staging> {

@@ -66,7 +66,7 @@ fn alignable(map: &Map) -> impl Iterator<Item = &Tensor> {
     map.inputs_where(false).filter(|input| !input.repeats()).filter(is_only_view)
 }
 
-fn is_plain(TensorCopy { dst, src }: &TensorCopy) -> bool {
+fn is_plain(TensorCopy { dst, src, .. }: &TensorCopy) -> bool {
     dst.var != src.var && !src.repeats() && dst.shifts.is_empty() && src.shifts.is_empty()
 }
 

@@ -117,7 +117,9 @@ fn describe(program: &LoweredProgram, stage: &TimedStep, all: &[TimedStep]) -> S
     let (target, load) = (&**program.target, stage.timing.load);
     match stage.cause {
         Cause::Plain => fixed(program, stage),
-        Cause::Exchange { .. } => exchange(program, stage),
+        Cause::Exchange { .. } => {
+            exchange(program, stage) + &line("Why", why_exchanged(&stage.source.action))
+        }
         Cause::Vertices { tile, work } => {
             let mean = (load.tile_cycles / u128::from(load.active_tiles.max(1))) as u64;
             let (cycles, tiles) =
@@ -212,6 +214,23 @@ fn exchange(program: &LoweredProgram, stage: &TimedStep) -> String {
         line("Bound by", &bound),
     ]
     .concat()
+}
+
+/// The rule of PopLibs that makes a step exchange, where that is not plain from the op.
+fn why_exchanged(action: &Action) -> &'static str {
+    match action {
+        Action::Map(_) => {
+            "as in PopLibs, a map runs where its result lies, and these operands are mapped otherwise"
+        }
+        Action::Indexed(_) => "the messages are fixed when compiling, so they must serve for any indices",
+        Action::Reduce(stages) if stages.iter().all(|stage| stage.moves_only) => {
+            "each output's inputs lie on one tile, so PopLibs takes one stage and only moves its results"
+        }
+        Action::Reduce(_) => {
+            "some outputs have inputs on several tiles, so PopLibs takes a stage to combine them"
+        }
+        _ => "",
+    }
 }
 
 /// A phase that holds up the whole chip for a time that a few parameters set.

@@ -41,25 +41,29 @@ pub(super) fn print_json(json: &Value) -> Result<()> {
 pub(super) struct Progress(ProgressBar);
 
 impl Progress {
-    /// `None` unless stderr is a terminal. `units` are what it counts.
+    /// `None` unless stderr is a terminal. `units` are what it counts. It shows only if the work takes a while.
     pub fn on_terminal(units: &'static str) -> Option<Self> {
-        io::stderr().is_terminal().then(|| Self(ProgressBar::hidden().with_message(units)))
+        const PATIENCE: Duration = Duration::from_millis(500);
+        if !io::stderr().is_terminal() {
+            return None;
+        }
+        let bar = ProgressBar::hidden().with_message(units).with_style(style(None));
+        let unless_dropped = bar.downgrade();
+        std::thread::spawn(move || {
+            std::thread::sleep(PATIENCE);
+            if let Some(bar) = unless_dropped.upgrade().filter(|bar| !bar.is_finished()) {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.enable_steady_tick(PATIENCE / 5);
+            }
+        });
+        Some(Self(bar))
     }
 
     pub fn update(&self, done: u64, total: Option<u64>) {
-        const PATIENCE: Duration = Duration::from_millis(500);
         let bar = &self.0;
-        if bar.elapsed() < PATIENCE {
-            return;
-        }
-        if bar.is_hidden() || bar.length() != total {
-            let template = match total {
-                Some(_) => "simulating {wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
-                None => "simulating {spinner} {elapsed}",
-            };
-            bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        if bar.length() != total {
+            bar.set_style(style(total));
             total.map_or_else(|| bar.unset_length(), |total| bar.set_length(total));
-            bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         bar.set_position(done);
     }
@@ -72,4 +76,12 @@ impl Progress {
     pub fn clear(&self) {
         self.0.finish_and_clear();
     }
+}
+
+fn style(total: Option<u64>) -> ProgressStyle {
+    let template = match total {
+        Some(_) => "simulating {wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
+        None => "simulating {spinner} {elapsed}",
+    };
+    ProgressStyle::with_template(template).expect("the template is valid")
 }

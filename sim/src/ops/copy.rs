@@ -39,10 +39,10 @@ impl Graph {
         if dst.clobbers(&src) {
             let place = Mapping::Like(dst.shifted(&[]));
             let staged = self.temporary(Label::after(&src, "old"), src.ty, src.shape(), place)?;
-            self.emit(Action::Copy(vec![TensorCopy { dst: staged.clone(), src }]));
+            self.emit(Action::Copy(vec![TensorCopy::new(staged.clone(), src)]));
             src = staged;
         }
-        self.emit(Action::Copy(vec![TensorCopy { dst: dst.clone(), src }]));
+        self.emit(Action::Copy(vec![TensorCopy::new(dst.clone(), src)]));
         Ok(())
     }
 }

@@ -199,7 +199,7 @@ impl Graph {
         self.op(label, |graph| {
             let mut by_type: IndexMap<ElementType, Vec<TensorCopy>> = IndexMap::new();
             for (dst, src) in copies.into_iter().filter(|(dst, _)| dst.elements() > 0) {
-                let copy = TensorCopy { dst: dst.clone(), src: src.clone() };
+                let copy = TensorCopy::new(dst.clone(), src.clone());
                 if copy.has_run_time_indices() || graph.is_off_chip(dst) || graph.is_off_chip(src) {
                     graph.emit_copy(dst, src)?;
                 } else {

@@ -1,15 +1,14 @@
 //! `gather`, and its gradient `sparse_accumulate`.
 
 use backend::error::{Error, Result};
-use backend::geometry::{Layout, even_cuts};
-use backend::program::{Action, Indexed, Requirement};
+use backend::program::Requirement;
 use backend::tensor::Tensor;
 use isa::ElementType::{I32, U32};
 use strum::{IntoStaticStr, VariantArray, VariantNames};
 use vertices::cost::Work;
 
 use super::accumulate::Accumulation;
-use super::scaled_add::axpy_expr;
+use super::lookup::Lookup;
 use crate::graph::{Graph, Scalar};
 
 /// What an index that is negative or too large does.
@@ -45,14 +44,11 @@ impl Graph {
             graph.check_operand("x", x)?;
             x.check_type_of("out", out)?;
             let x = graph.saved_from(out, x)?;
-            let Some(indexed) = graph.indexed(&x, ("out", out), indices, axis, out_of_range)? else {
-                return Ok(());
-            };
-            if x.elements() == 0 {
-                return graph.set(out, 0, Work::Fill(out.ty));
+            match graph.lookup(&x, ("out", out), indices, axis, out_of_range)? {
+                None => Ok(()),
+                Some(_) if x.elements() == 0 => graph.set(out, 0, Work::Fill(out.ty)),
+                Some(lookup) => graph.gather_rows(lookup),
             }
-            graph.emit(Action::Indexed(Box::new(indexed)));
-            Ok(())
         })
     }
 
@@ -90,35 +86,29 @@ impl Graph {
             }
             graph.check_accumulation(accum, update, &factor)?;
             let update = graph.saved_from(accum, update)?;
-            let indexed = graph.indexed(accum, ("update", &update), indices, axis, out_of_range)?;
-            let Some(indexed) = indexed.filter(|_| accum.elements() > 0) else { return Ok(()) };
-            let Indexed { table, rows, indices, .. } = &indexed;
-            let (first, given) = (table.narrow(0, 0..1), rows.narrow(0, 0..1));
-            let work = Work::MultiUpdateAdd { ty: accum.ty, offsets: indices.elements() };
+            let lookup = graph.lookup(accum, ("update", &update), indices, axis, out_of_range)?;
+            let Some(lookup) = lookup.filter(|_| accum.elements() > 0) else { return Ok(()) };
             let factor = match factor {
                 // Kept apart from the two rows, which are replaced for each index.
                 Scalar::Tensor(factor) => {
-                    let apart = graph.saved_from(table, &factor)?;
-                    Scalar::Tensor(graph.saved_from(rows, &apart)?)
+                    let apart = graph.saved_from(accum, &factor)?;
+                    Scalar::Tensor(graph.saved_from(&update, &apart)?)
                 }
                 other => other,
             };
-            let update = graph.lower_map(&first, &axpy_expr(&first, &given, &factor), work)?;
-            update.inputs.iter().for_each(|input| drop(graph.fix_layout(input.var)));
-            graph.emit(Action::Indexed(Box::new(Indexed { update: Some(update), ..indexed })));
-            Ok(())
+            graph.update_rows(lookup, &factor)
         })
     }
 
-    /// Checks the operands and views them as matrices whose rows are the slices. `None` if there are none.
-    fn indexed(
+    /// Checks the operands and views each with three axes, of which the middle one is indexed. `None` if there are no slices.
+    fn lookup(
         &mut self,
         table: &Tensor,
         (field, rows): (&str, &Tensor),
         indices: &Tensor,
         axis: isize,
         out_of_range: OutOfRange,
-    ) -> Result<Option<Indexed>> {
+    ) -> Result<Option<Lookup>> {
         self.check_operand("indices", indices)?;
         if !matches!(indices.ty, I32 | U32) {
             return Err(Error::invalid(format!(
@@ -134,37 +124,16 @@ impl Graph {
             return Ok(None);
         }
         let (outer, inner) = (outer.iter().product(), inner.iter().product());
-        let matrix = |tensor: &Tensor, count: usize| {
-            tensor.with_shape(&[outer, count, inner]).permute(&[1, 0, 2]).with_shape(&[count, outer * inner])
-        };
-        if self.known_layout(table.var).is_none() && table.is_variable() {
-            let layout = self
-                .columns_layout([outer, table.shape()[axis], inner].map(|extent| extent as u64), table.ty);
-            let layout = self.layouts.intern(layout);
-            self.prefer(table.var, layout);
-        }
-        [table, rows, indices].iter().for_each(|operand| drop(self.fix_layout(operand.var)));
-        let (table, rows) = (matrix(table, table.shape()[axis]), matrix(rows, indices.elements() as usize));
         let (indices, skips_out_of_range) = (indices.flatten(), out_of_range == OutOfRange::Ignore);
+        let (table, rows) = (
+            table.with_shape(&[outer, table.shape()[axis], inner]),
+            rows.with_shape(&[outer, indices.shape()[0], inner]),
+        );
+        self.fix_layout(indices.var);
         if table.elements() == 0 && !skips_out_of_range {
             // No step will read the indices, and none of them can be in range.
-            let requirement = Requirement::rows(&indices.narrow(0, 0..1), &table);
-            self.require(requirement)?;
+            self.require(Requirement::rows(&indices.narrow(0, 0..1), &table.permute(&[1, 0, 2])))?;
         }
-        Ok(Some(Indexed { table, rows, indices, update: None, skips_out_of_range }))
-    }
-
-    /// Splits a table by its columns first, so that each tile deals with little of each slice.
-    fn columns_layout(&self, [outer, count, inner]: [u64; 3], ty: isa::ElementType) -> Layout {
-        let (tiles, grain) = (u64::from(self.target.tiles()), self.target.vector_width(ty).max(1));
-        let across = outer.min(tiles);
-        let columns = inner.div_ceil(grain).min(tiles / across);
-        let down = count.clamp(1, tiles / across / columns);
-        let grains = even_cuts(0..inner.div_ceil(grain), columns).map(|cut| (cut * grain).min(inner));
-        let cuts =
-            [even_cuts(0..outer, across).collect(), even_cuts(0..count, down).collect(), grains.collect()];
-        Layout::blocks(&cuts, |block| {
-            ((block[0] as u64 * down + block[1] as u64) * columns + block[2] as u64) as u32
-        })
+        Ok(Some(Lookup { table, rows, indices, skips_out_of_range }))
     }
 }

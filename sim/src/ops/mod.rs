@@ -11,6 +11,7 @@ mod expr;
 mod function;
 mod gather;
 mod increment_mod;
+mod lookup;
 mod loops;
 mod map;
 mod matmul;

@@ -91,7 +91,8 @@ impl Graph {
 
     fn reduce_in_stages(&mut self, out: &Tensor, mut partials: Partials) -> Result<()> {
         let home = self.layout_of_view(out);
-        let problem = ReductionProblem { inputs: partials.inputs.clone(), home: home.clone() };
+        let problem =
+            ReductionProblem { inputs: partials.inputs.clone(), ty: partials.tensor.ty, home: home.clone() };
         let staging = self.cache.of_target(&self.target).staging(problem);
         if let Some(layout) = &staging.on_tiles {
             partials = self.reduce_on_tiles(out, partials, layout)?;

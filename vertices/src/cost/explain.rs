@@ -46,7 +46,9 @@ fn data(work: &Work, regions: &[Regions]) -> Option<String> {
         Work::Amp { groups: 1, m, k, n, .. } => format!("[{m}, {k}] x [{k}, {n}]"),
         Work::Amp { groups, m, k, n, .. } => format!("{groups} of [{m}, {k}] x [{k}, {n}]"),
         Work::Reduce { .. } => format!("{elements} elements to {count}"),
-        Work::MultiUpdateAdd { offsets: rows, .. } | Work::DynamicSlice { slices: rows, .. } => {
+        Work::MultiUpdateAdd { offsets: rows, .. }
+        | Work::MultiSlice { offsets: rows, .. }
+        | Work::DynamicSlice { slices: rows, .. } => {
             format!("{rows} x a row of {elements} elements")
         }
         _ => format!("{elements} element{} in {count} region{}", plural(elements), plural(count)),

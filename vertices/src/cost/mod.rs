@@ -12,6 +12,7 @@ mod fill;
 mod fused;
 mod loop_counter;
 mod map;
+mod multi_slice;
 mod multi_update;
 mod name;
 mod price;
@@ -23,6 +24,7 @@ mod slice;
 mod streaming;
 pub mod table;
 mod tile;
+mod transpose;
 mod user;
 mod work;
 

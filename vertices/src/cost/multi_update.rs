@@ -38,6 +38,7 @@ pub fn run<'t>(tile: &Tile<'t>, ty: ElementType, len: u64, offsets: u64, hits: u
     pipeline.run("set-up", &[alu(set_up)], 1, basis);
     pipeline.run("index that misses", &[LOAD, alu(3), BRANCH], offsets.saturating_sub(hits), basis);
     pipeline.run("index that hits", &[LOAD, alu(per_hit - 2), BRANCH], hits, basis);
-    pipeline.run("loop", body, trips.saturating_mul(hits), basis);
+    let label = if ty.size() < 4 && len % 2 == 1 { "loop for rows of odd length" } else { "loop" };
+    pipeline.run(label, body, trips.saturating_mul(hits), basis);
     pipeline
 }

@@ -16,6 +16,8 @@ impl Work {
             Self::Fill(ty) => format!("Fill<{ty}>"),
             Self::Copy(ty) => format!("Copy<{ty}>"),
             Self::Reduce { kind, input, output } => format!("Reduce<{}, {input}, {output}>", kind.name()),
+            Self::Transpose(ty) => format!("Transpose<{ty}>"),
+            Self::MultiSlice { ty, .. } => format!("MultiSlice<{ty}>"),
             Self::MultiUpdateAdd { ty, .. } => format!("MultiUpdateAdd<{ty}>"),
             Self::DynamicSlice { ty, update: false, .. } => format!("DynamicSlice<{ty}>"),
             Self::DynamicSlice { ty, update: true, .. } => format!("DynamicUpdateSlice<{ty}>"),

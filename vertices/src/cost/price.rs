@@ -6,7 +6,10 @@ use super::regions::Regions;
 use super::streaming::Streaming;
 use super::tile::{Schedule, Terms, Tile};
 use super::work::Work;
-use super::{amp, copy, fill, fused, loop_counter, map, multi_update, reduce, scaled_add, slice, user};
+use super::{
+    amp, copy, fill, fused, loop_counter, map, multi_slice, multi_update, reduce, scaled_add, slice,
+    transpose, user,
+};
 use crate::formula::Formula;
 
 /// What one tile pays for its share of a compute set.
@@ -53,6 +56,8 @@ pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]
             reduce::ReduceVertex { kind, input, output }.schedule(tile, regions)
         }
         Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
+        Work::MultiSlice { ty, offsets } => multi_slice::schedule(tile, ty, offsets, regions),
+        Work::Transpose(ty) => transpose::schedule(tile, ty, regions),
         Work::DynamicSlice { ty, slices, .. } => slice::schedule(tile, ty, slices, regions),
     })
 }

@@ -52,20 +52,18 @@ impl ReduceVertex {
         let workers = tile.workers();
         let unit = |each: Regions| if each.strided { self.lanes(tile) } else { 1 };
         let (mut slowest, mut busy, mut vertices) = (tile.pipeline(), 0, 0);
-        // With one group of regions the first worker is the slowest, and the rest need not be timed.
-        let timed = if regions.len() == 1 { 1 } else { workers };
         for index in 0..workers {
             let (mut worker, mut first, before) = (tile.pipeline(), 0, vertices);
             for each in Regions::filled(regions).map(&shape) {
                 let units = each.count.div_ceil(unit(each));
-                let share =
-                    units / workers + u64::from((index + workers - first) % workers < units % workers);
+                let turn = (index + workers - first) % workers;
+                let (share, has_last) =
+                    (units / workers + u64::from(turn < units % workers), turn == (units - 1) % workers);
                 first = (first + units % workers) % workers;
                 vertices += u64::from(share > 0);
-                match each.strided {
-                    _ if share == 0 || index >= timed => {}
-                    true => self.run_strided(tile, &mut worker, each.len, share.saturating_mul(unit(each))),
-                    false => self.run_continuous(tile, &mut worker, each.len, share),
+                // With one group of regions, only the first worker or the one with the last output can be the slowest.
+                if share > 0 && (regions.len() > 1 || index == 0 || has_last) {
+                    self.run_share(tile, &mut worker, each, share, has_last);
                 }
             }
             busy += u64::from(vertices > before);
@@ -112,6 +110,27 @@ impl ReduceVertex {
             self.basis(),
         );
         self.run_loop(pipeline, len.saturating_mul(vectors));
+    }
+
+    /// PopLibs has no loop in assembly for a product, or for columns that do not fill a vector.
+    fn run_general(self, pipeline: &mut Pipeline, label: &'static str, len: u64, units: u64) {
+        pipeline.run("output", &[alu(12)], units, Evidence::Inferred);
+        pipeline.run(label, &[LOAD, alu(5)], len.saturating_mul(units), Evidence::Vendor);
+    }
+
+    /// One worker's `share` of the outputs, or of the vectors of them. The very last vector may be partial.
+    fn run_share(self, tile: &Tile, worker: &mut Pipeline, each: Regions, share: u64, has_last: bool) {
+        let lanes = self.lanes(tile);
+        if self.kind == Reduction::Product {
+            worker.run("set-up", &[alu(17)], 1, Evidence::Inferred);
+            self.run_general(worker, "general loop, for a product", each.len, share);
+        } else if each.strided {
+            let partial = u64::from(has_last && !each.count.is_multiple_of(lanes));
+            self.run_strided(tile, worker, each.len, (share - partial).saturating_mul(lanes));
+            self.run_general(worker, "general loop, for odd columns", each.len, partial);
+        } else {
+            self.run_continuous(tile, worker, each.len, share);
+        }
     }
 
     fn run_loop(self, pipeline: &mut Pipeline, trips: u64) {

@@ -30,6 +30,8 @@ pub enum Work {
     Fill(ElementType),
     /// A copy within the tile.
     Copy(ElementType),
+    /// A copy within the tile that exchanges rows and columns, in square blocks.
+    Transpose(ElementType),
     Reduce {
         kind: Reduction,
         input: ElementType,
@@ -37,6 +39,11 @@ pub enum Work {
     },
     /// Adds `offsets` scaled rows to the rows that they index, charged as if every index hit.
     MultiUpdateAdd {
+        ty: ElementType,
+        offsets: u64,
+    },
+    /// Copies the rows that `offsets` indices pick, charged as if every index hit.
+    MultiSlice {
         ty: ElementType,
         offsets: u64,
     },

@@ -32,6 +32,8 @@ fn all_work() -> Vec<(Work, ElementType)> {
         push(Work::AxPlusBy { x: ty, y: ty, scale: F32 });
         push(Work::Fill(ty));
         push(Work::Copy(ty));
+        push(Work::Transpose(ty));
+        push(Work::MultiSlice { ty, offsets: 3 });
         push(Work::MultiUpdateAdd { ty, offsets: 3 });
         push(Work::DynamicSlice { ty, slices: 3, update: false });
     }

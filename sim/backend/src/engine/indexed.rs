@@ -43,10 +43,7 @@ impl Machine<'_> {
             self.memory.write(rows, &Buffer::try_zeroed(rows.bytes() as usize, &rows.name)?);
         }
         let copy = |(number, hit): (u64, Option<u64>)| {
-            hit.map(|hit| TensorCopy {
-                dst: rows.narrow(0, number..number + 1),
-                src: table.narrow(0, hit..hit + 1),
-            })
+            hit.map(|hit| TensorCopy::new(rows.narrow(0, number..number + 1), table.narrow(0, hit..hit + 1)))
         };
         let mut copies = (0..).zip(hits).filter_map(copy).peekable();
         while copies.peek().is_some() {

@@ -24,8 +24,8 @@ impl<'a> Machine<'a> {
             }
             TaskKind::Map(plan) => plan.run(context, memory, key).map_err(faulted)?,
             TaskKind::Copy(plan) => plan.run(context, memory),
-            TaskKind::DynamicCopy(TensorCopy { dst, src }) => {
-                let copy = TensorCopy { dst: self.resolve(dst, name)?, src: self.resolve(src, name)? };
+            TaskKind::DynamicCopy(TensorCopy { dst, src, .. }) => {
+                let copy = TensorCopy::new(self.resolve(dst, name)?, self.resolve(src, name)?);
                 CopyPlan::new([copy], dst.var, context.layouts).run(context, &mut self.memory);
             }
             TaskKind::Reduce(stage, plan, cast) => {

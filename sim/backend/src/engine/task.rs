@@ -82,12 +82,10 @@ impl<'a> Tasks<'a> {
             Action::Map(maps) => maps.iter().map(|map| self.map(map)).collect(),
             Action::Copy(copies) => copies.iter().map(|copy| self.copy(copy)).collect(),
             Action::Reduce(all) => all.iter().map(|reduce| self.reduce(reduce)).collect(),
-            Action::Indexed(indexed) => match &indexed.update {
-                Some(update) => {
-                    vec![(TaskKind::Scatter(indexed, update, self.kernel(&update.formula)), everything())]
-                }
-                None => vec![(TaskKind::Gather(indexed), everything())],
-            },
+            Action::Indexed(all) => {
+                let ready = everything();
+                all.iter().map(|indexed| (self.lookup(indexed), ready.clone())).collect()
+            }
             Action::Amp(amp) => vec![(TaskKind::Amp(amp, StoredPlan::default()), everything())],
             _ => Vec::new(),
         }
@@ -120,13 +118,20 @@ impl<'a> Tasks<'a> {
         (TaskKind::Aligned { map, scalars }, ready)
     }
 
+    fn lookup(&mut self, indexed: &'a Indexed) -> TaskKind<'a> {
+        match &indexed.update {
+            Some(update) => TaskKind::Scatter(indexed, update, self.kernel(&update.formula)),
+            None => TaskKind::Gather(indexed),
+        }
+    }
+
     fn reduce(&mut self, reduce: &'a Reduce) -> (TaskKind<'a>, Vec<VarId>) {
         let cast = self.kernel(&conversion(accumulator_type(reduce.src.ty), reduce.dst.ty, false));
         (TaskKind::Reduce(reduce, StoredPlan::default(), cast), vec![reduce.src.var, reduce.dst.var])
     }
 
     fn copy(&mut self, copy: &'a TensorCopy) -> (TaskKind<'a>, Vec<VarId>) {
-        let TensorCopy { dst, src } = copy;
+        let TensorCopy { dst, src, .. } = copy;
         let indices = dst.shifts.iter().chain(&src.shifts).map(|shift| shift.index.var);
         let ready: Vec<VarId> = [dst.var, src.var].into_iter().chain(indices).collect();
         if ready.len() > 2 {
@@ -148,7 +153,7 @@ fn conversion(from: ElementType, to: ElementType, scalar: bool) -> Arc<Formula> 
     Arc::new(formula)
 }
 
-pub(super) fn as_map(TensorCopy { dst, src }: &TensorCopy) -> Map {
+pub(super) fn as_map(TensorCopy { dst, src, .. }: &TensorCopy) -> Map {
     let formula = conversion(src.ty, dst.ty, src.elements() == 1);
     Map { out: dst.clone(), inputs: vec![src.clone()], formula, work: Work::Copy(dst.ty) }
 }

@@ -197,6 +197,11 @@ impl Nest {
         run as u64
     }
 
+    /// Whether elements that are read in the order of one walk must be put one by one where the other has them.
+    pub fn scatters(&self, from: usize, to: usize) -> bool {
+        self.elements() > 1 && self.run(&[to, from]) == 1 && (self.run(&[to]) == 1 || self.run(&[from]) > 1)
+    }
+
     /// Calls `row` with every walk's offset at the start of each pass of the loop `along`.
     pub fn for_each_row(&self, along: usize, mut row: impl FnMut(&[i64])) {
         let mut offsets: SmallVec<[i64; 8]> = (0..self.walks()).map(|walk| self.offset(walk)).collect();

@@ -1,9 +1,12 @@
 //! Chooses how a large op is spread over the tiles. Each choice is a pure function of its problem.
 
+mod lookup;
 mod matmul;
 mod matmul_layout;
 mod reduction;
 
+pub(crate) use self::lookup::plan_lookup;
+pub use self::lookup::{LookupPlan, LookupProblem, TableBlock};
 pub(crate) use self::matmul::plan_matmul;
 pub use self::matmul::{MatMulPlan, MatMulProblem};
 pub use self::matmul_layout::{StoredMatrix, partials_layout};

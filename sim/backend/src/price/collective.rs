@@ -18,10 +18,8 @@ impl Pricer<'_> {
             CollectiveKind::ReduceScatter | CollectiveKind::AllGather => 1,
             CollectiveKind::OwnShard => {
                 let first = src.flatten().narrow(0, 0..dst.elements().min(src.elements()));
-                return self.fixed_copies(&[&TensorCopy {
-                    dst: dst.flatten().narrow(0, 0..first.elements()),
-                    src: first,
-                }]);
+                return self
+                    .fixed_copies(&[&TensorCopy::new(dst.flatten().narrow(0, 0..first.elements()), first)]);
             }
         };
         let others = |amount: u64| amount - amount / u64::from(replicas);

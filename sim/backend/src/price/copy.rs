@@ -1,10 +1,12 @@
 //! The cost of copies on the chip.
 //!
-//! Elements that change tile go through an exchange, which writes them straight to their places. If there is
-//! an exchange anyway, it also takes those that stay on their tiles. A copy vertex does the rest.
+//! Elements that change tile go through an exchange, which writes runs of them straight to their places. If there
+//! is an exchange anyway, it also takes those that stay on their tiles. Vertices do the rest, and put in order what
+//! the exchange would have to scatter one element at a time.
 
 use vertices::cost::{Regions, Work};
 
+use super::compute_set::ComputeSet;
 use super::exchange::{Delivery, Exchange};
 use super::pricer::{Pricer, runs};
 use crate::geometry::Nest;
@@ -17,6 +19,7 @@ struct TileCopies {
     always: Vec<(u32, Regions)>,
     /// These are made by the exchange, if there is one.
     unless_exchanged: Vec<(u32, Regions)>,
+    transposed: Vec<(u32, Regions)>,
 }
 
 impl Pricer<'_> {
@@ -52,17 +55,32 @@ impl Pricer<'_> {
         if !self.add_exchange(exchange) {
             on_tiles.always.append(&mut on_tiles.unless_exchanged);
         }
-        self.add_vertices(&Work::Copy(first.dst.ty), by_tile(on_tiles.always));
+        let mut set = ComputeSet::default();
+        self.place(&mut set, &Work::Copy(first.dst.ty), by_tile(on_tiles.always));
+        self.place(&mut set, &Work::Transpose(first.dst.ty), by_tile(on_tiles.transposed));
+        self.add_compute_set(&set);
     }
 
     /// A copy in which each element of the source has one place to go.
-    fn rearrange(&self, copy: &TensorCopy, exchange: &mut Exchange, on_tiles: &mut TileCopies) {
+    fn rearrange(&mut self, copy: &TensorCopy, exchange: &mut Exchange, on_tiles: &mut TileCopies) {
         for (tile, pieces) in shares_of(&copy.dst, self.layouts) {
-            let messages = copy_messages(copy, self.layouts, &pieces);
+            let mut messages = copy_messages(copy, self.layouts, &pieces);
+            let (mut scattered, mut buffered) = (0, 0);
+            messages.retain(|message| {
+                if !message.nest.scatters(SENDER, RECEIVER) {
+                    return true;
+                }
+                scattered += message.nest.elements();
+                buffered += if message.from == tile { 0 } else { message.bytes() };
+                message.from != tile
+            });
             exchange.deliver(&messages, &[tile], Delivery::WithLoopback);
             if messages.iter().all(|message| message.from == tile) {
                 on_tiles.unless_exchanged.extend(regions_of(&messages, tile));
             }
+            let vertices = if copy.regroups { &mut on_tiles.transposed } else { &mut on_tiles.always };
+            vertices.extend((scattered > 0).then_some((tile, Regions::repeated(1, scattered))));
+            self.buffers.extend((buffered > 0).then_some((tile, buffered)));
         }
     }
 

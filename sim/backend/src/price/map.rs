@@ -10,7 +10,7 @@ use super::tile_bytes::combined_by_tile;
 use crate::geometry::Nest;
 use crate::program::Map;
 use crate::tensor::{PLACE, Tensor};
-use crate::tiling::{FIRST_OPERAND, TileJob, by_tile, is_aligned, lines_up, map_job, shares_of};
+use crate::tiling::{FIRST_OPERAND, Region, TileJob, by_tile, is_aligned, lines_up, map_job, shares_of};
 
 impl Pricer<'_> {
     pub(super) fn maps(&mut self, maps: &[Map]) {
@@ -96,7 +96,7 @@ impl Pricer<'_> {
         tiles
     }
 
-    /// An exchange can put what it brings in any order, so only what stays on the tile, or repeats, breaks a region.
+    /// An exchange can put the runs that it brings end to end, so they break a region only if they repeat or scatter.
     fn regions_in_place(
         &self,
         map: &Map,
@@ -107,16 +107,21 @@ impl Pricer<'_> {
         let repeats: SmallVec<[bool; 8]> = operands.iter().map(|operand| operand.repeats()).collect();
         let aligned: SmallVec<[bool; 8]> =
             operands.iter().map(|operand| lines_up(operand, &map.out, self.layouts)).collect();
-        let walks = |received: &[bool]| -> SmallVec<[usize; 8]> {
-            let breaking = (0..operands.len())
-                .filter(|&operand| repeats[operand] || !(received[operand] || aligned[operand]));
+        let walks = |region: &Region| -> SmallVec<[usize; 8]> {
+            let breaking = (0..operands.len()).filter(|&operand| {
+                repeats[operand] || !(aligned[operand] || arrives_in_place(region, operand))
+            });
             [PLACE].into_iter().chain(breaking.map(|operand| FIRST_OPERAND + operand)).collect()
         };
-        match job.regions.iter().all(|region| walks(&region.received).len() == 1) {
+        match job.regions.iter().all(|region| walks(region).len() == 1) {
             true => pieces.iter().map(|piece| runs(piece, &[PLACE])).collect(),
-            false => job.regions.iter().map(|region| runs(&region.nest, &walks(&region.received))).collect(),
+            false => job.regions.iter().map(|region| runs(&region.nest, &walks(region))).collect(),
         }
     }
+}
+
+fn arrives_in_place(region: &Region, operand: usize) -> bool {
+    region.received[operand] && !region.nest.scatters(FIRST_OPERAND + operand, PLACE)
 }
 
 /// The maps of one step that use the same vertex.
@@ -150,7 +155,7 @@ impl Staged {
                 continue;
             }
             let repeats = operand.repeats();
-            let copied = job.regions.iter().filter(|region| repeats || !region.received[number]);
+            let copied = job.regions.iter().filter(|region| repeats || !arrives_in_place(region, number));
             staged.copies.extend(copied.map(|region| runs(&region.nest, &[PLACE, FIRST_OPERAND + number])));
             staged.bytes += elements * operand.ty.size() as u64;
         }

@@ -1,14 +1,12 @@
 //! The cost of one stage of some reductions: an exchange, and then a vertex on each tile of the results.
 
-use vertices::cost::{Regions, Work};
+use vertices::cost::Work;
 
 use super::compute_set::ComputeSet;
 use super::exchange::{Delivery, Exchange};
 use super::pricer::Pricer;
-use crate::geometry::Nest;
 use crate::program::Reduce;
-use crate::tensor::PLACE;
-use crate::tiling::{OUTPUT, TileJob, reduce_jobs};
+use crate::tiling::{reduce_jobs, reduction_regions};
 
 impl Pricer<'_> {
     pub(super) fn reductions(&mut self, reductions: &[Reduce]) {
@@ -18,7 +16,8 @@ impl Pricer<'_> {
             for job in reduce_jobs(reduce, self.layouts) {
                 exchange.deliver(&job.messages, &[job.tile], Delivery::Exclusive);
                 let outputs = self.layouts[reduce.dst.var].share_on(job.tile).map_or(1, |share| share.len);
-                tiles.push((job.tile, job.inbox_bytes, regions_of(&job, outputs)));
+                let regions = reduction_regions(job.regions.iter().map(|region| &region.nest), outputs);
+                tiles.push((job.tile, job.inbox_bytes, regions));
             }
             vertices.push((reduce, tiles));
         }
@@ -32,20 +31,4 @@ impl Pricer<'_> {
         }
         self.add_compute_set(&set);
     }
-}
-
-/// A region for each of the tile's outputs, of the mean length.
-fn regions_of(job: &TileJob, outputs: u64) -> Regions {
-    let nests = job.regions.iter().map(|region| &region.nest);
-    let inputs: u64 = nests.clone().map(Nest::elements).sum();
-    let strided: u64 = nests.filter(|nest| runs_across_outputs(nest)).map(Nest::elements).sum();
-    Regions { strided: 2 * strided > inputs, ..Regions::repeated(inputs.div_ceil(outputs), outputs) }
-}
-
-/// Whether neighbouring inputs belong to different outputs, as when summing columns.
-fn runs_across_outputs(nest: &Nest) -> bool {
-    let moving = (0..nest.rank()).filter(|&axis| nest.extents()[axis] > 1);
-    moving
-        .min_by_key(|&axis| nest.strides(PLACE)[axis].abs())
-        .is_some_and(|axis| nest.strides(OUTPUT)[axis] != 0)
 }

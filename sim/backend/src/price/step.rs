@@ -15,7 +15,7 @@ pub fn price_step(target: &Target, step: &StepContent, vertices: &mut VertexPric
         Action::Map(maps) => pricer.maps(maps),
         Action::Copy(copies) => pricer.copies(copies),
         Action::Reduce(stages) => pricer.reductions(stages),
-        Action::Indexed(indexed) => pricer.indexed(indexed),
+        Action::Indexed(lookups) => pricer.lookups(lookups),
         Action::Amp(amp) => pricer.amp(amp),
         Action::User(vertices) => pricer.user(vertices),
         Action::Collective(collective) => pricer.collective(collective, step.replicas),

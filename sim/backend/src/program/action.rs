@@ -32,7 +32,8 @@ pub enum Action {
     Copy(Vec<TensorCopy>),
     /// One stage of independent reductions.
     Reduce(Vec<Reduce>),
-    Indexed(Box<Indexed>),
+    /// Independent gathers, or independent updates.
+    Indexed(Vec<Indexed>),
     Amp(Box<Amp>),
     User(Vec<UserWork>),
     Collective(Box<CollectiveStep>),
@@ -55,8 +56,26 @@ pub struct Map {
 }
 
 impl TensorCopy {
+    pub fn new(dst: Tensor, src: Tensor) -> Self {
+        Self { dst, src, regroups: false }
+    }
+
+    pub fn regrouping(dst: Tensor, src: Tensor) -> Self {
+        Self { dst, src, regroups: true }
+    }
+
     pub fn has_run_time_indices(&self) -> bool {
         !self.dst.shifts.is_empty() || !self.src.shifts.is_empty()
+    }
+}
+
+impl Indexed {
+    fn reads(&self) -> impl Iterator<Item = &Tensor> {
+        [&self.table, &self.indices].into_iter().chain(self.update.iter().flat_map(|map| &map.inputs))
+    }
+
+    fn written(&self) -> &Tensor {
+        if self.update.is_some() { &self.table } else { &self.rows }
     }
 }
 
@@ -74,6 +93,8 @@ impl Map {
 pub struct TensorCopy {
     pub dst: Tensor,
     pub src: Tensor,
+    /// Whether a library op makes it, to bring an operand into its own layout. Only those have vertices that transpose.
+    pub regroups: bool,
 }
 
 /// Rows of a table, chosen at run time. `table` and `rows` are matrices of one width.
@@ -137,10 +158,8 @@ impl Action {
             Self::Reduce(all) => {
                 operands(&mut all.iter().map(|reduce| &reduce.src), &mut all.iter().map(|reduce| &reduce.dst))
             }
-            Self::Indexed(indexed) => {
-                let Indexed { table, rows, indices, update, .. } = &**indexed;
-                let mut reads = [table, indices].into_iter().chain(update.iter().flat_map(|map| &map.inputs));
-                operands(&mut reads, &mut [if update.is_some() { table } else { rows }].into_iter());
+            Self::Indexed(all) => {
+                operands(&mut all.iter().flat_map(Indexed::reads), &mut all.iter().map(Indexed::written))
             }
             Self::Amp(amp) => {
                 let mut reads =
@@ -172,10 +191,11 @@ impl Action {
             Self::Reduce(stages) => {
                 stages.iter_mut().flat_map(|stage| [&mut stage.src, &mut stage.dst]).collect()
             }
-            Self::Indexed(indexed) => {
-                let Indexed { table, rows, indices, update, .. } = &mut **indexed;
-                [table, rows, indices].into_iter().chain(update.iter_mut().flat_map(of_map)).collect()
-            }
+            Self::Indexed(all) => (all.iter_mut())
+                .flat_map(|Indexed { table, rows, indices, update, .. }| {
+                    [table, rows, indices].into_iter().chain(update.iter_mut().flat_map(of_map))
+                })
+                .collect(),
             Self::Amp(amp) => vec![&mut amp.a, &mut amp.b, &mut amp.partials],
             Self::User(vertices) => vertices
                 .iter_mut()
@@ -194,7 +214,11 @@ impl Action {
             Self::Copy(copies) => {
                 copies.iter().flat_map(|copy| [&copy.dst, &copy.src]).flat_map(Requirement::of_view).collect()
             }
-            Self::Indexed(indexed) if indexed.indices.elements() == 1 && !indexed.skips_out_of_range => {
+            Self::Indexed(all)
+                if let [indexed] = &all[..]
+                    && indexed.indices.elements() == 1
+                    && !indexed.skips_out_of_range =>
+            {
                 vec![Requirement::rows(&indexed.indices, &indexed.table)]
             }
             _ => Vec::new(),

@@ -103,6 +103,6 @@ impl Amp {
 }
 
 /// A range in parts of this size, of which the last may be shorter.
-pub fn parts_of(whole: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> {
+pub fn parts_of(whole: Range<u64>, size: u64) -> impl Iterator<Item = Range<u64>> + Clone {
     whole.clone().step_by(size as usize).map(move |start| start..whole.end.min(start + size))
 }

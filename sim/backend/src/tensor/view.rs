@@ -234,6 +234,21 @@ impl Tensor {
         view
     }
 
+    /// All that the view can reach, with a new leading axis for each run-time index. `None` if it was reshaped
+    /// after it was indexed in a way that strides cannot express, or if that would be too large.
+    pub fn at_every_index(&self) -> Option<Tensor> {
+        let mut top = self.top().clone();
+        for shift in &self.shifts {
+            if shift.layer + 1 < self.layers.len() {
+                return None;
+            }
+            top.shape.insert(0, shift.choices as usize);
+            top.strides.insert(0, shift.stride);
+        }
+        count_elements(&top.shape).ok()?;
+        Some(self.shifted(&[]).with_top(top))
+    }
+
     /// Adds a walk that gives, within tiles' shares, the elements whose row-major indices `index` gives.
     pub fn locate(&self, layout: &Layout, nest: Nest, index: usize, emit: &mut dyn FnMut(u32, Nest)) {
         locate(&self.layers, layout, nest, index, emit);

@@ -4,13 +4,13 @@
 mod amp;
 mod elementwise;
 mod job;
+mod lookup;
 mod reduce;
 
 pub(crate) use self::amp::{AmpWork, OperandBlock, TileProduct};
 pub(crate) use self::elementwise::{
     FIRST_OPERAND, copy_messages, fetch, is_aligned, lines_up, map_job, shares_of,
 };
-pub use self::job::by_tile;
-pub(crate) use self::job::{Message, RECEIVER, Region, SENDER, TileJob};
-pub use self::reduce::reduce_jobs;
-pub(crate) use self::reduce::{Holding, OUTPUT, holdings};
+pub(crate) use self::job::{Message, RECEIVER, Region, SENDER, TileJob, by_tile};
+pub(crate) use self::lookup::{TableShare, columns_by_tile, table_shares};
+pub(crate) use self::reduce::{Holding, OUTPUT, holdings, reduce_jobs, reduction_regions};

@@ -1,5 +1,7 @@
 //! The tile-level work of a reduction's stages.
 
+use vertices::cost::Regions;
+
 use super::job::{TileJob, by_tile};
 use crate::geometry::{Layer, Nest, locate, pack_walk};
 use crate::program::{Layouts, Reduce, ReductionInputs, ReductionStage};
@@ -9,6 +11,7 @@ use crate::tensor::{INDEX, PLACE};
 pub const OUTPUT: usize = 0;
 
 /// What one tile holds of the elements that are to be combined.
+#[derive(Clone)]
 pub struct Holding {
     pub tile: u32,
     pub pieces: Vec<Nest>,
@@ -64,6 +67,23 @@ pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = T
             }
         }
     }
-    let tiles = (0..).zip(wanted).filter(|(_, pieces)| !pieces.is_empty());
-    tiles.map(|(tile, pieces)| TileJob::reading(tile, &reduce.src, pieces))
+    // A tile that gets nothing to combine still has to write the identity.
+    let pieces_of = move |tile: u32| wanted.get_mut(tile as usize).map(std::mem::take).unwrap_or_default();
+    let tiles = layouts[reduce.dst.var].shares().iter().map(|share| share.tile);
+    tiles.clone().zip(tiles.map(pieces_of)).map(|(tile, pieces)| TileJob::reading(tile, &reduce.src, pieces))
+}
+
+/// The regions of a vertex that combines these pieces: one for each output, of the mean length.
+pub fn reduction_regions<'n>(pieces: impl Iterator<Item = &'n Nest> + Clone, outputs: u64) -> Regions {
+    let inputs: u64 = pieces.clone().map(Nest::elements).sum();
+    let strided: u64 = pieces.filter(|nest| runs_across_outputs(nest)).map(Nest::elements).sum();
+    Regions { strided: 2 * strided > inputs, ..Regions::repeated(inputs.div_ceil(outputs), outputs) }
+}
+
+/// Whether neighbouring inputs belong to different outputs, as when summing columns.
+fn runs_across_outputs(nest: &Nest) -> bool {
+    let moving = (0..nest.rank()).filter(|&axis| nest.extents()[axis] > 1);
+    moving
+        .min_by_key(|&axis| nest.strides(PLACE)[axis].abs())
+        .is_some_and(|axis| nest.strides(OUTPUT)[axis] != 0)
 }

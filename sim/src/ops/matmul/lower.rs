@@ -48,7 +48,7 @@ impl Graph {
                 &order,
                 layout,
             );
-            copies.push(TensorCopy { dst: copy.clone(), src: operand.clone() });
+            copies.push(TensorCopy::regrouping(copy.clone(), operand.clone()));
             copy
         });
         if !copies.is_empty() {
