@@ -15,7 +15,10 @@ RELEASE = "c3aff1b"
 def rows(bench: Bench) -> Iterator[Row]:
     whole = read_example("bert_base")
     twelve, one = bench.usages(
-        *(["run", bench.file(f"bert{count}", first_layers(whole, count)), "--timing-only"] for count in (12, 1))
+        *(
+            ["run", bench.file(f"bert{count}", first_layers(whole, count)), "--timing-only"]
+            for count in (12, 1)
+        )
     )
     yield Row("Compiling 12 BERT-base layers: time", "one layer", twelve.seconds, one.seconds, 2)
     yield Row("The same: memory", "one layer", twelve.peak_bytes, one.peak_bytes, 2, "B")
@@ -51,7 +54,9 @@ def build_release() -> Path:
     binary = folder / "target/release/ipusim"
     if not binary.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        source = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+        source = subprocess.run(
+            ["git", "archive", RELEASE], cwd=ROOT, check=True, stdout=subprocess.PIPE
+        ).stdout
         subprocess.run(["tar", "-x"], cwd=folder, input=source, check=True)
         subprocess.run(["cargo", "build", "--release", "--locked", "--quiet"], cwd=folder, check=True)
     return binary

@@ -13,7 +13,12 @@ import scaling
 import torch
 from measure import Bench
 
-GROUPS = {"optimizers": optimizers.rows, "engine": engine.rows, "scaling": scaling.rows, "compiling": compiling.rows}
+GROUPS = {
+    "optimizers": optimizers.rows,
+    "engine": engine.rows,
+    "scaling": scaling.rows,
+    "compiling": compiling.rows,
+}
 
 
 def main() -> int:

@@ -10,12 +10,13 @@ from . import _arrays, _native
 from ._control import View, Whole, placed
 from ._errors import InputError
 from ._expr import ATOM, Expr, Param, Tensor
+from ._layers import Layers
 from ._listing import Listing, Placed, listing
-from ._ops import Ops, Word
+from ._ops import Word
 from ._values import FilePath, frozen, is_target_file
 
 
-class Graph(Ops):
+class Graph(Layers):
     """A program under construction: declare tensors, call a method for each op, and pass it to `ipusim.run`.
 
     Loops and branches are `with` blocks. It builds a program file, so it can be saved, swept and pickled.

@@ -3,6 +3,8 @@
 use backend::error::{Error, Result};
 use backend::program::{Action, TensorCopy};
 use backend::tensor::Tensor;
+use indexmap::IndexMap;
+use isa::ElementType;
 
 use crate::graph::{Graph, Label, Mapping};
 
@@ -44,5 +46,26 @@ impl Graph {
         }
         self.emit(Action::Copy(vec![TensorCopy::new(dst.clone(), src)]));
         Ok(())
+    }
+
+    /// Makes independent copies, each a destination and its source, in as few steps as can hold them.
+    pub(super) fn copy_together(&mut self, label: &str, copies: Vec<(&Tensor, &Tensor)>) -> Result<()> {
+        if copies.is_empty() {
+            return Ok(());
+        }
+        self.op(label, |graph| {
+            let mut by_type: IndexMap<ElementType, Vec<TensorCopy>> = IndexMap::new();
+            for (dst, src) in copies.into_iter().filter(|(dst, _)| dst.elements() > 0) {
+                let copy = TensorCopy::new(dst.clone(), src.clone());
+                if copy.has_run_time_indices() || graph.is_off_chip(dst) || graph.is_off_chip(src) {
+                    graph.emit_copy(dst, src)?;
+                } else {
+                    graph.fix_layouts_together(&[dst, src]);
+                    by_type.entry(dst.ty).or_default().push(copy);
+                }
+            }
+            by_type.into_values().for_each(|copies| graph.emit(Action::Copy(copies)));
+            Ok(())
+        })
     }
 }

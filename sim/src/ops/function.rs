@@ -10,9 +10,8 @@ use backend::error::{Error, Result};
 use backend::geometry::union_size;
 use backend::ids::VarId;
 use backend::limits::CALLED_NODES;
-use backend::program::{Action, Callee, ProgramNode, Size, TensorCopy, walk};
+use backend::program::{Action, Callee, ProgramNode, Size, walk};
 use backend::tensor::Tensor;
-use indexmap::IndexMap;
 use isa::ElementType;
 use rustc_hash::FxHashSet;
 use traces::text::counted;
@@ -188,27 +187,6 @@ impl Graph {
             let results =
                 pairs().filter(|(own, _)| own.is_copied_out).map(|(own, given)| (given, &own.tensor));
             graph.copy_together("copy_out", results.collect())
-        })
-    }
-
-    /// Makes independent copies, each a destination and its source, in as few steps as can hold them.
-    fn copy_together(&mut self, label: &str, copies: Vec<(&Tensor, &Tensor)>) -> Result<()> {
-        if copies.is_empty() {
-            return Ok(());
-        }
-        self.op(label, |graph| {
-            let mut by_type: IndexMap<ElementType, Vec<TensorCopy>> = IndexMap::new();
-            for (dst, src) in copies.into_iter().filter(|(dst, _)| dst.elements() > 0) {
-                let copy = TensorCopy::new(dst.clone(), src.clone());
-                if copy.has_run_time_indices() || graph.is_off_chip(dst) || graph.is_off_chip(src) {
-                    graph.emit_copy(dst, src)?;
-                } else {
-                    graph.fix_layouts_together(&[dst, src]);
-                    by_type.entry(dst.ty).or_default().push(copy);
-                }
-            }
-            by_type.into_values().for_each(|copies| graph.emit(Action::Copy(copies)));
-            Ok(())
         })
     }
 }

@@ -1,8 +1,10 @@
 //! The ops, each lowered to the graph's primitives as PopART and PopLibs lower it. No op has a cost of its own.
 
 mod accumulate;
+mod activation;
 mod choice;
 mod collective;
+mod concat;
 mod constant;
 mod control;
 mod copy;
@@ -16,11 +18,17 @@ mod loops;
 mod map;
 mod matmul;
 mod merge;
+mod norm;
+mod norm_grad;
+mod norm_shape;
+mod passes;
 mod reduce;
 mod scaled_add;
+mod softmax;
 mod thresholded_relu;
 
 pub use self::accumulate::Accumulation;
+pub use self::activation::Activation;
 pub use self::collective::Collective;
 pub(crate) use self::constant::constant_bits;
 pub use self::execute::{Listing, Vertex, VertexCost};
@@ -29,4 +37,7 @@ pub use self::function::Function;
 pub(crate) use self::function::check_called;
 pub use self::gather::OutOfRange;
 pub use self::matmul::MatMul;
+pub use self::norm::NormTensors;
+pub use self::norm_grad::NormGradients;
+pub use self::norm_shape::{Norm, NormKind};
 pub use self::reduce::Reduction;

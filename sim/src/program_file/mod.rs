@@ -13,6 +13,7 @@ mod form;
 mod function_table;
 mod functions;
 mod inputs;
+mod layers;
 mod listed_inputs;
 mod node;
 mod op_table;

@@ -4,6 +4,7 @@
 
 mod amp;
 mod arithmetic;
+mod broadcast;
 mod cast;
 mod copy;
 mod elementwise;
@@ -15,6 +16,7 @@ mod map;
 mod multi_slice;
 mod multi_update;
 mod name;
+mod non_linearity;
 mod price;
 mod reduce;
 mod regions;
@@ -33,4 +35,4 @@ pub use explain::explain;
 pub use map::{fuses, vectorisation_blocker};
 pub use price::{Price, price, price_vectorised};
 pub use regions::Regions;
-pub use work::{UserVertex, Work};
+pub use work::{NonLinearity, Repeating, UserVertex, Work};

@@ -3,7 +3,7 @@
 use super::elementwise::ElementWiseOp;
 use super::map::{MapVertex, choose};
 use super::select::Select;
-use super::work::Work;
+use super::work::{Repeating, Work};
 use crate::formula::{Formula, Op};
 
 impl Work {
@@ -13,6 +13,13 @@ impl Work {
             Self::Map { formula, in_place } => map_name(formula, *in_place),
             Self::ScaledAdd { x, y, scale } => format!("ScaledAdd<{x}, {y}, {scale}>"),
             Self::AxPlusBy { x, y, scale } => format!("aXPlusbY<{x}, {y}, {scale}>"),
+            Self::NonLinearity(function, ty) => format!("NonLinearity<{}, {ty}>", <&str>::from(function)),
+            Self::BroadcastVector(op, Repeating::ValueForEachRow, ty) => {
+                format!("BroadcastVectorOuter<{}, {ty}>", op.name())
+            }
+            Self::BroadcastVector(op, Repeating::VectorAlongRows, ty) => {
+                format!("BroadcastVectorInner<{}, {ty}>", op.name())
+            }
             Self::Fill(ty) => format!("Fill<{ty}>"),
             Self::Copy(ty) => format!("Copy<{ty}>"),
             Self::Reduce { kind, input, output } => format!("Reduce<{}, {input}, {output}>", kind.name()),

@@ -7,8 +7,8 @@ use super::streaming::Streaming;
 use super::tile::{Schedule, Terms, Tile};
 use super::work::Work;
 use super::{
-    amp, copy, fill, fused, loop_counter, map, multi_slice, multi_update, reduce, scaled_add, slice,
-    transpose, user,
+    amp, broadcast, copy, fill, fused, loop_counter, map, multi_slice, multi_update, non_linearity, reduce,
+    scaled_add, slice, transpose, user,
 };
 use crate::formula::Formula;
 
@@ -50,6 +50,10 @@ pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]
         Work::AxPlusBy { x, y, scale } => {
             scaled_add::ScaledAdd::ax_plus_by(x, y, scale).schedule(tile, regions)
         }
+        Work::NonLinearity(function, ty) => {
+            non_linearity::NonLinearityVertex { function, ty }.schedule(tile, regions)
+        }
+        Work::BroadcastVector(op, repeating, ty) => broadcast::schedule(tile, op, repeating, ty, regions),
         Work::Fill(ty) => fill::Fill(ty).schedule(tile, regions),
         Work::Copy(ty) => copy::schedule(tile, ty, regions),
         Work::Reduce { kind, input, output } => {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use isa::{ElementType, Listing};
+use strum::IntoStaticStr;
 
 use super::regions::Regions;
-use crate::formula::{Formula, FormulaNode, Op, Reduction};
+use crate::formula::{Binary, Formula, FormulaNode, Op, Reduction};
 
 /// One tile's job in a compute set. The vertices that do it are chosen as PopLibs would choose them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +28,10 @@ pub enum Work {
         y: ElementType,
         scale: ElementType,
     },
+    /// An activation, or the gradient of one, that has a vertex of its own.
+    NonLinearity(NonLinearity, ElementType),
+    /// A binary operation whose second operand repeats. Each region is a row.
+    BroadcastVector(Binary, Repeating, ElementType),
     Fill(ElementType),
     /// A copy within the tile.
     Copy(ElementType),
@@ -67,6 +72,26 @@ pub enum Work {
     User(Vec<UserVertex>),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum NonLinearity {
+    GeluTanh,
+    ReluGrad,
+    SigmoidGrad,
+    TanhGrad,
+    GeluGrad,
+    GeluTanhGrad,
+}
+
+/// How a broadcast operand meets the rows of the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Repeating {
+    /// It has one value for each row, as a row's maximum does.
+    ValueForEachRow,
+    /// It is the same for every row, as a bias is.
+    VectorAlongRows,
+}
+
 /// The cost that a user gives a vertex of their own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum UserVertex {
@@ -85,6 +110,7 @@ impl Work {
             }
             Self::Map { ref formula, .. } => float_operations(formula),
             Self::ScaledAdd { x, .. } if x.is_float() => 2,
+            Self::NonLinearity(..) | Self::BroadcastVector(..) => 1,
             Self::AxPlusBy { x, .. } if x.is_float() => 3,
             Self::Reduce { kind, input, .. } if input.is_float() => {
                 1 + u64::from(kind == Reduction::SquareSum)

@@ -37,6 +37,9 @@ fn all_work() -> Vec<(Work, ElementType)> {
         push(Work::MultiUpdateAdd { ty, offsets: 3 });
         push(Work::DynamicSlice { ty, slices: 3, update: false });
     }
+    for ty in [F16, F32] {
+        all.push((Work::NonLinearity(ipusim_vertices::cost::NonLinearity::GeluTanh, ty), ty));
+    }
     all.push((Work::ScaledAdd { x: F16, y: F32, scale: F32 }, F32));
     all
 }

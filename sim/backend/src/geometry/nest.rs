@@ -9,7 +9,7 @@ pub struct Nest {
     rank: usize,
     walks: usize,
     /// The extents, and then each walk's offset and strides.
-    data: SmallVec<[i64; 20]>,
+    data: SmallVec<[i64; 12]>,
 }
 
 impl Clone for Nest {

@@ -1,7 +1,9 @@
 //! The cost of element-wise maps: their operands' exchange, and each tile's regions.
 
+use isa::ElementType;
 use smallvec::SmallVec;
-use vertices::cost::{Regions, Work, price};
+use vertices::cost::{Regions, Repeating, Work, price};
+use vertices::formula::{Binary, Op};
 
 use super::compute_set::ComputeSet;
 use super::exchange::{Delivery, Exchange};
@@ -82,18 +84,56 @@ impl Pricer<'_> {
             exchange.deliver(&job.messages, &[tile], delivery);
             let in_place = self.regions_in_place(map, &operands, &job, &pieces);
             let staged = Staged::of(map, &operands, &job, &pieces);
-            if staged.beats(self, map, &in_place) {
+            let broadcast = self.broadcast_vertex(map, &operands, &job, &in_place);
+            if staged.beats(self, map, broadcast.as_ref().unwrap_or(&map.work), &in_place) {
                 regions.push((tile, staged.whole));
                 self.buffers.push((tile, staged.bytes.max(job.inbox_bytes)));
                 copies.push((tile, staged.copies));
             } else {
-                regions.extend(in_place.into_iter().map(|own| (tile, own)));
+                match broadcast {
+                    Some(work) => self.place(set, &work, [(tile, in_place)]),
+                    None => regions.extend(in_place.into_iter().map(|own| (tile, own))),
+                }
                 self.buffers.extend((job.inbox_bytes > 0).then_some((tile, job.inbox_bytes)));
             }
             tiles.push(tile);
         }
         self.place(set, &Work::Copy(map.out.ty), copies);
         tiles
+    }
+
+    /// PopLibs' vertex for the way in which an operand repeats on this tile, if it has one and that is faster.
+    fn broadcast_vertex(
+        &self,
+        map: &Map,
+        operands: &[&Tensor],
+        job: &TileJob,
+        regions: &[Regions],
+    ) -> Option<Work> {
+        use Binary::{Add, Multiply, Subtract};
+        let (Work::Map { formula, .. }, ty) = (&map.work, map.out.ty) else { return None };
+        let Op::Binary(op @ (Add | Subtract | Multiply), ..) = formula.nodes.last()?.op else { return None };
+        let operand = match operands {
+            _ if formula.operations() > 1 || !ty.is_float() => return None,
+            [full, repeated] if !full.repeats() && repeated.repeats() => FIRST_OPERAND + 1,
+            [repeated, full] if !full.repeats() && repeated.repeats() && op != Subtract => FIRST_OPERAND,
+            _ => return None,
+        };
+        let is_constant_along_rows = |Region { nest, .. }: &Region| {
+            (0..nest.rank()).all(|axis| {
+                nest.extents()[axis] == 1
+                    || nest.strides(PLACE)[axis] != 1
+                    || nest.strides(operand)[axis] == 0
+            })
+        };
+        let repeating = match job.regions.iter().all(is_constant_along_rows) {
+            true => Repeating::ValueForEachRow,
+            false if ty == ElementType::F16 => Repeating::VectorAlongRows,
+            false => return None,
+        };
+        let work = Work::BroadcastVector(op, repeating, ty);
+        let cycles = |work: &Work| price(self.target, work, regions).cycles.total();
+        (cycles(&work) < cycles(&map.work)).then_some(work)
     }
 
     /// An exchange can put the runs that it brings end to end, so they break a region only if they repeat or scatter.
@@ -163,7 +203,7 @@ impl Staged {
     }
 
     /// It wins if it is faster, or if the regions' own state would be large and outweigh its buffers.
-    fn beats(&self, pricer: &Pricer, map: &Map, in_place: &[Regions]) -> bool {
+    fn beats(&self, pricer: &Pricer, map: &Map, work: &Work, in_place: &[Regions]) -> bool {
         // Both are inferred. The first is not the target's count of workers, or a chip with more of them could
         // lose the faster way.
         const FEW_REGIONS: u64 = 6;
@@ -171,7 +211,7 @@ impl Staged {
         if in_place.iter().map(|regions| regions.count).sum::<u64>() <= FEW_REGIONS {
             return false;
         }
-        let direct = price(pricer.target, &map.work, in_place);
+        let direct = price(pricer.target, work, in_place);
         let copying = price(pricer.target, &Work::Copy(map.out.ty), &self.copies).cycles;
         let cycles = (price(pricer.target, &map.work, &[self.whole]).cycles + copying).total();
         cycles < direct.cycles.total() || self.bytes.max(SMALL_STATE_BYTES) < direct.state_bytes
