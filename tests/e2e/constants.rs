@@ -134,6 +134,68 @@ fn the_step_at_which_an_output_stops_being_finite_is_named() {
     assert_eq!(summary(&on_x("f32", 1.0, map("x * 1e10")), &[])["warnings"], json!([]));
 }
 
+/// One op that folds `u` into `a`. `f` is an `f32` scalar, and `i` is the index 0.
+fn folding(ty: &str, a: Value, u: Value, f: f64, mut op: Value) -> Value {
+    (op["name"], op["accum"], op["update"]) = ("fold".into(), "a".into(), "u".into());
+    let row = |init: Value| json!({"type": ty, "shape": [1, 3], "init": init});
+    let (f, i) = (json!({"type": "f32", "init": f}), json!({"type": "u32", "shape": [1]}));
+    json!({"tensors": {"a": row(a), "u": row(u), "f": f, "i": i}, "program": [op], "outputs": ["a"]})
+}
+
+#[test]
+fn moving_average_square_alone_narrows_its_tensor_factor_first() {
+    let run = |kind: &str, f: f64| {
+        let op = json!({"op": "accumulate", "kind": kind, "factor": "f"});
+        summary(&folding("f16", 0.into(), 32.into(), f, op), &[])
+    };
+    let (coarse, stuck) = (run("moving_average_square", 0.999), run("moving_average_square", 0.9999));
+    assert_eq!((values(&coarse, "a"), &coarse["warnings"]), (vec![1.0; 3], &json!([])));
+    assert_eq!(values(&stuck, "a"), [0.0; 3]);
+    assert!(warning(&stuck, "scalar_rounded").contains("`fold"));
+    assert_close(&values(&run("moving_average", 0.9999), "a"), &[0.0032; 3], 1e-5);
+}
+
+#[test]
+fn a_sparse_accumulation_stores_its_constant_in_the_accumulators_type() {
+    let program = |factor: f64| {
+        let op = json!({"op": "sparse_accumulate", "kind": "dampened_add", "indices": "i", "factor": factor});
+        folding("f16", (-100).into(), 1000.into(), 0.0, op)
+    };
+    // The nearest `f16` to 0.1 is 819/8192.
+    assert_eq!(values(&summary(&program(0.1), &[]), "a"), [-100.0 + 1000.0 * 819.0 / 8192.0; 3]);
+    assert!(warning(&summary(&program(0.9999), &[]), "factor_rounded").contains("fold"));
+    attempt(&program(1e-9), &[]).fails(2, &["`factor`", "would become 0 in f16"]);
+    attempt(&program(1e5), &[]).fails(2, &["`factor`", "too large for f16"]);
+}
+
+#[test]
+fn only_accumulate_of_kind_infinity_drops_a_nan() {
+    for ty in ["f32", "f16"] {
+        let program = |op| folding(ty, json!([2, "nan", "nan"]), json!(["nan", -3, "nan"]), 1.0, op);
+        let mut program = program(json!({"op": "accumulate", "kind": "infinity", "factor": 0.5}));
+        let got = values(&summary(&program, &[]), "a");
+        assert!(got[..2] == [1.0, 3.0] && got[2].is_nan(), "{got:?}");
+
+        let mut rescale = program["program"][0].clone();
+        (rescale["op"], rescale["ratio"]) = ("rescale_accumulate".into(), "f".into());
+        for op in [rescale, json!({"op": "map", "out": "a", "expr": "maximum(0.5 * a, abs(u))"})] {
+            program["program"][0] = op;
+            assert!(values(&summary(&program, &[]), "a").iter().all(|value| value.is_nan()));
+        }
+    }
+}
+
+#[test]
+fn adamw_adds_its_decay_in_the_weights_type() {
+    // The ratio 1 / (1 + eps) rounds to 1 in `f16`, and the decay is just over half the step from there to
+    // the next number. Summed in `f32` they would give 1, and leave the weights at 0.
+    let optimizer = json!({"kind": "adam", "learning_rate": 1, "eps": 1e-4, "weight_decay": 5e-4});
+    let program = half_step(1.0, optimizer);
+    assert_eq!(values(&summary(&program, &[]), "w"), [-1.0 / 1024.0; 4]);
+    attempt(&program, &["--set", "opt.weight_decay=1e-9"])
+        .fails(2, &["`weight_decay`", "the weights at f32"]);
+}
+
 #[test]
 fn a_decay_factor_that_rounds_to_one_is_given_and_named() {
     let result = summary(&half_step(0.0, json!({"kind": "sgd0", "weight_decay": 0.001})), &[]);

@@ -30,7 +30,7 @@ pub enum Accumulation {
     MovingAverage,
     /// `f*a + (1-f)*u*u`
     MovingAverageSquare,
-    /// `max(f*a, abs(u))`
+    /// `max(f*a, abs(u))`. In [`Graph::accumulate`], a NaN on one side gives the other side.
     Infinity,
     /// The running mean, where `f` counts the updates so far.
     Mean,
@@ -71,8 +71,18 @@ impl Graph {
                 DampenedAddSquare => a + as_type(f, &factor, accum) * u.clone() * u,
                 DecayAdd => as_type(f, &factor, accum) * a + u,
                 DecayAddSquare => as_type(f, &factor, accum) * a + u.unary(Unary::Square),
-                MovingAverage | MovingAverageSquare | Infinity => {
-                    decay(kind, as_type(f, &factor, accum) * accum, accum, update, &factor)
+                // For this kind alone, PopART narrows a tensor factor before it takes it from 1.
+                MovingAverageSquare if matches!(factor, Scalar::Tensor(_)) => {
+                    let f = as_type(f, &factor, accum);
+                    f.clone() * a + (1.0 - f) * u.clone() * u
+                }
+                MovingAverage | MovingAverageSquare => {
+                    decay(kind, as_type(f, &factor, accum) * a, accum, update, &factor)
+                }
+                Infinity => {
+                    let (old, new) = (as_type(f, &factor, accum) * a, magnitude(update, accum));
+                    let priced = old.clone().binary(Binary::Maximum, new.clone());
+                    return graph.evaluate_priced_as(accum, fmax(old, new), &priced);
                 }
             };
             graph.evaluate(accum, expr)
@@ -208,8 +218,17 @@ fn decay(kind: Accumulation, old: Expr, accum: &Tensor, update: &Tensor, factor:
     match kind {
         Accumulation::MovingAverage => old + new * u,
         Accumulation::MovingAverageSquare => old + new * u.clone() * u,
-        _ => old.binary(Binary::Maximum, Expr::from(update).unary(Unary::Abs).cast(accum.ty)),
+        _ => old.binary(Binary::Maximum, magnitude(update, accum)),
     }
+}
+
+fn magnitude(update: &Tensor, accum: &Tensor) -> Expr {
+    Expr::from(update).unary(Unary::Abs).cast(accum.ty)
+}
+
+/// C's maximum, which PopLibs' codelets use: of a number and a NaN, it gives the number.
+fn fmax(a: Expr, b: Expr) -> Expr {
+    (b.clone().unary(Unary::IsNan) | a.clone().binary(Binary::Greater, b.clone())).select(a, b)
 }
 
 /// An expression of the scalar `source`, ready to meet `accum`.

@@ -1,5 +1,6 @@
 //! `gather`, and its gradient `sparse_accumulate`.
 
+use backend::array::decode;
 use backend::error::{Error, Result};
 use backend::geometry::{Layout, even_cuts};
 use backend::program::{Action, Indexed, Requirement};
@@ -9,6 +10,7 @@ use strum::{IntoStaticStr, VariantArray, VariantNames};
 use vertices::cost::Work;
 
 use super::accumulate::Accumulation;
+use super::constant::constant_bits;
 use super::scaled_add::axpy_expr;
 use crate::graph::{Graph, Scalar};
 
@@ -89,6 +91,11 @@ impl Graph {
                     .at("kind"));
             }
             graph.check_accumulation(accum, update, &factor)?;
+            let factor = match factor {
+                // Unlike a scaled add, PopART stores this constant in the accumulator's type.
+                Scalar::Constant(value) => Scalar::Constant(graph.rounded_factor(value, accum.ty)?),
+                tensor => tensor,
+            };
             let update = graph.saved_from(accum, update)?;
             let indexed = graph.indexed(accum, ("update", &update), indices, axis, out_of_range)?;
             let Some(indexed) = indexed.filter(|_| accum.elements() > 0) else { return Ok(()) };
@@ -108,6 +115,12 @@ impl Graph {
             graph.emit(Action::Indexed(Box::new(Indexed { update: Some(update), ..indexed })));
             Ok(())
         })
+    }
+
+    fn rounded_factor(&mut self, value: f64, ty: isa::ElementType) -> Result<f64> {
+        let bits = constant_bits("the `factor`", value, ty).map_err(|error| error.at("factor"))?;
+        self.remark_if_lost(value, ty, bits);
+        Ok(decode(ty, bits))
     }
 
     /// Checks the operands and views them as matrices whose rows are the slices. `None` if there are none.

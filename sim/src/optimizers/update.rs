@@ -81,11 +81,11 @@ impl Update<'_> {
         Ok(self.scaled_gradient())
     }
 
-    /// A hyperparameter that meets a tensor of this type in a map.
-    pub fn meeting(&self, key: &str, ty: ElementType) -> Result<Expr> {
+    /// A hyperparameter that meets a tensor of this type in a map. `typed_by` names what sets the type.
+    pub fn meeting(&self, key: &str, ty: ElementType, typed_by: &str) -> Result<Expr> {
         if let Scalar::Constant(value) = self.settings.scalar(key) {
             constant_bits(&format!("`{key}`"), value, ty).map_err(|error| {
-                error.with_help(format!("give another `{key}`, or keep `state_type` at f32"))
+                error.with_help(format!("give another `{key}`, or keep {typed_by} at f32"))
             })?;
         }
         Ok(self.settings.factor(key).expr())

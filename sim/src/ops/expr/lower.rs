@@ -188,11 +188,8 @@ impl Lowering<'_> {
                 error.with_help(help)
             })?,
         };
-        if usage == Usage::Factor && decode(ty, bits) == 1.0 && value != 1.0 {
-            self.graph.remark(
-                "factor_rounded",
-                format!("the factor {value} rounds to 1 in {ty}, and so has no effect"),
-            );
+        if usage == Usage::Factor {
+            self.graph.remark_if_lost(value, ty, bits);
         }
         Ok(self.builder.push(Op::Constant(bits), ty))
     }
@@ -231,6 +228,14 @@ fn fold(expr: &Expr, ty: ElementType) -> Option<f64> {
 }
 
 impl Graph {
+    /// Has the run warn if a constant factor, stored as these bits, has rounded to 1.
+    pub(crate) fn remark_if_lost(&mut self, factor: f64, ty: ElementType, bits: u32) {
+        if decode(ty, bits) == 1.0 && factor != 1.0 {
+            let text = format!("the factor {factor} rounds to 1 in {ty}, and so has no effect");
+            self.remark("factor_rounded", text);
+        }
+    }
+
     fn replica_index_tensor(&mut self) -> Result<Tensor> {
         let tensor = match self.replica_index.take() {
             Some(tensor) => tensor,

@@ -5,7 +5,6 @@ use vertices::formula::{Binary, Unary};
 
 use crate::ops::Accumulation::{Infinity, MovingAverage, MovingAverageSquare};
 use crate::ops::Expr;
-use crate::optimizers::factor::as_type;
 use crate::optimizers::rule::{Defaults, Rule, STEP};
 use crate::optimizers::settings::Settings;
 use crate::optimizers::update::{Descent, Update};
@@ -54,15 +53,11 @@ impl Rule for Adam {
         };
         let spread =
             if self.infinity_norm { Expr::from(&v) } else { corrected(&v, "beta2").unary(Unary::Sqrt) };
-        let ratio = corrected(&m, "beta1") / (spread + update.meeting("eps", v.ty)?);
+        let ratio = corrected(&m, "beta1") / (spread + update.meeting("eps", v.ty, "`state_type`")?);
         let direction = if settings.decays_by("decay") {
-            // The sum is made in the wider type, and so rounds once.
-            let (ratio, ty) = if weight.ty.size() > m.ty.size() {
-                (ratio.cast(weight.ty), weight.ty)
-            } else {
-                (ratio, m.ty)
-            };
-            let decay = update.meeting("weight_decay", ty)? * as_type(&weight, ty);
+            // As in PopART, the decay is made and added in the weight's type.
+            let ratio = if weight.ty == m.ty { ratio } else { ratio.cast(weight.ty) };
+            let decay = update.meeting("weight_decay", weight.ty, "the weights")? * &weight;
             update.direction(weight.ty, ratio + decay)?
         } else {
             update.direction(m.ty, ratio)?

@@ -41,7 +41,7 @@ impl Rule for Adaptive {
 
     fn update(&self, update: &mut Update) -> Result<Option<Descent>> {
         let (settings, g) = (update.settings, update.gradient()?);
-        let (alpha, eps) = (|| settings.scalar("alpha"), update.meeting("eps", g.ty)?);
+        let (alpha, eps) = (|| settings.scalar("alpha"), update.meeting("eps", g.ty, "`state_type`")?);
         let s = match self {
             Self::Adagrad => update.accumulate("s", DampenedAddSquare, &g, 1.0.into())?,
             _ => update.accumulate("s", MovingAverageSquare, &g, alpha())?,
