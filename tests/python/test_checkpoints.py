@@ -86,6 +86,17 @@ def test_state_resumes_to_the_same_bits_and_only_in_its_own_kind():
         ipusim.optimizer(half.outputs, "lamb", inputs=half.state)
 
 
+def test_state_can_be_remote_and_sharded_beside_a_narrow_accumulator():
+    weights = {"w": np.linspace(1, 2, 999, dtype="f4")}
+    choices = {"grads": weights, "replicas": 2, "accumulation_steps": 2, "keep_state": True}
+    plain = ipusim.optimizer(weights, "adam", **choices)
+    choices |= {"state_location": "remote_sharded", "shard_threshold": 0, "accumulator_type": "f16"}
+    moved = ipusim.optimizer(weights, "adam", **choices)
+    assert np.allclose(moved.state["opt.m.w"], plain.state["opt.m.w"], rtol=2e-3)
+    assert not np.array_equal(moved.state["opt.m.w"], plain.state["opt.m.w"])
+    assert moved.summary["cycles"]["host"] > 0
+
+
 def test_the_builder_refuses_a_lost_constant_and_a_stray_index():
     def gathered(scale, **choice):
         graph = ipusim.Graph()

@@ -94,7 +94,22 @@ impl Optimizer {
             }
             chosen.push(number);
         }
+        self.keep_small_weights_whole(&mut settings, &mut chosen);
         Ok((settings, chosen))
+    }
+
+    /// Moves the weights that are too small to shard to settings of their own.
+    fn keep_small_weights_whole(&self, settings: &mut Vec<Settings>, chosen: &mut [usize]) {
+        let mut unsharded = vec![None; settings.len()];
+        for (pair, number) in self.weights.iter().zip(chosen) {
+            let given = *number;
+            if settings[given].is_sharded() && settings[given].is_below_shard_threshold(&pair.weight) {
+                *number = *unsharded[given].get_or_insert_with(|| {
+                    settings.push(settings[given].unsharded(settings.len()));
+                    settings.len() - 1
+                });
+            }
+        }
     }
 
     fn overridden<'a>(

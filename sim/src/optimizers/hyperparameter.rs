@@ -55,14 +55,20 @@ pub(crate) const HYPERPARAMETERS: &[(&str, Domain, &str)] = &[
     ("max_weight_norm", NOT_NEGATIVE, "The cap on a weight's norm in LAMB's trust ratio"),
     ("loss_scaling", POSITIVE, "What the gradients have been multiplied by"),
     ("clip_norm", POSITIVE, "The greatest norm of all the gradients together, or `none`"),
-    ("accumulation_steps", Domain::Count, "How many gradients make one step"),
+    ("accumulation_steps", Domain::Count(1, u32::MAX as u64), "How many gradients make one step"),
     (
         "accumulation",
         Domain::Choice(|| vec!["sum", "mean", "running_mean"]),
         "How gradients are combined, over accumulation steps and replicas",
     ),
     ("state_type", Domain::Choice(|| vec!["f32", "f16"]), "The type of the state"),
-    ("state_location", Domain::Choice(|| vec!["sram", "remote", "sharded"]), "Where the state is kept"),
+    ("accumulator_type", Domain::Choice(|| vec!["f32", "f16"]), "The type that gradients are accumulated in"),
+    (
+        "state_location",
+        Domain::Choice(|| vec!["sram", "remote", "sharded", "remote_sharded"]),
+        "Where the state is kept",
+    ),
+    ("shard_threshold", Domain::Count(0, 1 << 53), "The fewest elements of a weight whose state is sharded"),
     ("merge_updates", Domain::Flag, "Update many weights in the same steps"),
 ];
 
@@ -70,7 +76,8 @@ pub(crate) const HYPERPARAMETERS: &[(&str, Domain, &str)] = &[
 pub(crate) enum Domain {
     /// A tensor, or a constant that passes the test.
     Real(&'static str, fn(f32) -> bool),
-    Count,
+    /// A whole number from the first bound to the second.
+    Count(u64, u64),
     Flag,
     Choice(fn() -> Vec<&'static str>),
 }
@@ -94,8 +101,12 @@ impl Domain {
             (Self::Real(..), Choice(name)) if key == "clip_norm" && name == "none" => return Ok(()),
             (Self::Real(_, holds), _) if holds(number as f32) => return Ok(()),
             (Self::Real(range, _), _) => range.to_owned(),
-            (Self::Count, _) if number >= 1.0 && f64::from(number as u32) == number => return Ok(()),
-            (Self::Count, _) => format!("a whole number from 1 to {}", u32::MAX),
+            (Self::Count(least, most), _)
+                if number.fract() == 0.0 && (least as f64..=most as f64).contains(&number) =>
+            {
+                return Ok(());
+            }
+            (Self::Count(least, most), _) => format!("a whole number from {least} to {most}"),
             (Self::Flag, Flag(_)) => return Ok(()),
             (Self::Flag, _) => "`true` or `false`".to_owned(),
             (Self::Choice(names), Choice(name)) if names().contains(&name.as_str()) => return Ok(()),

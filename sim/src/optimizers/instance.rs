@@ -14,7 +14,8 @@ pub(super) struct Instance {
     pub graph: u64,
     pub name: String,
     pub kind: OptimizerKind,
-    /// The optimizer's own, then those of each set of groups that some weight is in.
+    /// The optimizer's own, then those of each set of groups that some weight is in, then those of
+    /// weights that are too small to shard.
     pub settings: Vec<Settings>,
     pub weights: Vec<Weight>,
     /// How many gradients a running mean has taken.

@@ -8,7 +8,6 @@ use vertices::formula::{Binary, Unary};
 use super::factor::Factor;
 use super::gradient::Gradient;
 use super::instance::Instance;
-use super::settings::StateLocation;
 use crate::graph::{Graph, Mapping, Scalar};
 use crate::ops::{Collective, Expr, Reduction};
 
@@ -82,7 +81,7 @@ pub(super) fn clip_factor(
         }
         let sum = scalar(graph, "squared norm", &[])?;
         graph.named("sum").reduce(&sum, &squares, Reduction::Sum, None)?;
-        if settings.location() == StateLocation::Sharded {
+        if settings.is_sharded() {
             graph.all_reduce(&sum, Collective::Sum)?;
         }
         let scale = settings.gradient_scale();

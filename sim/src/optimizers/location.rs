@@ -1,4 +1,4 @@
-//! Bringing a weight, its gradient and its state together: in place, shard by shard, or streamed in pieces.
+//! Bringing a weight, its gradient and its state together: in place, by shard, streamed in pieces, or both.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use vertices::formula::Unary;
 
 use super::gradient::Gradient;
 use super::pass::OptimizerPass;
-use super::settings::{Settings, StateLocation};
+use super::settings::Settings;
 use super::update::{Descent, Part, Update};
 use super::weight::Weight;
 use crate::graph::{Graph, Mapping};
@@ -40,12 +40,6 @@ impl OptimizerPass<'_> {
         duty: Duty,
     ) -> Result<()> {
         let settings = self.settings(weight);
-        if settings.location() == StateLocation::Remote && !weight.state.is_empty() {
-            let pieces = Piece::cut(graph, &weight.tensor);
-            if !pieces.is_empty() {
-                return self.run_in_pieces(graph, weight, &gradient, &pieces, duty);
-            }
-        }
         let mut own = weight.tensor.clone();
         if let Some(layout) = &weight.shard {
             gradient.combine(graph, weight, settings)?;
@@ -53,7 +47,11 @@ impl OptimizerPass<'_> {
             graph.own_shard(&own, &weight.tensor)?;
         }
         let part = Part { weight: own.clone(), gradient, state: weight.state.clone(), is_first: true };
-        if let Some(descent) = self.update(graph, weight, part, duty)? {
+        let is_streamed = settings.is_remote() && !weight.state.is_empty();
+        let pieces = if is_streamed { Piece::cut(graph, &own) } else { Vec::new() };
+        if !pieces.is_empty() {
+            self.run_in_pieces(graph, weight, &part, &pieces, duty)?;
+        } else if let Some(descent) = self.update(graph, weight, part, duty)? {
             let rate =
                 descent.rate(graph, weight, settings, &own, (&descent.direction, Reduction::SquareSum))?;
             graph.named("descend").scaled_add(&own, &descent.direction, &rate)?;
@@ -61,11 +59,12 @@ impl OptimizerPass<'_> {
         if weight.shard.is_some() { graph.all_gather(&weight.tensor, &own) } else { Ok(()) }
     }
 
+    /// `held` is all that this replica updates: the whole weight, or its shard.
     fn run_in_pieces(
         &mut self,
         graph: &mut Graph,
         weight: &Weight,
-        gradient: &Gradient,
+        held: &Part,
         pieces: &[Piece],
         duty: Duty,
     ) -> Result<()> {
@@ -74,9 +73,9 @@ impl OptimizerPass<'_> {
         let mut waiting: Vec<Descent> = Vec::new();
         for (number, piece) in (0..).zip(pieces) {
             let part = Part {
-                weight: piece.of(&weight.tensor),
-                gradient: Gradient { tensor: piece.of(&gradient.tensor), ..*gradient },
-                state: weight.state.iter().map(|(letter, state)| (*letter, piece.of(state))).collect(),
+                weight: piece.of(&held.weight),
+                gradient: Gradient { tensor: piece.of(&held.gradient.tensor), ..held.gradient },
+                state: held.state.iter().map(|(letter, state)| (*letter, piece.of(state))).collect(),
                 is_first: number == 0,
             };
             graph.op("piece", |graph| {
@@ -95,10 +94,10 @@ impl OptimizerPass<'_> {
 
         let Some(first) = waiting.first() else { return Ok(()) };
         let rate =
-            first.rate(graph, weight, self.settings(weight), &weight.tensor, (&squares, Reduction::Sum))?;
+            first.rate(graph, weight, self.settings(weight), &held.weight, (&squares, Reduction::Sum))?;
         pieces.iter().zip(&waiting).try_for_each(|(piece, Descent { direction: kept, .. })| {
             graph.op("finish_piece", |graph| {
-                let own = piece.of(&weight.tensor);
+                let own = piece.of(&held.weight);
                 let direction = graph.temporary_like(&kept.name, kept.ty, &own)?;
                 graph.named("get_direction").copy(&direction, kept)?;
                 graph.named("descend").scaled_add(&own, &direction, &rate)
@@ -116,7 +115,7 @@ impl OptimizerPass<'_> {
     ) -> Result<Option<Descent>> {
         let settings = self.settings(whole);
         let mut streams = Vec::new();
-        if settings.location() == StateLocation::Remote {
+        if settings.is_remote() {
             for (letter, state) in &mut part.state {
                 let buffer = graph.temporary_like(&whole.label(letter), state.ty, &part.weight)?;
                 streams.push((buffer.clone(), std::mem::replace(state, buffer)));

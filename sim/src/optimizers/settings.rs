@@ -10,14 +10,7 @@ use super::hyperparameter::Hyperparameter;
 use crate::graph::Scalar;
 use crate::ops::Collective;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum StateLocation {
-    Sram,
-    Remote,
-    Sharded,
-}
-
-/// The hyperparameters of the weights that are in the same groups.
+/// The hyperparameters of the weights that are in the same groups, and are all sharded or all not.
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
     /// Its place among the optimizer's settings.
@@ -76,17 +69,36 @@ impl Settings {
     }
 
     pub fn state_type(&self, weight: &Tensor) -> ElementType {
-        let chosen = [ElementType::F32, ElementType::F16].into_iter().find(|&ty| self.is("state_type", ty));
-        chosen.unwrap_or(weight.ty)
+        self.chosen_type("state_type").unwrap_or(weight.ty)
     }
 
-    pub fn location(&self) -> StateLocation {
-        if self.is("state_location", "remote") {
-            StateLocation::Remote
-        } else if self.is("state_location", "sharded") && self.replicas > 1 {
-            StateLocation::Sharded
-        } else {
-            StateLocation::Sram
-        }
+    pub fn accumulator_type(&self, weight: &Tensor) -> ElementType {
+        self.chosen_type("accumulator_type").unwrap_or_else(|| self.state_type(weight))
+    }
+
+    fn chosen_type(&self, key: &str) -> Option<ElementType> {
+        [ElementType::F32, ElementType::F16].into_iter().find(|&ty| self.is(key, ty))
+    }
+
+    /// Whether the state is kept in remote memory.
+    pub fn is_remote(&self) -> bool {
+        self.is("state_location", "remote") || self.is("state_location", "remote_sharded")
+    }
+
+    /// Whether each replica keeps only a part of the state.
+    pub fn is_sharded(&self) -> bool {
+        self.replicas > 1
+            && (self.is("state_location", "sharded") || self.is("state_location", "remote_sharded"))
+    }
+
+    pub fn is_below_shard_threshold(&self, weight: &Tensor) -> bool {
+        matches!(self.scalar("shard_threshold"), Scalar::Constant(least) if (weight.elements() as f64) < least)
+    }
+
+    /// The same settings, with the state whole on each replica.
+    pub fn unsharded(&self, number: usize) -> Self {
+        let mut values = self.values.clone();
+        values.insert("state_location", if self.is_remote() { "remote" } else { "sram" }.into());
+        Self { number, replicas: self.replicas, values }
     }
 }

@@ -9,7 +9,7 @@ use super::description::Pair;
 use super::factor::{Factor, as_type};
 use super::kinds::OptimizerKind;
 use super::rule::STEP;
-use super::settings::{Settings, StateLocation};
+use super::settings::Settings;
 use super::weight::{ACCUMULATOR, Weight, known_first_tile};
 use crate::graph::{Graph, Mapping};
 
@@ -40,7 +40,7 @@ impl Weight {
         let (ty, shape) = (settings.state_type(&tensor), tensor.shape());
         let name_of = |letter: &str| format!("{optimizer}.{letter}.{name}");
         let first_tile = known_first_tile(graph, &tensor);
-        let shard = (settings.location() == StateLocation::Sharded).then(|| {
+        let shard = settings.is_sharded().then(|| {
             let len = tensor.elements().div_ceil(settings.replicas.into());
             graph.linear(len, tensor.ty, first_tile.unwrap_or(0), graph.target.tiles())
         });
@@ -55,18 +55,23 @@ impl Weight {
                     &[],
                     first_tile.map_or(Mapping::Auto, Mapping::Tile),
                 )?);
+            } else if settings.is_remote() && shard.is_some() {
+                state.push((letter, graph.add_sharded(&name, ty, shape, Mapping::Remote)?));
             } else if let Some(layout) = &shard {
                 let part = graph.add_sharded(&name, ty, shape, Mapping::Auto)?;
                 graph.prefer(part.var, layout.clone());
                 state.push((letter, part));
             } else {
-                let remote = settings.location() == StateLocation::Remote;
-                let mapping = if remote { Mapping::Remote } else { Mapping::Like(tensor.clone()) };
+                let mapping =
+                    if settings.is_remote() { Mapping::Remote } else { Mapping::Like(tensor.clone()) };
                 state.push((letter, graph.add_tensor(&name, ty, shape, mapping)?));
             }
         }
         let accumulator = (settings.accumulates() && !kind.rule.accumulates_in_state(settings))
-            .then(|| graph.add_tensor(&name_of(ACCUMULATOR), ty, shape, Mapping::Like(tensor.clone())))
+            .then(|| {
+                let ty = settings.accumulator_type(&tensor);
+                graph.add_tensor(&name_of(ACCUMULATOR), ty, shape, Mapping::Like(tensor.clone()))
+            })
             .transpose()?;
 
         let weight = Self { name, tensor, gradient, group: settings.number, state, step, accumulator, shard };
@@ -85,9 +90,9 @@ impl Weight {
     ) -> impl Iterator<Item = Start<'a>> {
         let start = move |(letter, state): &'a (&str, Tensor)| Start {
             state,
-            weight: &self.tensor,
+            weight: self,
             multiple: kind.rule.first_state(letter, settings),
-            location: settings.location(),
+            is_remote: settings.is_remote(),
         };
         self.state.iter().map(start).filter(|start| !start.multiple.is(0.0))
     }
@@ -96,25 +101,29 @@ impl Weight {
 /// State that starts as a multiple of its weight.
 pub(super) struct Start<'a> {
     pub state: &'a Tensor,
-    weight: &'a Tensor,
+    weight: &'a Weight,
     multiple: Factor,
-    location: StateLocation,
+    is_remote: bool,
 }
 
 impl Start<'_> {
     pub fn build(&self, graph: &mut Graph) -> Result<()> {
-        let Self { state, weight, location, .. } = *self;
-        let first = self.multiple.expr() * as_type(weight, F32);
+        let Self { state, weight, is_remote, .. } = *self;
+        let first = self.multiple.expr() * as_type(&weight.tensor, F32);
         let build = |graph: &mut Graph| {
-            if location == StateLocation::Sram {
+            if !is_remote && weight.shard.is_none() {
                 return graph.map(state, first);
             }
-            let whole = graph.temporary_like(&state.name, state.ty, weight)?;
+            let whole = graph.temporary_like(&state.name, state.ty, &weight.tensor)?;
             graph.map(&whole, first)?;
-            if location == StateLocation::Remote {
-                graph.copy(state, &whole)
-            } else {
-                graph.own_shard(state, &whole)
+            match &weight.shard {
+                None => graph.copy(state, &whole),
+                Some(_) if !is_remote => graph.own_shard(state, &whole),
+                Some(layout) => {
+                    let part = weight.buffer(graph, "shard", state.ty, layout);
+                    graph.own_shard(&part, &whole)?;
+                    graph.copy(state, &part)
+                }
             }
         };
         graph.with_context(|context| context.shared_rounding = true, build)

@@ -10,7 +10,6 @@ use super::instance::Instance;
 use super::joint::{clip_factor, combine_together};
 use super::location::{Duty, piece_limit};
 use super::pass::OptimizerPass;
-use super::settings::StateLocation;
 use super::weight::Weight;
 use crate::graph::Graph;
 use crate::ops::{Accumulation, Expr};
@@ -137,8 +136,7 @@ impl<'a> OptimizerPass<'a> {
                 open = None;
                 continue;
             }
-            let limit =
-                piece_limit(graph) * if settings.location() == StateLocation::Remote { 1 } else { PIECES };
+            let limit = piece_limit(graph) * if settings.is_remote() { 1 } else { PIECES };
             let layout = weight.shard.clone().unwrap_or_else(|| graph.layout_of_view(&weight.tensor));
             let has_room = |load: &Vec<u64>| {
                 layout.shares().iter().all(|share| load[share.tile as usize] + share.len <= limit)

@@ -55,7 +55,7 @@ const fn with_hyperparameters<const N: usize>(own: &[Key]) -> [Key; N] {
             let (name, domain, about) = HYPERPARAMETERS[at - own.len()];
             let form = match domain {
                 Domain::Real(..) => SCALAR,
-                Domain::Count => Form::Integer,
+                Domain::Count(..) => Form::Integer,
                 Domain::Flag => Form::Bool,
                 Domain::Choice(names) => Form::Choice(names),
             };

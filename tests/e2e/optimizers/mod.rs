@@ -23,6 +23,7 @@ const KINDS: [&str; 12] = [
     "centered_rmsprop",
     "adadelta",
 ];
+const LOCATIONS: [&str; 4] = ["sram", "remote", "sharded", "remote_sharded"];
 const STEPS: u32 = 3;
 const WEIGHTS: [&str; 2] = ["w", "b"];
 
@@ -31,6 +32,7 @@ const WEIGHTS: [&str; 2] = ["w", "b"];
 fn program(kind: &str, settings: &Value) -> Value {
     let mut optimizer =
         json!({"kind": kind, "weights": WEIGHTS, "grads": ["dw", "db"], "learning_rate": 0.05});
+    optimizer["shard_threshold"] = 0.into();
     settings.as_object().unwrap().iter().for_each(|(key, value)| optimizer[key] = value.clone());
     let replicas = optimizer.as_object_mut().unwrap().remove("replicas").unwrap_or(1.into());
     let gradient = |name: &str| {
@@ -126,19 +128,80 @@ fn where_the_state_lives_and_merging_change_no_result() {
         for settings in gradients.map(|gradients| with(&tuned(kind), &gradients)) {
             let expected = expected(kind, [&settings; 2]);
             let mut last_gradients = Vec::new();
-            for location in ["sram", "remote", "sharded"] {
-                for merge in [false, true] {
-                    let settings =
-                        with(&settings, &json!({"state_location": location, "merge_updates": merge}));
+            for location in LOCATIONS {
+                // The threshold of 8 leaves `b` whole beside a sharded `w`.
+                let thresholds: &[u32] = if location.ends_with("sharded") { &[0, 8] } else { &[0] };
+                for (merge, threshold) in thresholds.iter().flat_map(|least| [(false, least), (true, least)])
+                {
+                    let place = json!({"state_location": location, "shard_threshold": threshold});
+                    let settings = with(&with(&settings, &place), &json!({"merge_updates": merge}));
                     println!("{kind} {settings}");
                     let summary = summary(&program(kind, &settings), &[]);
                     assert_weights(&summary, &expected);
-                    assert_eq!(summary["cycles"]["host"] != 0, location == "remote" && kind != "sgd0");
+                    assert_eq!(
+                        summary["cycles"]["host"] != 0,
+                        location.starts_with("remote") && kind != "sgd0"
+                    );
                     last_gradients.push(values(&summary, "dw"));
                 }
             }
             last_gradients.iter().for_each(|gradient| assert_close(gradient, &last_gradients[0], 1e-4));
         }
+    }
+}
+
+#[test]
+fn weights_below_the_threshold_are_all_reduced() {
+    let all_reduced = |elements: u32, flags: &[&str]| {
+        let mut program = program("adam", &json!({"replicas": 2, "state_location": "sharded"}));
+        program["optimizers"]["opt"].as_object_mut().unwrap().remove("shard_threshold");
+        ["w", "xw", "dw"].iter().for_each(|name| program["tensors"][name]["shape"] = json!([elements]));
+        let steps = summary(&program, &[&["--set", "target.tiles=16"], flags].concat())["steps"].to_string();
+        WEIGHTS.map(|weight| steps.contains(&format!("optimizer_step/{weight}/all_reduce")))
+    };
+    assert_eq!(all_reduced(8191, &[]), [true, true]);
+    assert_eq!(all_reduced(8192, &[]), [false, true]);
+    assert_eq!(all_reduced(8191, &["--set", "opt.shard_threshold=7"]), [false, false]);
+}
+
+#[test]
+fn each_replica_streams_only_its_shard_of_remote_state() {
+    let run = |location: &str| {
+        let mut program = program("adam", &json!({"replicas": 4, "state_location": location}));
+        // Without the latency, the time follows the bytes alone.
+        program["target"]["remote_latency_ns"] = 0.into();
+        summary(&program, &[])["cycles"]["host"].as_f64().unwrap()
+    };
+    assert_close(&[run("remote") / run("remote_sharded")], &[4.0], 0.02);
+}
+
+#[test]
+fn the_accumulator_has_its_own_type_or_else_the_states() {
+    let half = |value: f64| json!({"type": "f16", "shape": [2], "init": value});
+    let program = json!({
+        "tensors": {"w": half(1.0), "g": half(40_000.0)},
+        "optimizers": {"opt": {"kind": "adam", "weights": ["w"], "grads": ["g"], "accumulation_steps": 2}},
+        "program": [{"op": "repeat", "count": 2, "body": [{"op": "optimizer_accumulate", "optimizer": "opt"}]}],
+        "outputs": ["opt.a.w", "opt.m.w"],
+    });
+    for (flags, sum, state) in [
+        ("", 80_000.0, "f32"),
+        ("--set opt.state_type=f16", 65_504.0, "f16"),
+        ("--set opt.accumulator_type=f16", 65_504.0, "f32"),
+        ("--set opt.accumulator_type=f32 --set opt.state_type=f16", 80_000.0, "f16"),
+    ] {
+        let summary = summary(&program, &Vec::from_iter(flags.split_whitespace()));
+        assert_eq!(values(&summary, "opt.a.w"), [sum; 2], "{flags}");
+        assert_eq!(summary["outputs"]["opt.m.w"]["type"], state, "{flags}");
+    }
+}
+
+#[test]
+fn a_half_precision_accumulator_stays_near_single_precision() {
+    for kind in KINDS {
+        let settings = with(&tuned(kind), &json!({"accumulation_steps": 2, "replicas": 2}));
+        let summary = summary(&program(kind, &settings), &["--set", "opt.accumulator_type=f16"]);
+        assert_close(&values(&summary, "w"), &expected(kind, [&settings; 2])[0], 0.02);
     }
 }
 
@@ -206,6 +269,8 @@ fn ten_steps_are_five_and_five_more_from_saved_state() {
         ("lamb", "remote", "m v t"),
         ("sgd1", "sharded", "v"),
         ("sgd1", "remote", "v"),
+        ("sgd1", "remote_sharded", "v"),
+        ("lamb", "remote_sharded", "m v t"),
     ];
     for (kind, location, letters) in cases {
         let mut program =
@@ -244,7 +309,7 @@ fn steps_are_named_by_weight_and_merging_saves_cycles() {
 
 #[test]
 fn views_and_empty_and_automatically_mapped_tensors_can_be_weights() {
-    for location in ["sram", "remote", "sharded"] {
+    for location in LOCATIONS {
         let settings =
             with(&tuned("adam"), &json!({"state_location": location, "merge_updates": true, "replicas": 2}));
         let mut program = program("adam", &settings);
@@ -280,6 +345,8 @@ fn mistakes_are_explained_at_their_line() {
         ("adam", json!({"learning_rate": "b"}), "one element"),
         ("adam", json!({"accumulation_steps": 1.5}), "whole number"),
         ("adam", json!({"state_location": "remot"}), "did you mean `remote`?"),
+        ("adam", json!({"shard_threshold": -1}), "whole number from 0"),
+        ("adam", json!({"accumulator_type": "i32"}), "`accumulator_type`"),
         ("adam", json!({"merge_updates": 1}), "`true` or `false`"),
         ("sgd1", json!({"accumulation_steps": 2, "clip_norm": 1}), "use `sgd2`"),
         ("sgd1", json!({"accumulation_steps": 2, "accumulation": "running_mean"}), "use `sgd2`"),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::KINDS;
+use super::{KINDS, LOCATIONS};
 use crate::support::{Folder, assert_close, summary, values};
 use crate::tensor_support::{decoded, encoded};
 
@@ -49,7 +49,7 @@ fn every_kind_resumes_to_the_same_bits_with_stochastic_rounding() {
 #[test]
 fn state_resumes_between_any_two_locations() {
     let folder = workspace("f32");
-    let locations = ["sram", "remote", "sharded"].map(|location| format!("--set state_location={location}"));
+    let locations = LOCATIONS.map(|location| format!("--set state_location={location}"));
     for common in [
         "--kind adam --replicas 2",
         "--kind rmsprop --set momentum=0.5 --replicas 4 --set accumulation_steps=2",

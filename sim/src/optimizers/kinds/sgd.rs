@@ -6,7 +6,7 @@ use backend::tensor::Tensor;
 use crate::ops::{Accumulation, Collective, Expr};
 use crate::optimizers::factor::Factor;
 use crate::optimizers::rule::{Defaults, Rule};
-use crate::optimizers::settings::{Settings, StateLocation};
+use crate::optimizers::settings::Settings;
 use crate::optimizers::update::{Descent, Update};
 
 #[derive(Debug)]
@@ -79,9 +79,7 @@ impl Rule for Sgd1 {
 
     /// Nesterov's step needs the gradient itself, and a shard has no room for a replica's whole gradient.
     fn accumulates_in_state(&self, settings: &Settings) -> bool {
-        settings.accumulates()
-            && settings.is("nesterov", false)
-            && settings.location() != StateLocation::Sharded
+        settings.accumulates() && settings.is("nesterov", false) && !settings.is_sharded()
     }
 
     fn absorb(&self, update: &mut Update) -> Result<()> {

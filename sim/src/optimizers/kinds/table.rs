@@ -56,7 +56,9 @@ impl OptimizerKind {
             ("accumulation_steps", 1.0.into()),
             ("accumulation", "sum".into()),
             ("state_type", "f32".into()),
+            ("accumulator_type", "the state's".into()),
             ("state_location", "sram".into()),
+            ("shard_threshold", 8192.into()),
             ("merge_updates", false.into()),
         ];
         common.into_iter().chain(self.rule.defaults()).collect()
