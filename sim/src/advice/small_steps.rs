@@ -16,6 +16,16 @@ const MANY: usize = 4;
 struct Overhead<'s, 'r> {
     first: &'s TimedStep<'r>,
     cycles: u64,
+    queued: Queued,
+}
+
+/// The part that does grow, in an update whose sync keeps other weights' tiles from running beside it.
+#[derive(Clone, Copy, Default)]
+struct Queued {
+    cycles: u64,
+    slowest_tile: u32,
+    /// What is left of those cycles if the idle tiles have other work.
+    spread: u64,
 }
 
 pub(super) fn find<'r>(program: &LoweredProgram, stages: &[TimedStep<'r>]) -> Vec<Finding<'r>> {
@@ -24,10 +34,12 @@ pub(super) fn find<'r>(program: &LoweredProgram, stages: &[TimedStep<'r>]) -> Ve
         let first = &phases[0];
         if matches!(first.source.action, Action::Map(_) | Action::Copy(_) | Action::Reduce(_)) {
             let cycles: u64 = phases.iter().map(|stage| fixed_cycles(program, stage)).sum();
+            let queued = queued(program, phases).unwrap_or_default();
             if cycles > 0
-                && cycles >= phases.iter().map(|stage| stage.timing.critical_cycles).sum::<u64>() / 3
+                && cycles.saturating_add(queued.cycles - queued.spread)
+                    >= phases.iter().map(|stage| stage.timing.critical_cycles).sum::<u64>() / 3
             {
-                kinds.entry(first.kind()).or_default().push(Overhead { first, cycles });
+                kinds.entry(first.kind()).or_default().push(Overhead { first, cycles, queued });
             }
         }
     }
@@ -38,6 +50,7 @@ pub(super) fn find<'r>(program: &LoweredProgram, stages: &[TimedStep<'r>]) -> Ve
         let (all, saved) = scopes.entry(kind.split('/').next().unwrap_or_default()).or_default();
         let overheads = steps.iter().map(|step| step.cycles);
         *saved += overheads.clone().sum::<u64>() - overheads.max().unwrap_or(0);
+        *saved = saved.saturating_add(saved_side_by_side(steps));
         all.extend(steps);
     }
     let finding = |(scope, (steps, saved)): (&str, (Vec<&Overhead<'_, 'r>>, u64))| {
@@ -57,6 +70,32 @@ pub(super) fn find<'r>(program: &LoweredProgram, stages: &[TimedStep<'r>]) -> Ve
         })
     };
     scopes.into_iter().filter_map(finding).collect()
+}
+
+fn queued(program: &LoweredProgram, phases: &[TimedStep]) -> Option<Queued> {
+    let is_update = phases[0].source.in_optimizer && matches!(phases[0].source.action, Action::Map(_));
+    if !is_update || !phases.iter().any(|stage| stage.step.phase == Phase::Sync) {
+        return None;
+    }
+    let stage = phases.iter().rfind(|stage| matches!(stage.cause, Cause::Vertices { .. }))?;
+    let (load, cycles) = (stage.timing.load, stage.timing.critical_cycles - fixed_cycles(program, stage));
+    let busy =
+        load.tile_cycles as f64 / (load.slowest_cycles.max(1) as f64 * f64::from(program.target.tiles()));
+    Some(Queued {
+        cycles,
+        slowest_tile: load.slowest_tile,
+        spread: ((cycles as f64 * busy) as u64).min(cycles),
+    })
+}
+
+/// Merged, the steps take no less than an even share of their work, nor than the work of any one tile.
+fn saved_side_by_side(steps: &[Overhead]) -> u64 {
+    let mut by_tile: BTreeMap<u32, u64> = BTreeMap::new();
+    for Overhead { queued, .. } in steps {
+        *by_tile.entry(queued.slowest_tile).or_default() += queued.cycles;
+    }
+    let even = steps.iter().map(|step| step.queued.spread).sum();
+    by_tile.values().sum::<u64>() - by_tile.values().copied().fold(even, u64::max)
 }
 
 fn fixed_cycles(program: &LoweredProgram, stage: &TimedStep) -> u64 {
