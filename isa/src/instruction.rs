@@ -76,8 +76,15 @@ classes! {
     FPow "fpow" Both,
     /// Sine, cosine, tangent and their inverses.
     Trig "trig" Both,
-    /// Other functions that are a short series: `erf`, `cbrt`, `expm1`, `log1p`.
+    /// Other functions that are a short series: `cbrt`, `expm1`, `log1p`.
     Series "series" Both,
+    /// This and the next three work on one element: an `f32`, or an `f16` with its conversions.
+    FErf "ferf" Both,
+    FGelu "fgelu" Both,
+    HErf "herf" Both,
+    HGelu "hgelu" Both,
+    /// The routine by which compiled code stores less than a word, call included.
+    NarrowStore "narrow_store" Both,
     SupervisorAlu "sup_alu" Supervisor,
     SupervisorLoad "sup_load" Supervisor,
     SupervisorBranch "sup_branch" Supervisor,

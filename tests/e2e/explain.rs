@@ -97,6 +97,7 @@ fn advice_is_near_what_following_it_gains() {
         &aligned("x + y"),
     );
     assert_advice("unvectorised", "map", &aligned("x * 3 + f32(y)"), &aligned("x * 3 + y"));
+    assert_advice("unvectorised", "map", &aligned("x * 3 + y * 1"), &aligned("x * 3 + y"));
     assert_advice("tensor_scalar", "map", &aligned("x * rate"), &aligned("x * 3"));
 
     let parts: Vec<Value> =

@@ -46,6 +46,9 @@ parameters! {
     SupervisorVertexCycles "supervisor_vertex_cycles" CYCLES,
     /// The fixed part of a copy within a tile, launch included.
     CopyLaunchCycles "copy_launch_cycles" CYCLES,
+    /// This is 1 if the compiler lifts all work on scalars out of a generated codelet's loop, and 0 if it
+    /// leaves in the loop the work on those that the loop's stores could overwrite.
+    LiftsScalarWork "lifts_scalar_work" 0..=1,
     SyncCycles "sync_cycles" CYCLES,
     LoopTripCycles "loop_trip_cycles" CYCLES,
     CallCycles "call_cycles" CYCLES,

@@ -59,6 +59,9 @@ impl Graph {
 }
 
 pub(super) fn axpy_expr(x: &Tensor, y: &Tensor, scale: &Scalar) -> Expr {
+    if scale.is(1.0) {
+        return wide(x) + wide(y);
+    }
     let scale = if x.ty.is_float() { in_f32(scale) } else { scale.into() };
     wide(x) + scale * wide(y)
 }

@@ -308,6 +308,14 @@ fn steps_are_named_by_weight_and_merging_saves_cycles() {
 }
 
 #[test]
+fn the_target_says_whether_adams_powers_are_raised_for_each_element() {
+    let cycles = |kind: &str, flags: &[&str]| total_cycles(&summary(&program(kind, &json!({})), flags));
+    let lifted = ["--set", "target.lifts_scalar_work=1"];
+    assert!(cycles("adam", &[]) > 5 * cycles("adam", &lifted));
+    assert_eq!(cycles("adam_no_bias", &[]), cycles("adam_no_bias", &lifted));
+}
+
+#[test]
 fn views_and_empty_and_automatically_mapped_tensors_can_be_weights() {
     for location in LOCATIONS {
         let settings =

@@ -27,9 +27,15 @@ impl Arithmetic {
             Op::Cast(_) => self.cast(result),
             Op::Unary(op, _) if self.ty.is_float() => self.float_unary(op),
             Op::Binary(op, ..) if self.ty.is_float() => self.float_binary(op),
-            // A comparison leaves a mask, so a select is an and, an and-not and an or.
+            // The compiler moves the condition to a main register, and branches round a move.
+            Op::Select(..) if self.ty.is_float() && self.lanes == 1 => {
+                self.per_lane(&[Transfer, Branch, FMove])
+            }
+            // PopLibs generates no such loop. Written by hand, it would be an and, an and-not and an or.
             Op::Select(..) if self.ty.is_float() => self.per_vector(&[FMove, FMove, FMove]),
-            Op::Clip(..) if self.ty.is_float() => self.per_vector(&[FCmp]),
+            Op::Clip(..) if self.ty.is_float() => {
+                [Binary::Minimum, Binary::Maximum].into_iter().flat_map(|op| self.float_binary(op)).collect()
+            }
             Op::Unary(Unary::Invert, _) | Op::Binary(Binary::And | Binary::Or | Binary::Xor, ..)
                 if self.ty == ElementType::Bool =>
             {
@@ -53,6 +59,7 @@ impl Arithmetic {
 
     fn float_unary(self, op: Unary) -> Instructions {
         use Unary as U;
+        let is_half = self.ty == ElementType::F16;
         match op {
             U::Negative | U::Abs | U::Invert => self.per_vector(&[FMove]),
             U::Square => self.per_vector(&[FMul]),
@@ -65,17 +72,26 @@ impl Arithmetic {
             U::Log => self.native(FLog, HLog),
             U::Tanh => self.native(FTanh, HTanh),
             U::Sigmoid => self.native(FSigmoid, HSigmoid),
-            U::Cbrt | U::Expm1 | U::Log1p | U::Erf => self.in_f32(&[Series]),
-            U::Gelu => self.in_f32(&[FMul, Series, FAdd, FMul, FMul]),
+            U::Cbrt | U::Expm1 | U::Log1p => self.in_f32(&[Series]),
+            U::Erf => self.per_lane(&[if is_half { HErf } else { FErf }]),
+            U::Gelu => self.per_lane(&[if is_half { HGelu } else { FGelu }]),
             U::Sin | U::Cos | U::Tan | U::Arcsin => self.in_f32(&[Trig]),
             U::Floor | U::Ceil | U::Trunc | U::Rint => self.in_f32(&[Convert]),
-            U::Round => self.in_f32(&[FMove, FAdd, Convert]),
+            U::Round if is_half => self.in_f32(&[FMove, FAdd, Convert]),
+            U::Round => self.per_lane(&[Convert]),
             U::IsNan | U::IsInf | U::IsFinite => self.per_lane(&[FCmp, Transfer, Alu]),
         }
     }
 
     fn float_binary(self, op: Binary) -> Instructions {
+        // `f16` instructions work on pairs, so a lone element is first shuffled into both lanes.
+        let is_lone_half = self.ty == ElementType::F16 && self.lanes == 1;
         match op {
+            Binary::Add | Binary::Subtract if is_lone_half => self.per_lane(&[FMove, FAdd]),
+            Binary::Multiply if is_lone_half => self.per_lane(&[FMove, FMul]),
+            Binary::Maximum | Binary::Minimum if is_lone_half => {
+                [Bundle::one(FMove).times(self.varying), Bundle::one(FCmp)].into_iter().collect()
+            }
             Binary::Add | Binary::Subtract => self.per_vector(&[FAdd]),
             Binary::Multiply => self.per_vector(&[FMul]),
             Binary::Divide => self.in_f32(&[FDiv]),

@@ -188,6 +188,7 @@ fn unary_overhead(op: Unary, ty: ElementType, in_place: bool) -> LoopOverhead {
         Sqrt | Rsqrt | Reciprocal | Exp | Log => LoopOverhead::vector(ty, 2, 0),
         Tanh if ty == ElementType::F16 => LoopOverhead::vector(ty, 2, 0),
         Tanh | Sigmoid => LoopOverhead::vector(ty, 0, 0),
+        Erf | Gelu => LoopOverhead::scalar(ty, 0),
         Relu | Exp2 => LoopOverhead::vector(ty, 2, 0).inferred(),
         IsNan | IsInf | IsFinite => LoopOverhead::packed(3).inferred(),
         _ => LoopOverhead::vector(ty, 1, 1).inferred(),

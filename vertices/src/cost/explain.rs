@@ -2,6 +2,7 @@
 
 use isa::{Bundle, Class, Cost, Pipe, Pipeline, Section, Target};
 
+use super::fused::repeats_scalar_work;
 use super::map::{self, MapVertex, vectorisation_blocker};
 use super::price::schedule;
 use super::regions::Regions;
@@ -26,6 +27,15 @@ pub fn explain(target: &Target, work: &Work, regions: &[Regions]) -> String {
         && let Some(blocker) = vectorisation_blocker(formula)
     {
         lines.push(format!("Scalar:    {blocker} makes the loop take one element at a time"));
+    }
+    if let Work::Map { formula, .. } = work
+        && matches!(map::choose(formula), MapVertex::Generated { .. })
+        && repeats_scalar_work(target, formula)
+    {
+        lines.push(
+            "Repeated:  work on scalars is done in every trip, as the target's `lifts_scalar_work` is 0"
+                .to_owned(),
+        );
     }
     lines.push(String::new());
     lines.push(format!(

@@ -1,21 +1,24 @@
 //! Generated codelets: an expression lowered to instructions, and those packed into bundles.
 
-use isa::{Bundle, Class, ElementType, Evidence, Pipe, Pipeline};
+use isa::{Bundle, Class, ElementType, Evidence, Parameter, Pipeline, Target};
 
 use super::arithmetic::Arithmetic;
+use super::packer::Packer;
 use super::regions::Regions;
 use super::streaming::{StateBytes, Streaming};
-use super::tile::{BRANCH, LOAD, MERGE_SLOTS, STORE, Tile, alu, reference_width, slower};
-use crate::formula::{Formula, Op};
+use super::tile::{BRANCH, LOAD, STORE, Tile, alu, reference_width, slower};
+use crate::formula::{Binary, Formula, FormulaInput, Op, Unary};
 
 pub struct Codelet {
     /// The elements in one trip, on a 64-bit data path.
     lanes: u32,
     result: ElementType,
+    /// Whether PopLibs also generates a 1D vertex, whose workers share one region.
+    has_1d: bool,
     inputs: u32,
     /// How many operands the loop steps through, counting the result.
     streams: u32,
-    /// Work on scalars alone, which the compiler lifts out of the loops.
+    /// The work on scalars that the compiler lifts out of the loops.
     lifted: Vec<Bundle>,
     /// This is empty if the codelet is not vectorised.
     vector_loop: Vec<Bundle>,
@@ -28,13 +31,14 @@ const SCALAR_REGISTERS: usize = 4;
 const BASIS: Evidence = Evidence::Inferred;
 
 impl Codelet {
-    pub fn new(formula: &Formula, vectorised: bool) -> Self {
+    pub fn new(target: &Target, formula: &Formula, vectorised: bool) -> Self {
         let narrowest = formula.nodes.iter().map(|node| reference_width(node.ty) as u32).fold(4, u32::min);
         let lanes = if vectorised { narrowest } else { 1 };
-        let lowering = CodeletGenerator::new(formula);
+        let lowering = CodeletGenerator::new(target, formula);
         Self {
             lanes,
             result: formula.result_type(),
+            has_1d: vectorised || formula.nodes.iter().any(|node| node.ty.is_integer()),
             inputs: formula.inputs.len() as u32,
             streams: 1 + formula.inputs.iter().filter(|input| !input.scalar).count() as u32,
             lifted: lowering.lifted(),
@@ -67,13 +71,15 @@ impl Streaming for Codelet {
 
     fn run_1d<'t>(&self, tile: &Tile<'t>, len: u64) -> Option<Pipeline<'t>> {
         let lanes = tile.lanes(self.lanes.into());
-        if self.lanes == 1 || len <= lanes || lanes * (self.result.size() as u64) < 4 {
+        if !self.has_1d || len <= lanes || lanes * (self.result.size() as u64) < 4 {
             return None;
         }
         let mut pipeline = tile.launched(0);
         pipeline.run("set-up", &[alu(20 + 2 * self.streams)], 1, BASIS);
         pipeline.run("lifted scalar work", &self.lifted, 1, BASIS);
         let (vectors, singles) = self.divide(tile, len);
+        // The last worker alone takes a vector loop's tail, but all of them share a scalar loop.
+        let singles = if self.lanes > 1 { singles } else { singles.div_ceil(tile.workers()) };
         let (mut first, mut last) = (tile.pipeline(), tile.pipeline());
         self.run_loops(&mut first, vectors.div_ceil(tile.workers()), 0);
         self.run_loops(&mut last, vectors / tile.workers(), singles);
@@ -95,8 +101,8 @@ impl Streaming for Codelet {
     }
 }
 
-struct CodeletGenerator<'f> {
-    formula: &'f Formula,
+struct CodeletGenerator {
+    formula: Formula,
     stages: Vec<KnownAt>,
 }
 
@@ -108,28 +114,55 @@ enum KnownAt {
     EachTrip,
 }
 
-impl<'f> CodeletGenerator<'f> {
-    fn new(formula: &'f Formula) -> Self {
+impl CodeletGenerator {
+    fn new(target: &Target, formula: &Formula) -> Self {
+        let formula = with_reciprocal_roots(formula);
+        let mut used = vec![false; formula.nodes.len()];
+        used[formula.nodes.len() - 1] = true;
+        for (index, node) in formula.nodes.iter().enumerate().rev() {
+            if used[index] {
+                node.op.operands().for_each(|operand| used[operand] = true);
+            }
+        }
         let mut stages: Vec<KnownAt> = Vec::with_capacity(formula.nodes.len());
-        for node in &formula.nodes {
+        for (node, used) in formula.nodes.iter().zip(used) {
             stages.push(match node.op {
-                Op::Input(index) if formula.inputs[index].scalar => KnownAt::Lifted,
+                Op::Input(index) if is_invariant(target, &formula, index) => KnownAt::Lifted,
                 Op::Input(_) => KnownAt::EachTrip,
+                _ if !used => KnownAt::Compiled,
                 op => op.operands().map(|operand| stages[operand]).fold(KnownAt::Compiled, Ord::max),
             });
         }
         Self { formula, stages }
     }
 
+    fn repeats_scalar_work(&self) -> bool {
+        let nodes = self.formula.nodes.iter().zip(self.formula.uniform_nodes()).zip(&self.stages);
+        nodes
+            .into_iter()
+            .any(|((node, uniform), &stage)| uniform && !node.op.is_leaf() && stage == KnownAt::EachTrip)
+    }
+
     fn lifted(&self) -> Vec<Bundle> {
         let mut packer = Packer::default();
-        self.emit(&mut packer, KnownAt::Lifted, 1);
+        self.emit(&mut packer, KnownAt::Lifted, 1, false);
         packer.finish()
     }
 
+    /// The compiler overlaps the trips of a hardware loop only. Any other loop also ends in a branch.
     fn loop_body(&self, lanes: u32) -> Vec<Bundle> {
+        let overlapped = self.trip(lanes, true);
+        if overlapped.fits_rpt() {
+            return overlapped.finish();
+        }
+        let mut packer = self.trip(lanes, false);
+        packer.place(BRANCH, 0);
+        packer.finish()
+    }
+
+    fn trip(&self, lanes: u32, loads_ahead: bool) -> Packer {
         let mut packer = Packer::default();
-        let mut ready = self.emit(&mut packer, KnownAt::EachTrip, lanes);
+        let mut ready = self.emit(&mut packer, KnownAt::EachTrip, lanes, loads_ahead);
         let result = self.formula.result_type();
         if result == ElementType::Bool {
             // Masks become bytes in the main registers.
@@ -137,18 +170,17 @@ impl<'f> CodeletGenerator<'f> {
             ready = packer.place(alu(lanes), ready);
         }
         if lanes * (result.size() as u32) < 4 {
-            ready = packer.place(alu(MERGE_SLOTS), ready);
+            // The routine takes its address in a register of its own.
+            ready = packer.place(alu(1), ready);
+            packer.place(Bundle::one(Class::NarrowStore), ready);
+        } else {
+            packer.place(STORE.times(if result.is_integer() { lanes } else { 1 }), ready);
         }
-        packer.place(STORE.times(if result.is_integer() { lanes } else { 1 }), ready);
-        // `rpt` cannot hold a call.
-        if packer.has_call {
-            packer.place(BRANCH, 0);
-        }
-        packer.finish()
+        packer
     }
 
     /// Places the nodes of one stage, loads first, and returns the bundle at which the result is ready.
-    fn emit(&self, packer: &mut Packer, stage: KnownAt, lanes: u32) -> usize {
+    fn emit(&self, packer: &mut Packer, stage: KnownAt, lanes: u32, loads_ahead: bool) -> usize {
         let nodes = &self.formula.nodes;
         let staged = || nodes.iter().enumerate().filter(|&(index, _)| self.stages[index] == stage);
         let mut ready = vec![0; nodes.len()];
@@ -160,8 +192,7 @@ impl<'f> CodeletGenerator<'f> {
                 Arithmetic { ty: node.ty, lanes, varying: 1 }.loads()
             };
             let loaded = packer.place(LOAD.times(loads), 0);
-            // The generator's vector loop fetches a trip ahead. The compiler's scalar loop does not.
-            ready[index] = if lanes > 1 { 0 } else { loaded };
+            ready[index] = if loads_ahead { 0 } else { loaded };
         }
         let (mut held, mut registers) = (vec![false; nodes.len()], 0);
         for (index, node) in staged().filter(|(_, node)| !node.op.is_leaf()) {
@@ -183,38 +214,32 @@ impl<'f> CodeletGenerator<'f> {
     }
 }
 
-/// A list scheduler. Each pipe keeps its order, and a result can be used by the very next bundle.
-#[derive(Default)]
-struct Packer {
-    main: Vec<Option<Class>>,
-    aux: Vec<Option<Class>>,
-    has_call: bool,
+/// Whether a generated codelet does, in every trip, work that reads only scalars.
+pub fn repeats_scalar_work(target: &Target, formula: &Formula) -> bool {
+    CodeletGenerator::new(target, formula).repeats_scalar_work()
 }
 
-impl Packer {
-    /// Places unpaired instructions no sooner than bundle `ready`, and returns the bundle after the last.
-    fn place(&mut self, instructions: Bundle, mut ready: usize) -> usize {
-        let class = instructions.first;
-        for _ in 0..instructions.times {
-            if class.pipe() == Pipe::Both {
-                self.has_call = true;
-                ready = ready.max(self.main.len()).max(self.aux.len());
-                self.aux.resize(ready + 1, None);
-            }
-            let pipe = if class.pipe() == Pipe::Aux { &mut self.aux } else { &mut self.main };
-            pipe.resize(ready.max(pipe.len()), None);
-            pipe.push(Some(class));
-            ready = pipe.len();
-        }
-        ready
-    }
+/// Whether the compiler knows that an input has one value throughout the loop. The generated code reads a
+/// scalar through a pointer, and in C++ a store of the same type may overwrite what that points to.
+fn is_invariant(target: &Target, formula: &Formula, input: usize) -> bool {
+    let FormulaInput { ty, scalar } = formula.inputs[input];
+    // A codelet of scalars alone has no loop.
+    let may_alias = ty == formula.result_type() && formula.inputs.iter().any(|input| !input.scalar);
+    scalar && (!may_alias || target.value(Parameter::LiftsScalarWork) == 1)
+}
 
-    fn finish(self) -> Vec<Bundle> {
-        let at = |pipe: &[Option<Class>], index: usize| pipe.get(index).copied().flatten();
-        let bundle = |index| match (at(&self.main, index), at(&self.aux, index)) {
-            (Some(main), Some(aux)) => Some(Bundle::pair(main, aux)),
-            (main, aux) => main.or(aux).map(Bundle::one),
+/// The compiler makes `1 / sqrt(x)` one instruction for `f32`. The square root stays if others read it.
+fn with_reciprocal_roots(formula: &Formula) -> Formula {
+    let mut rewritten = formula.clone();
+    for node in rewritten.nodes.iter_mut().filter(|node| node.ty == ElementType::F32) {
+        let divisor = match node.op {
+            Op::Binary(Binary::Divide, a, b) if formula.nodes[a].op == Op::Constant(1_f32.to_bits()) => b,
+            Op::Unary(Unary::Reciprocal, a) => a,
+            _ => continue,
         };
-        (0..self.main.len().max(self.aux.len())).filter_map(bundle).collect()
+        if let Op::Unary(Unary::Sqrt, x) = formula.nodes[divisor].op {
+            node.op = Op::Unary(Unary::Rsqrt, x);
+        }
     }
+    rewritten
 }

@@ -42,6 +42,7 @@ pub fn vectorisation_blocker(formula: &Formula) -> Option<String> {
     formula.nodes.iter().find(|node| blocks_vectors(node)).map(|node| match node.op {
         Op::Cast(from) => format!("a cast from {} to {}", formula.nodes[from].ty, node.ty),
         Op::Unary(op, _) => format!("`{}`", op.name()),
+        Op::Binary(op, ..) => format!("the comparison `{}`", op.name()),
         _ => format!("an operand of type {}", node.ty),
     })
 }
@@ -49,7 +50,10 @@ pub fn vectorisation_blocker(formula: &Formula) -> Option<String> {
 fn blocks_vectors(node: &FormulaNode) -> bool {
     match node.op {
         Op::Cast(_) => true,
-        Op::Input(_) | Op::Constant(_) => node.ty.is_integer(),
+        // A loop is as narrow as its narrowest vector, and PopLibs has no vector of `bool`. So the condition
+        // of any `where` blocks it too.
+        Op::Input(_) | Op::Constant(_) => !node.ty.is_float(),
+        Op::Binary(op, ..) => op.is_comparison(),
         Op::Unary(op, _) => {
             op.is_test() || matches!(op, Unary::Cbrt | Unary::Erf | Unary::Gelu | Unary::Sign | Unary::Invert)
         }
@@ -96,7 +100,9 @@ pub(super) fn schedule<'t>(
     regions: &[Regions],
 ) -> Schedule<'t> {
     match choose(formula) {
-        MapVertex::Generated { vectorised } => Codelet::new(formula, vectorised).schedule(tile, regions),
+        MapVertex::Generated { vectorised } => {
+            Codelet::new(tile.target(), formula, vectorised).schedule(tile, regions)
+        }
         MapVertex::ElementWise(operation, ty) => {
             ElementWise::new(operation, ty, in_place).schedule(tile, regions)
         }

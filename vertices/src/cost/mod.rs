@@ -14,6 +14,7 @@ mod loop_counter;
 mod map;
 mod multi_update;
 mod name;
+mod packer;
 mod price;
 mod reduce;
 mod regions;

@@ -29,7 +29,7 @@ pub fn price(target: &Target, work: &Work, regions: &[Regions]) -> Price {
 
 /// The cycles of a generated codelet if nothing kept its loop from being vectorised.
 pub fn price_vectorised(target: &Target, formula: &Formula, regions: &[Regions]) -> Cost {
-    let codelet = fused::Codelet::new(formula, true);
+    let codelet = fused::Codelet::new(target, formula, true);
     let tile = Tile::new(Pipeline::new(target), Terms::Run);
     tile.fastest(|tile| codelet.schedule(tile, regions)).pipeline.cycles()
 }

@@ -13,6 +13,8 @@ pub(super) struct Builder {
     uniform: Vec<bool>,
     nodes: FxHashMap<FormulaNode, usize>,
     inputs: FxHashMap<Tensor, usize>,
+    /// Each cast that stands for an operation with no effect, and the node whose value it has.
+    idle_casts: FxHashMap<usize, usize>,
 }
 
 impl Builder {
@@ -52,8 +54,10 @@ impl Builder {
         };
         let unsigned = ty.is_integer() && !ty.is_signed_integer();
         let unary = match (op, constant(a), constant(b)) {
-            (Add | Subtract, _, Some(0.0)) | (Multiply | Divide | Power, _, Some(1.0)) => return Some(a),
-            (Add, Some(0.0), _) | (Multiply, Some(1.0), _) => return Some(b),
+            (Add | Subtract, _, Some(0.0)) | (Multiply | Divide | Power, _, Some(1.0)) => {
+                return Some(self.unchanged(a));
+            }
+            (Add, Some(0.0), _) | (Multiply, Some(1.0), _) => return Some(self.unchanged(b)),
             (Divide | Remainder, _, Some(divisor)) if unsigned && (divisor as u32).is_power_of_two() => {
                 let divisor = divisor as u32;
                 let (op, bits) =
@@ -70,8 +74,21 @@ impl Builder {
         Some(self.push(Op::Unary(unary, a), ty))
     }
 
+    /// PopLibs leaves a cast in place of an operation with no effect, and that makes a fused loop scalar.
+    fn unchanged(&mut self, node: usize) -> usize {
+        if matches!(self.formula.nodes[node].op, Op::Constant(_)) || self.idle_casts.contains_key(&node) {
+            return node;
+        }
+        let cast = self.push(Op::Cast(node), self.ty(node));
+        self.idle_casts.insert(cast, node);
+        cast
+    }
+
     /// The formula of `result` alone. No simplification drops an input.
     pub fn finish(self, result: usize) -> (Formula, Vec<Tensor>) {
+        // With nothing else to do, such a cast is only a copy.
+        let copied = self.idle_casts.get(&result).filter(|&&node| self.formula.nodes[node].op.is_leaf());
+        let result = copied.copied().unwrap_or(result);
         let mut used = vec![false; result + 1];
         used[result] = true;
         for node in (0..=result).rev() {
