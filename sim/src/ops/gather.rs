@@ -1,5 +1,6 @@
 //! `gather`, and its gradient `sparse_accumulate`.
 
+use backend::array::decode;
 use backend::error::{Error, Result};
 use backend::program::Requirement;
 use backend::tensor::Tensor;
@@ -8,6 +9,7 @@ use strum::{IntoStaticStr, VariantArray, VariantNames};
 use vertices::cost::Work;
 
 use super::accumulate::Accumulation;
+use super::constant::constant_bits;
 use super::lookup::Lookup;
 use crate::graph::{Graph, Scalar};
 
@@ -85,6 +87,11 @@ impl Graph {
                     .at("kind"));
             }
             graph.check_accumulation(accum, update, &factor)?;
+            let factor = match factor {
+                // Unlike a scaled add, PopART stores this constant in the accumulator's type.
+                Scalar::Constant(value) => Scalar::Constant(graph.rounded_factor(value, accum.ty)?),
+                tensor => tensor,
+            };
             let update = graph.saved_from(accum, update)?;
             let lookup = graph.lookup(accum, ("update", &update), indices, axis, out_of_range)?;
             let Some(lookup) = lookup.filter(|_| accum.elements() > 0) else { return Ok(()) };
@@ -100,7 +107,13 @@ impl Graph {
         })
     }
 
-    /// Checks the operands and views each with three axes, of which the middle one is indexed. `None` if there are no slices.
+    fn rounded_factor(&mut self, value: f64, ty: isa::ElementType) -> Result<f64> {
+        let bits = constant_bits("the `factor`", value, ty).map_err(|error| error.at("factor"))?;
+        self.remark_if_lost(value, ty, bits);
+        Ok(decode(ty, bits))
+    }
+
+    /// Checks the operands and views each with three axes, the indexed one in the middle. `None` if there are no slices.
     fn lookup(
         &mut self,
         table: &Tensor,

@@ -17,6 +17,7 @@ mod multi_slice;
 mod multi_update;
 mod name;
 mod non_linearity;
+mod packer;
 mod price;
 mod reduce;
 mod regions;
