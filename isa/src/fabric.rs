@@ -1,17 +1,8 @@
 //! The exchange fabric and the chip-wide costs of control flow.
 
-use crate::evidence::{Cost, Evidence};
+use crate::evidence::Cost;
 use crate::target::Parameter::{self, ColumnLatency, ExchangeLatency, RowLatency};
 use crate::target::Target;
-
-/// One tile's words in the exchange of a matmul's operands.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct BlockWords {
-    pub sent: u64,
-    pub received: u64,
-    /// How many of the received words the tile's partner receives too.
-    pub shared: u64,
-}
 
 impl Target {
     /// A tile's column and row. Tiles are numbered along the rows, and the tiles of an island share one
@@ -50,15 +41,6 @@ impl Target {
             Cost::new(busiest_words, rate)
         };
         Cost::new(latency, flight) + payload
-    }
-
-    /// The exchange of a matmul's operands, after its sync.
-    ///
-    /// Every tile multicasts and lends its lane, so its sends are taken not to overlap its receives.
-    pub fn block_exchange(&self, latency: u64, BlockWords { sent, received, shared }: BlockWords) -> Cost {
-        self.exchange(latency, received - shared, false)
-            + self.exchange(0, shared, true)
-            + Cost::new(sent, Evidence::Inferred)
     }
 
     /// The bytes that a tile sends, and receives, in a cycle.

@@ -12,7 +12,6 @@ mod text;
 
 pub use element::ElementType;
 pub use evidence::{Cost, Evidence};
-pub use fabric::BlockWords;
 pub use instruction::{Class, Pipe};
 pub use listing::{Listing, ListingError};
 pub use pipeline::{Bundle, Pipeline, Section};

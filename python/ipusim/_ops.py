@@ -58,6 +58,7 @@ class Ops(Control):
         transpose_b: bool | Expr = False,
         partials: Word | None = None,
         available_memory: Number | None = None,
+        wide_weight_loads: bool | Expr = False,
         name: str | None = None,
     ) -> None:
         """`out = a @ b`, where leading axes are a batch."""
@@ -71,6 +72,7 @@ class Ops(Control):
             transpose_b=transpose_b,
             partials=partials,
             available_memory=available_memory,
+            wide_weight_loads=wide_weight_loads,
         )
 
     def accumulate(

@@ -39,7 +39,7 @@ fn main() {
             random::normal(simd, ty, 0.0, 1.0, 1, 0, x)
         });
         for (m, k, n) in [(96, 512, 96), (53, 256, 55), (13, 1000, 10), (200, 32, 200)] {
-            let block = matmul::Block { input: ty, partials: ty, m, k, n, pass: 16, accumulate: true };
+            let block = matmul::Block { input: ty, partials: ty, m, k, n, pass: 16 };
             let (a, b, c, mut scratch) =
                 (data(ty, m * k), data(ty, k * n), data(ty, m * n), Scratch::default());
             report(&format!("matmul {ty} {m}x{k}x{n}"), m * k * n, "product", || {

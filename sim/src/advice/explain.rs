@@ -7,11 +7,11 @@ use backend::error::{Error, Result};
 use backend::geometry::REMOTE;
 use backend::price::Cause;
 use backend::program::{Action, LoweredProgram};
-use isa::{BlockWords, Parameter, Target};
+use isa::{Parameter, Target};
 use traces::profile::{Barrier, Phase, Profile};
 use traces::text::{bytes, counted, grouped, printable, share};
 use traces::timeline::Timing;
-use vertices::cost::{self, Work, amp_shape};
+use vertices::cost::{self, amp_shape};
 
 use super::timed_step::TimedStep;
 
@@ -123,7 +123,7 @@ fn describe(program: &LoweredProgram, stage: &TimedStep, all: &[TimedStep]) -> S
             let (cycles, tiles) =
                 (counted(load.slowest_cycles, "cycle"), counted(load.active_tiles.into(), "tile"));
             let mut text = line("Tensors", &stage.step.tensors);
-            text += &matmul(target, stage, &work[0].0, all).unwrap_or_default();
+            text += &matmul(target, stage, all).unwrap_or_default();
             text += &line(
                 "Slowest",
                 &format!("tile {tile}, with {cycles}; the mean of {tiles} is {}", grouped(mean)),
@@ -136,10 +136,9 @@ fn describe(program: &LoweredProgram, stage: &TimedStep, all: &[TimedStep]) -> S
 }
 
 /// The plan, and the share of the peak that the multiply and the whole op reach.
-fn matmul(target: &Target, stage: &TimedStep, work: &Work, all: &[TimedStep]) -> Option<String> {
-    let (Action::Amp(amp), &Work::Amp { input, partials, .. }) = (&stage.source.action, work) else {
-        return None;
-    };
+fn matmul(target: &Target, stage: &TimedStep, all: &[TimedStep]) -> Option<String> {
+    let Action::Amp(amp) = &stage.source.action else { return None };
+    let (input, partials) = (amp.vertex.input, amp.vertex.partials);
     let peak = 2.0 * (amp_shape(target, input, partials)?.macs_per_cycle * u64::from(target.tiles())) as f64;
     let inside = format!("{}/", stage.step.name);
     let parts = || {
@@ -149,8 +148,8 @@ fn matmul(target: &Target, stage: &TimedStep, work: &Work, all: &[TimedStep]) ->
         || parts().filter(|part| part.step.phase == Phase::Compute && part.step.name == stage.step.name);
     let flops: f64 = multiplies().map(|part| part.step.flops as f64).sum();
     let cycles = |part: &TimedStep| part.timing.load.slowest_cycles as f64;
-    let (whole, alone) =
-        (flops / parts().map(cycles).sum::<f64>(), flops / multiplies().map(cycles).sum::<f64>());
+    let (all_cycles, multiplying) = (parts().map(cycles).sum::<f64>(), multiplies().map(cycles).sum::<f64>());
+    let (whole, alone) = (flops / all_cycles, flops / multiplying);
     let tera = |per_cycle: f64| per_cycle * target.clock_hz() as f64 / 1e12;
     let rates = format!(
         "{:.1}% of the peak of {:.1} TFLOP/s for these types, or {:.1} TFLOP/s; {:.1}% in the multiply alone",
@@ -159,13 +158,21 @@ fn matmul(target: &Target, stage: &TimedStep, work: &Work, all: &[TimedStep]) ->
         tera(whole),
         100.0 * alone / peak,
     );
+    let spent = |phase: Phase| parts().filter(|part| part.step.phase == phase).map(cycles).sum::<f64>();
+    let shares = [
+        (multiplying, "the multiply"),
+        (spent(Phase::Compute) - multiplying, "other vertices"),
+        (spent(Phase::Exchange), "exchanges"),
+        (spent(Phase::Sync), "syncs"),
+    ];
+    let shares = shares.map(|(cycles, what)| format!("{:.1}% in {what}", 100.0 * cycles / all_cycles));
     let plan =
         amp.plan.lines().enumerate().map(|(index, part)| line(if index == 0 { "Plan" } else { "" }, part));
-    Some(plan.collect::<String>() + &line("Reaches", &rates))
+    Some(plan.collect::<String>() + &line("Reaches", &rates) + &line("Spends", &shares.join(", ")))
 }
 
 fn exchange(program: &LoweredProgram, stage: &TimedStep) -> String {
-    let Cause::Exchange { sender, receiver, latency, paired, in_turn, messages, .. } = stage.cause else {
+    let Cause::Exchange { sender, receiver, latency, paired, shared, messages, .. } = stage.cause else {
         return String::new();
     };
     let (step, load) = (stage.step, stage.timing.load);
@@ -184,22 +191,15 @@ fn exchange(program: &LoweredProgram, stage: &TimedStep) -> String {
     let payload = load.slowest_cycles.saturating_sub(*latency);
     let rate = program.target.exchange_word_bytes() << u8::from(*paired);
     let lanes = if *paired { ", on the lanes of a pair" } else { "" };
-    let (payload_text, bound) = match *in_turn {
-        Some((tile, BlockWords { sent, received, shared })) => (
-            format!(
-                "{sent} words sent + {} received + {shared} received on the lanes of a pair / 2",
-                received - shared
-            ),
-            format!("what tile {tile} sends and then receives"),
-        ),
-        None => (
-            format!("{payload} at {rate} bytes a cycle{lanes}"),
-            match sender.1.cmp(&receiver.1) {
-                _ if *latency >= payload => "the latency".to_owned(),
-                std::cmp::Ordering::Greater => format!("what tile {} sends", sender.0),
-                _ => format!("what tile {} receives", receiver.0),
-            },
-        ),
+    let (own_lane, shared) = (receiver.1 - shared / 2, *shared);
+    let payload_text = match shared > 0 && own_lane >= sender.1 {
+        true => format!("{} words + {shared} on the lanes of a pair / 2", receiver.1 - shared),
+        false => format!("{payload} at {rate} bytes a cycle{lanes}"),
+    };
+    let bound = match sender.1.cmp(&own_lane) {
+        _ if *latency >= payload => "the latency".to_owned(),
+        std::cmp::Ordering::Greater => format!("what tile {} sends", sender.0),
+        _ => format!("what tile {} receives", receiver.0),
     };
     let (messages, tiles) = (counted(*messages, "message"), counted(load.active_tiles.into(), "tile"));
     [

@@ -74,12 +74,6 @@ impl Graph {
         })
     }
 
-    /// Sums `x` over its first axis in one stage, into a variable of the same order as its other axes.
-    pub(super) fn sum_into(&mut self, dst: &Tensor, x: &Tensor) {
-        let partials = self.partials_of(x, &[&[1], &x.shape()[1..]].concat(), formula::Reduction::Sum);
-        self.emit_stage(dst, &partials, partials.across_tiles(1), false);
-    }
-
     fn partials_of(&mut self, x: &Tensor, kept: &[usize], kind: formula::Reduction) -> Partials {
         let inputs = ReductionInputs {
             layers: x.layers.to_vec(),

@@ -104,12 +104,14 @@ pub(super) const OPS: &[OpEntry] = &[
                 "The type of the sums; `f32` by default",
             ),
             optional("available_memory", Form::Number, "The share of a tile that it may use; 0.6 by default"),
+            optional("wide_weight_loads", Form::Bool, "Load the AMP units' weights 128 bits at a time"),
         ],
         build: |g, op| {
             let [out, a, b] = views(g, op, ["out", "a", "b"])?;
             let mut options = MatMul::default()
                 .transpose_a(op.or("transpose_a", false, FileNode::truth)?)
-                .transpose_b(op.or("transpose_b", false, FileNode::truth)?);
+                .transpose_b(op.or("transpose_b", false, FileNode::truth)?)
+                .wide_weight_loads(op.or("wide_weight_loads", false, FileNode::truth)?);
             if let Some(partials) = op.optional("partials", tensors::element_type)? {
                 options = options.partials(partials);
             }

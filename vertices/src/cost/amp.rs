@@ -17,6 +17,16 @@ pub struct AmpShape {
     pub macs_per_cycle: u64,
 }
 
+/// The units of the narrow `f16` vertex.
+pub(super) const NARROW_UNITS: u64 = 8;
+
+impl AmpShape {
+    pub(super) fn narrowed(self) -> Self {
+        let output_group = self.output_group.min(NARROW_UNITS);
+        Self { output_group, macs_per_cycle: self.macs_per_cycle * output_group / self.output_group, ..self }
+    }
+}
+
 /// Returns the matrix unit's block for these types, or `None` if the unit does not take them.
 pub fn amp_shape(target: &Target, input: ElementType, partials: ElementType) -> Option<AmpShape> {
     let supported = matches!((input, partials), (F16, F16 | F32) | (F32, F32));
@@ -40,11 +50,8 @@ fn row_slots(input: ElementType) -> u32 {
 pub struct AmpVertex {
     pub input: ElementType,
     pub partials: ElementType,
-    pub groups: u64,
-    pub m: u64,
-    pub k: u64,
-    pub n: u64,
-    pub accumulate: bool,
+    pub is_narrow: bool,
+    pub wide_weight_loads: bool,
 }
 
 /// A guess at the supervisor's and the workers' code.
@@ -53,41 +60,40 @@ const CODE_BYTES: u64 = 900;
 const JOIN_CYCLES: u32 = 14;
 
 impl AmpVertex {
-    pub fn schedule<'t>(self, tile: &Tile<'t>) -> Schedule<'t> {
-        if [self.groups, self.m, self.k, self.n].contains(&0) {
-            return Schedule::idle(tile);
-        }
-        let unit = shape(tile.target(), tile.path_bytes(), self.input, self.partials);
-        let input_groups = self.k.div_ceil(unit.input_group);
-        let output_groups = self.n.div_ceil(unit.output_group).saturating_mul(self.groups);
+    pub fn schedule<'t>(self, tile: &Tile<'t>, [groups, m, k, n]: [u64; 4]) -> Schedule<'t> {
+        let whole = shape(tile.target(), tile.path_bytes(), self.input, self.partials);
+        let unit = if self.is_narrow { whole.narrowed() } else { whole };
+        let input_groups = k.div_ceil(unit.input_group);
+        let output_groups = n.div_ceil(unit.output_group).saturating_mul(groups);
         let passes = input_groups.saturating_mul(output_groups);
-        let (set_up, per_input_group) = if self.input == F16 { (116, 33) } else { (74, 15) };
-        let weights = unit.input_group * unit.output_group * self.input.size() as u64 / tile.path_bytes();
+        let (set_up, per_input_group) =
+            if self.input == F16 && !self.is_narrow { (116, 33) } else { (74, 15) };
+        let load_bytes = tile.path_bytes() << u8::from(self.wide_weight_loads);
+        let weights = unit.input_group * unit.output_group * self.input.size() as u64 / load_bytes;
 
         let mut pipeline = tile.pipeline();
         pipeline.run("set-up", &[supervisor(set_up)], 1, Evidence::Vendor);
-        let steps = input_groups.saturating_mul(self.groups) - 1;
+        let steps = input_groups.saturating_mul(groups) - 1;
         pipeline.run("next input group", &[supervisor(per_input_group)], steps, Evidence::Vendor);
         let load = [supervisor(25), Bundle::one(LoadWeights).times(weights as u32)];
         pipeline.run("load weights", &load, passes, Evidence::Vendor);
-        let clearing = if self.accumulate { 0 } else { output_groups };
-        pipeline.append(&self.pass(tile, true), clearing);
-        pipeline.append(&self.pass(tile, false), passes - clearing);
+        pipeline.append(&self.pass(tile, m, true), output_groups);
+        pipeline.append(&self.pass(tile, m, false), passes - output_groups);
         let state_bytes = 32 + 6 * tile.workers();
         Schedule {
             pipeline,
             form: "supervisor",
             vertices: 1,
-            workers: self.m.min(tile.workers()),
+            workers: m.min(tile.workers()),
             state_bytes,
             code_bytes: CODE_BYTES,
         }
     }
 
-    fn pass<'t>(self, tile: &Tile<'t>, clears: bool) -> Pipeline<'t> {
-        let mut first_done = self.worker(tile, self.m / tile.workers(), clears);
+    fn pass<'t>(self, tile: &Tile<'t>, m: u64, clears: bool) -> Pipeline<'t> {
+        let mut first_done = self.worker(tile, m / tile.workers(), clears);
         first_done.run("join", &[supervisor(JOIN_CYCLES)], 1, Evidence::Vendor);
-        slower(self.worker(tile, self.m.div_ceil(tile.workers()), clears), first_done)
+        slower(self.worker(tile, m.div_ceil(tile.workers()), clears), first_done)
     }
 
     /// Builds one worker's code for a pass over `rows`. `clears` says that the pass is the first to write its
@@ -96,6 +102,8 @@ impl AmpVertex {
         // These are the slots of entering and leaving the loop. One and two rows have their own code, outside
         // the loop.
         let ends = match (self.input, clears) {
+            _ if self.is_narrow && clears => [24, 37, 34, 31],
+            _ if self.is_narrow => [24, 35, 32, 29],
             (F16, false) => [15, 22, 27, 19],
             (F16, true) => [14, 21, 26, 18],
             (_, false) => [24, 39, 30, 22],
@@ -104,8 +112,9 @@ impl AmpVertex {
         let mut worker = tile.pipeline();
         let label = if clears { "fill and drain, first pass" } else { "fill and drain" };
         worker.run(label, &[alu(ends[rows.min(3) as usize])], 1, Evidence::Vendor);
-        if clears && self.input != F16 {
-            worker.run("clear partials", &[Bundle::one(Class::Store).times(8)], rows, Evidence::Vendor);
+        if clears && (self.is_narrow || self.input != F16) {
+            let stores = if self.is_narrow { 2 } else { 8 };
+            worker.run("clear partials", &[Bundle::one(Class::Store).times(stores)], rows, Evidence::Vendor);
         }
         let row = Bundle::pair(LoadStore, Class::Amp).times(row_slots(self.input));
         worker.run("loop", &[row], rows, Evidence::Vendor);

@@ -43,9 +43,11 @@ fn data(work: &Work, regions: &[Regions]) -> Option<String> {
     let (elements, count) = (Regions::elements(regions), Regions::sum(regions, |_| 1));
     Some(match *work {
         Work::ForLoopCounter | Work::User(_) => return None,
-        Work::Amp { groups: 1, m, k, n, .. } => format!("[{m}, {k}] x [{k}, {n}]"),
-        Work::Amp { groups, m, k, n, .. } => format!("{groups} of [{m}, {k}] x [{k}, {n}]"),
-        Work::Reduce { .. } => format!("{elements} elements to {count}"),
+        Work::ConvPartial { extents: [1, m, k, n], .. } => format!("[{m}, {k}] x [{k}, {n}]"),
+        Work::ConvPartial { extents: [groups, m, k, n], .. } => {
+            format!("{groups} of [{m}, {k}] x [{k}, {n}]")
+        }
+        Work::Reduce { .. } | Work::ReduceAdd { .. } => format!("{elements} elements to {count}"),
         Work::MultiUpdateAdd { offsets: rows, .. } | Work::DynamicSlice { slices: rows, .. } => {
             format!("{rows} x a row of {elements} elements")
         }

@@ -5,17 +5,20 @@
 mod amp;
 mod arithmetic;
 mod cast;
+mod conv;
 mod copy;
 mod elementwise;
 mod explain;
 mod fill;
 mod fused;
+mod hmac;
 mod loop_counter;
 mod map;
 mod multi_update;
 mod name;
 mod price;
 mod reduce;
+mod reduce_add;
 mod regions;
 mod scaled_add;
 mod select;
@@ -27,6 +30,7 @@ mod user;
 mod work;
 
 pub use amp::{AmpShape, amp_shape};
+pub use conv::{ConvMethod, ConvVertex};
 pub use explain::explain;
 pub use map::{fuses, vectorisation_blocker};
 pub use price::{Price, price, price_vectorised};

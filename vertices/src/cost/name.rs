@@ -19,7 +19,8 @@ impl Work {
             Self::MultiUpdateAdd { ty, .. } => format!("MultiUpdateAdd<{ty}>"),
             Self::DynamicSlice { ty, update: false, .. } => format!("DynamicSlice<{ty}>"),
             Self::DynamicSlice { ty, update: true, .. } => format!("DynamicUpdateSlice<{ty}>"),
-            Self::Amp { input, partials, .. } => format!("ConvPartial1x1Out<{input}, {partials}>"),
+            Self::ConvPartial { vertex, .. } => vertex.name(),
+            Self::ReduceAdd { partials, output } => format!("ReduceAdd<{partials}, {output}>"),
             Self::ForLoopCounter => "ForLoopCounter".to_owned(),
             Self::User(_) => "UserCodelet".to_owned(),
         }

@@ -6,7 +6,9 @@ use super::regions::Regions;
 use super::streaming::Streaming;
 use super::tile::{Schedule, Terms, Tile};
 use super::work::Work;
-use super::{amp, copy, fill, fused, loop_counter, map, multi_update, reduce, scaled_add, slice, user};
+use super::{
+    copy, fill, fused, loop_counter, map, multi_update, reduce, reduce_add, scaled_add, slice, user,
+};
 use crate::formula::Formula;
 
 /// What one tile pays for its share of a compute set.
@@ -20,7 +22,7 @@ pub struct Price {
     pub flops: u64,
 }
 
-/// Prices `work` on a tile that holds `regions`. `Amp`, `ForLoopCounter` and `User` ignore the regions;
+/// Prices `work` on a tile that holds `regions`. `ConvPartial`, `ForLoopCounter` and `User` ignore the regions;
 /// other work is free when they are empty.
 pub fn price(target: &Target, work: &Work, regions: &[Regions]) -> Price {
     let Schedule { pipeline, state_bytes, code_bytes, .. } = schedule(Pipeline::new(target), work, regions);
@@ -36,9 +38,7 @@ pub fn price_vectorised(target: &Target, formula: &Formula, regions: &[Regions])
 
 pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]) -> Schedule<'t> {
     Tile::new(blank, Terms::Run).fastest(|tile| match *work {
-        Work::Amp { input, partials, groups, m, k, n, accumulate } => {
-            amp::AmpVertex { input, partials, groups, m, k, n, accumulate }.schedule(tile)
-        }
+        Work::ConvPartial { vertex, extents } => vertex.schedule(tile, extents),
         Work::ForLoopCounter => loop_counter::schedule(tile),
         Work::User(ref vertices) => user::schedule(tile, vertices),
         _ if Regions::elements(regions) == 0 => Schedule::idle(tile),
@@ -52,6 +52,7 @@ pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]
         Work::Reduce { kind, input, output } => {
             reduce::ReduceVertex { kind, input, output }.schedule(tile, regions)
         }
+        Work::ReduceAdd { partials, output } => reduce_add::schedule(tile, partials, output, regions),
         Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
         Work::DynamicSlice { ty, slices, .. } => slice::schedule(tile, ty, slices, regions),
     })

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use isa::{ElementType, Listing};
 
+use super::conv::ConvVertex;
 use super::regions::Regions;
 use crate::formula::{Formula, FormulaNode, Op, Reduction};
 
@@ -46,15 +47,16 @@ pub enum Work {
         slices: u64,
         update: bool,
     },
-    /// `groups` products of an `m` by `k` and a `k` by `n` block, added to the partials if `accumulate`.
-    Amp {
-        input: ElementType,
+    /// The product `[groups, m, k] @ [groups, k, n]`, whose right operand is the weights.
+    ConvPartial {
+        vertex: ConvVertex,
+        /// The groups, m, k and n.
+        extents: [u64; 4],
+    },
+    /// Sums a matmul's partials. It has a region for each output.
+    ReduceAdd {
         partials: ElementType,
-        groups: u64,
-        m: u64,
-        k: u64,
-        n: u64,
-        accumulate: bool,
+        output: ElementType,
     },
     ForLoopCounter,
     User(Vec<UserVertex>),
@@ -73,9 +75,8 @@ pub enum UserVertex {
 impl Work {
     pub(super) fn flops(&self, regions: &[Regions]) -> u64 {
         let per_element = match *self {
-            Self::Amp { groups, m, k, n, .. } => {
-                return [groups, m, k, n].into_iter().fold(2, u64::saturating_mul);
-            }
+            Self::ConvPartial { extents, .. } => return extents.into_iter().fold(2, u64::saturating_mul),
+            Self::ReduceAdd { .. } => 1,
             Self::Map { ref formula, .. } => float_operations(formula),
             Self::ScaledAdd { x, .. } if x.is_float() => 2,
             Self::AxPlusBy { x, .. } if x.is_float() => 3,

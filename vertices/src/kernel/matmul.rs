@@ -17,8 +17,6 @@ pub struct Block {
     pub n: usize,
     /// How much of `k` one AMP pass covers. Partials of `f16` are rounded after each.
     pub pass: usize,
-    /// Whether the sums start from the partials, instead of from zero.
-    pub accumulate: bool,
 }
 
 /// `key` seeds stochastic rounding.
@@ -34,7 +32,7 @@ pub fn multiply(
     c: &mut [u8],
 ) {
     let c = &mut c[..block.m * block.n * block.partials.size()];
-    if block.k == 0 && !block.accumulate {
+    if block.k == 0 {
         c.fill(0);
     }
     if block.k > 0 && !c.is_empty() {
@@ -113,7 +111,7 @@ impl Product<'_> {
     /// Adds a panel's products to the outputs that fit in registers, from row `top` on.
     #[inline(always)]
     fn patch<V: Vector>(&mut self, a: &[[u8; 4]], panel: &Panel, top: usize) {
-        let Block { partials, m, k, n, pass, accumulate, .. } = self.block;
+        let Block { partials, m, k, n, pass, .. } = self.block;
         let (rows, vectors) =
             ((m - top).min(PATCH_ROWS), (n - panel.first_column).div_ceil(LANES).min(PANEL_VECTORS));
         let mut patch = [[V::splat(0); PANEL_VECTORS]; PATCH_ROWS];
@@ -129,7 +127,7 @@ impl Product<'_> {
             };
         }
         match partials {
-            _ if !accumulate && panel.first_row == 0 => {}
+            _ if panel.first_row == 0 => {}
             F16 => for_sums!(|sum, _, index| *sum = V::load_some(F16, &self.c[index * 2..])),
             _ => for_sums!(|sum, _, index| *sum = V::load_some(F32, &self.c[index * 4..])),
         }

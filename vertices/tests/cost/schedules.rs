@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ipusim_vertices::cost::{Regions, UserVertex, Work, amp_shape, explain, price};
+use ipusim_vertices::cost::{ConvMethod, ConvVertex, Regions, UserVertex, Work, amp_shape, explain, price};
 use ipusim_vertices::formula::{Binary, Op, Reduction};
 use isa::ElementType::{F16, F32};
 use isa::{Listing, Target};
@@ -32,10 +32,37 @@ fn add_scaled_add_and_copy_are_within_a_slot_of_silicon() {
     }
 }
 
+fn multiply(
+    method: ConvMethod,
+    input: isa::ElementType,
+    partials: isa::ElementType,
+    extents: [u64; 4],
+) -> Work {
+    Work::ConvPartial { vertex: ConvVertex { method, input, partials, wide_weight_loads: false }, extents }
+}
+
+/// The expected cycles are the vendor's formulas, worked by hand.
+#[test]
+fn poplins_other_vertices_cost_what_the_vendor_says() {
+    let of = |method, input, partials, extents| {
+        cycles(&multiply(method, input, partials, extents), Regions::default())
+    };
+    let (first_pass, later_pass) = (6 * (43 + 2 * 10 + 4 * 7) + 14, 6 * (41 + 4 * 7) + 14);
+    assert_eq!(of(ConvMethod::NarrowAmp, F16, F16, [1, 60, 32, 8]), 89 + 2 * 57 + first_pass + later_pass);
+    let (clearing, worker) = (6 * (5 + 5), 16 + 16 + 19 + 10 * (14 + 64 / 2));
+    assert_eq!(of(ConvMethod::Hmac, F32, F32, [1, 60, 64, 1]), 115 + 23 + 15 + 10 + 6 * worker + clearing);
+
+    let launch = Target::default().value(isa::Parameter::WorkerLaunchCycles);
+    let sum =
+        |outputs| cycles(&Work::ReduceAdd { partials: F32, output: F32 }, Regions::repeated(5, outputs));
+    assert_eq!(sum(240), launch + 6 * (20 + 10 * (2 * 5 + 6)));
+    assert_eq!(sum(2400), launch + 6 * (32 + 100 * (3 * 5 + 7)));
+}
+
 #[test]
 fn the_amp_vertex_is_within_six_percent_of_silicon() {
     for m in (4..12).map(|power| 1 << power) {
-        let work = Work::Amp { input: F16, partials: F16, groups: 1, m, k: 16, n: 16, accumulate: false };
+        let work = multiply(ConvMethod::Amp, F16, F16, [1, m, 16, 16]);
         let (predicted, measured) = (cycles(&work, Regions::default()), measured(&format!("amp_f16_{m}")));
         assert!(predicted.abs_diff(measured) * 100 <= measured * 6, "{m}: {predicted}");
     }
@@ -47,7 +74,7 @@ fn long_products_reach_the_published_peaks() {
         let target = Target::builtin(name).unwrap();
         for ((input, partials), peak) in [(F16, F16), (F16, F32), (F32, F32)].into_iter().zip(peaks) {
             assert_eq!(amp_shape(&target, input, partials).unwrap().macs_per_cycle, peak);
-            let work = Work::Amp { input, partials, groups: 2, m: 60_000, k: 64, n: 64, accumulate: true };
+            let work = multiply(ConvMethod::Amp, input, partials, [2, 60_000, 1024, 64]);
             let price = price(&target, &work, &[]);
             let share = price.flops as f64 / (2 * peak * price.cycles.total()) as f64;
             assert!((0.99..1.0).contains(&share), "{name} {input} {partials}: {share}");

@@ -19,11 +19,11 @@ fn product(block: &Block, mode: FloatMode, a: &[u32], b: &[u32], c: &[u32]) -> V
 }
 
 fn check(block: Block, mode: FloatMode, scale: f64) {
-    let Block { input, partials, m, k, n, pass, accumulate } = block;
+    let Block { input, partials, m, k, n, pass } = block;
     let (a, b) = (ordinary(input, 1, m * k, scale), ordinary(input, 2, k * n, scale));
     let c = ordinary(partials, 3, m * n, scale);
     for (index, result) in product(&block, mode, &a, &b, &c).into_iter().enumerate() {
-        let mut sum = if accumulate { value(partials, c[index]) as f32 } else { 0.0 };
+        let mut sum = 0.0;
         for depth in 0..k {
             sum +=
                 value(input, a[index / n * k + depth]) as f32 * value(input, b[depth * n + index % n]) as f32;
@@ -40,9 +40,7 @@ fn each_output_sums_in_order_at_any_size() {
     let edges = (0..14).flat_map(|m| [0, 1, 8, 9, 16, 23, 41].map(|n| (m, (m + n) % 20, n)));
     for (m, k, n) in edges.chain([(7, 257, 19), (3, 1000, 5), (2, 0, 3)]) {
         for (input, partials, pass) in [(F32, F32, 8), (F16, F32, 16), (F16, F16, 16), (F16, F16, 3)] {
-            for accumulate in [false, true] {
-                check(Block { input, partials, m, k, n, pass, accumulate }, NEAREST, 2.0);
-            }
+            check(Block { input, partials, m, k, n, pass }, NEAREST, 2.0);
         }
     }
 }
@@ -50,19 +48,17 @@ fn each_output_sums_in_order_at_any_size() {
 #[test]
 fn half_partials_overflow_by_the_mode() {
     for mode in [NEAREST, TO_NAN] {
-        check(
-            Block { input: F16, partials: F16, m: 7, k: 40, n: 11, pass: 16, accumulate: false },
-            mode,
-            200.0,
-        );
+        check(Block { input: F16, partials: F16, m: 7, k: 40, n: 11, pass: 16 }, mode, 200.0);
     }
 }
 
 #[test]
 fn stochastic_rounding_keeps_what_nearest_loses() {
-    let block = Block { input: F16, partials: F16, m: 20, k: 400, n: 20, pass: 4, accumulate: true };
-    let (quarters, start) = (vec![bits(F16, 0.25, NEAREST); 8000], vec![bits(F16, 2048.0, NEAREST); 400]);
-    let mean = |mode| mean(&values(F16, &product(&block, mode, &quarters, &quarters, &start)));
+    let block = Block { input: F16, partials: F16, m: 20, k: 404, n: 20, pass: 4 };
+    // The first pass brings each sum to 2048, and each later one adds a quarter.
+    let a = vec![bits(F16, 0.25, NEAREST); 8080];
+    let b = [vec![bits(F16, 2048.0, NEAREST); 80], vec![bits(F16, 0.25, NEAREST); 8000]].concat();
+    let mean = |mode| mean(&values(F16, &product(&block, mode, &a, &b, &[0; 400])));
     assert_eq!(mean(NEAREST), 2048.0);
     assert!((mean(STOCHASTIC) - 2073.0).abs() < 1.5);
 }

@@ -1,14 +1,16 @@
-//! The matmul planner: how to split the batch, m, k and n over tiles and in time.
+//! Plans a matmul as a 1x1 convolution: the batch is its groups, m its field, and k and n its channels.
 
-use isa::{BlockWords, ElementType, Target};
-use traces::text::counted;
-use vertices::cost::{Regions, Work, amp_shape, price};
-use vertices::formula::Reduction;
+use std::ops::Range;
 
-use crate::program::{BATCH, K, M, N, Split};
+use isa::{ElementType, Target};
+use traces::text::{bytes, counted};
+use vertices::cost::{ConvMethod, ConvVertex};
 
-/// Slices and passes are unrolled, so this bounds the work of compiling a matmul that could never fit.
-const MOST_STEPS: u64 = 256;
+use super::conv_plan::{ConvSizes, LEAST_INPUT_BYTES, LEAST_OUTPUTS, LEAST_WEIGHT_BYTES, reduction_stages};
+use super::conv_search::{Choice, ConvProblem, search};
+use super::matmul_layout::StoredMatrix;
+use crate::geometry::Layout;
+use crate::program::{BATCH, K, Matrix, Split, parts_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatMulProblem {
@@ -16,212 +18,128 @@ pub struct MatMulProblem {
     pub input: ElementType,
     pub partials: ElementType,
     pub output: ElementType,
+    pub wide_weight_loads: bool,
     /// The bytes of temporaries that a tile may hold.
     pub budget: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct MatMulPlan {
+    pub extents: [u64; 4],
     pub split: Split,
-    /// The planner's own estimate, by which it compares plans.
+    pub vertex: ConvVertex,
+    /// Whether each tile keeps its block of the streamed operand from one step to the next.
+    pub keeps_streamed: bool,
+    /// The planner's estimate, for operands that have the plan's layouts.
     pub cycles: u64,
     /// The budget that it keeps to, which is above the problem's if no plan kept to that.
     pub budget: u64,
 }
 
+pub fn plan_matmul(target: &Target, problem: &MatMulProblem) -> MatMulPlan {
+    let MatMulProblem { extents, input, partials, output, wide_weight_loads, budget } = *problem;
+    let [groups, field, input_channels, output_channels] = extents;
+    let sizes = ConvSizes { groups, field, input_channels, output_channels };
+    let Choice { plan, cycles, budget, .. } =
+        search(target, &ConvProblem { sizes, input, partials, output, wide_weight_loads, budget });
+    let [slice, block] = [plan.step, plan.block].map(|sizes| {
+        let sizes = if plan.swapped { sizes.swapped() } else { sizes };
+        [sizes.groups, sizes.field, sizes.input_channels, sizes.output_channels]
+    });
+    let split = Split { slice, block, swapped: plan.swapped };
+    MatMulPlan { extents, split, vertex: plan.vertex, keeps_streamed: plan.keeps_input, cycles, budget }
+}
+
 impl MatMulPlan {
-    pub fn slices(&self, problem: &MatMulProblem) -> u64 {
-        (0..4).map(|axis| problem.extents[axis].div_ceil(self.split.slice[axis])).product()
+    /// The axis that is split in time, if one is.
+    pub fn serial_axis(&self) -> Option<usize> {
+        (0..4).find(|&axis| self.split.slice[axis] < self.extents[axis])
     }
 
-    /// A line for each of the problem, its split over the tiles, and its steps in time.
-    pub fn describe(&self, problem: &MatMulProblem) -> String {
+    /// The part of the multiply that each step in time does.
+    pub fn windows(&self) -> impl Iterator<Item = [Range<u64>; 4]> {
+        let serial = self.serial_axis().unwrap_or(K);
+        parts_of(0..self.extents[serial], self.split.slice[serial]).map(move |part| {
+            std::array::from_fn(|axis| if axis == serial { part.clone() } else { 0..self.extents[axis] })
+        })
+    }
+
+    /// A matrix of the whole multiply, or of the step that has these extents.
+    pub fn stored(&self, matrix: Matrix, order: [usize; 3], extents: [u64; 4]) -> StoredMatrix {
+        let (split, size) = (self.split, self.vertex.input.size() as u64);
+        let least_piece = match matrix {
+            Matrix::Product => LEAST_OUTPUTS,
+            _ if matrix == split.streamed() => LEAST_INPUT_BYTES / size,
+            _ => LEAST_WEIGHT_BYTES / size,
+        };
+        let sharers = split.tiles()[matrix.shared_axis()];
+        StoredMatrix { matrix, order, extents, split, sharers, depth: 1, least_piece }
+    }
+
+    /// A step's partials, `[depth, batch, m, n]`, as the multiply or a stage of the reduction leaves them.
+    pub fn partials(&self, extents: [u64; 4], depth: u64) -> StoredMatrix {
+        let sharers = extents[K].div_ceil(self.split.block[K]);
+        StoredMatrix { sharers, depth, ..self.stored(Matrix::Product, [0, 1, 2], extents) }
+    }
+
+    /// The room for a block of the streamed operand on each tile.
+    pub fn kept_layout(&self) -> Layout {
+        let (tiles, len) = (self.split.tiles(), self.split.block_elements(self.split.streamed()));
+        Layout::runs((0..tiles.iter().product::<u64>() as u32).map(|tile| (tile, len)))
+    }
+
+    /// The plan in words, with a line for each of its parts.
+    pub fn describe(&self) -> String {
         let product = |[batch, m, k, n]: [u64; 4]| {
-            let batch = if problem.extents[BATCH] > 1 { format!("{batch} x ") } else { String::new() };
+            let batch = if self.extents[BATCH] > 1 { format!("{batch} x ") } else { String::new() };
             format!("{batch}[{m}, {k}] @ [{k}, {n}]")
         };
-        let splits = self.split.tiles();
-        let [batch, m, k, n] = splits;
-        let (weights, tiles) =
-            (if self.split.swapped { "a" } else { "b" }, counted(splits.iter().product(), "tile"));
-        [
+        let (split, ConvVertex { method, input, partials, .. }) = (self.split, self.vertex);
+        let [batch, m, k, n] = split.tiles();
+        let (weights, streamed) = if split.swapped { ("a", "b") } else { ("b", "a") };
+        let size = |matrix, ty: ElementType| bytes(split.block_elements(matrix) * ty.size() as u64);
+        let source = |matrix: Matrix| match split.tiles()[matrix.shared_axis()] {
+            1 => "which it holds".to_owned(),
+            tiles => format!("which {tiles} tiles share"),
+        };
+        let lines = [
             format!(
-                "{} in {}, with {} partials and `{weights}` as the weights",
-                product(problem.extents),
-                problem.input,
-                problem.partials
+                "{} in {input}, with {partials} partials and `{weights}` as the weights",
+                product(self.extents)
             ),
             format!(
-                "Over tiles: batch {batch} x m {m} x k {k} x n {n} = {tiles}, each with {}",
-                product(self.split.block)
+                "Over tiles: batch {batch} x m {m} x k {k} x n {n} = {}, each with {}",
+                counted(batch * m * k * n, "tile"),
+                product(split.block)
+            ),
+            format!("In time: {}", self.describe_steps(streamed)),
+            format!(
+                "Weights: a tile {} {} of `{weights}`, {}",
+                if method == ConvMethod::Hmac { "reads" } else { "loads its AMP units with" },
+                size(split.weights(), input),
+                source(split.weights())
             ),
             format!(
-                "In time: {} of the result, each in {} along k",
-                counted(self.slices(problem), "slice"),
-                counted(self.split.passes(), "step")
+                "Streamed: {} of `{streamed}` go past them, {}",
+                size(split.streamed(), input),
+                source(split.streamed())
             ),
-        ]
-        .join("\n")
-    }
-}
-
-/// The fastest plan within the budget. If there is none, the budget is doubled until there is.
-pub fn plan_matmul(target: &Target, problem: &MatMulProblem) -> MatMulPlan {
-    let mut search = Search { target, problem: *problem, best: None, cramped: false };
-    let longest = [BATCH, M, N].into_iter().max_by_key(|&axis| problem.extents[axis]).unwrap_or(N);
-    loop {
-        let mut slices = 1;
-        while slices <= MOST_STEPS.min(problem.extents[longest]) {
-            let mut slice = problem.extents;
-            slice[longest] = slice[longest].div_ceil(slices);
-            search.cramped = false;
-            [false, true].into_iter().for_each(|swapped| search.splits_of(slice, slices, swapped));
-            if !search.cramped {
-                break;
-            }
-            slices += slices.div_ceil(3);
-        }
-        match search.best {
-            Some(plan) => return plan,
-            None => search.problem.budget = search.problem.budget.max(1).saturating_mul(2),
-        }
-    }
-}
-
-struct Search<'a> {
-    target: &'a Target,
-    problem: MatMulProblem,
-    best: Option<MatMulPlan>,
-    /// The budget held back a plan that might have won.
-    cramped: bool,
-}
-
-impl Search<'_> {
-    fn splits_of(&mut self, slice: [u64; 4], slices: u64, swapped: bool) {
-        let amp = amp_shape(self.target, self.problem.input, self.problem.partials)
-            .expect("operands and partials are floats");
-        let (streamed, loaded) = if swapped { (N, M) } else { (M, N) };
-        let tiles = u64::from(self.target.tiles());
-        for (batch, batch_tiles) in block_sizes(slice[BATCH], 1, tiles) {
-            for (k, k_tiles) in block_sizes(slice[K], amp.input_group, tiles / batch_tiles) {
-                for (channels, channel_tiles) in
-                    block_sizes(slice[loaded], amp.output_group, tiles / batch_tiles / k_tiles)
-                {
-                    let mut block = [batch, 0, k, 0];
-                    block[loaded] = channels;
-                    // Rows are dealt to workers, so fewer than one each gains nothing.
-                    let rows = slice[streamed].div_ceil(tiles / batch_tiles / k_tiles / channel_tiles);
-                    block[streamed] = rows.max(slice[streamed].min(self.target.workers().into()));
-                    let plan = MatMulPlan {
-                        split: Split { slice, block, pass_length: k, swapped },
-                        cycles: 0,
-                        budget: self.problem.budget,
-                    };
-                    self.consider(plan, slices, amp.input_group, amp.macs_per_cycle);
-                }
-            }
-        }
+            match reduction_stages(k).count() as u64 {
+                0 => format!("Partials: {}, which need no reduction", size(Matrix::Product, partials)),
+                stages => format!(
+                    "Partials: {}, which {k} tiles sum in {}",
+                    size(Matrix::Product, partials),
+                    counted(stages, "stage")
+                ),
+            },
+        ];
+        lines.join("\n")
     }
 
-    fn consider(&mut self, mut plan: MatMulPlan, slices: u64, input_group: u64, macs_per_cycle: u64) {
-        let MatMulProblem { input, partials, budget, .. } = self.problem;
-        let [batch, m, k, n] = plan.split.block;
-        let results = batch * m * n;
-        let operand_bytes = |k: u64| (batch * (m + n)).saturating_mul(k * input.size() as u64);
-        let alone = plan.split.tiles() == [1; 4];
-        let moved = if alone { 0 } else { self.fetch(&plan, k) };
-        let at_least = (results.saturating_mul(k) / macs_per_cycle).saturating_add(moved);
-        if self
-            .best
-            .is_some_and(|best| at_least.saturating_mul(slices) > best.cycles.saturating_add(best.cycles / 8))
-        {
-            return;
-        }
-        let partial_bytes = results * partials.size() as u64;
-        let reducing = if plan.split.tiles()[K] > 1 { 2 * partial_bytes } else { 0 };
-        let room = budget.saturating_sub(partial_bytes) / operand_bytes(1);
-        if room < k || reducing > budget {
-            self.cramped = true;
-            let groups = room / input_group;
-            if groups == 0 || reducing > budget || k.div_ceil(groups * input_group) > MOST_STEPS / slices {
-                return;
-            }
-            plan.split.pass_length =
-                k.div_ceil(k.div_ceil(groups * input_group)).next_multiple_of(input_group);
-        }
-        let pass = |k: u64, accumulate: bool| {
-            let (m, n) = if plan.split.swapped { (n, m) } else { (m, n) };
-            let amp =
-                price(self.target, &Work::Amp { input, partials, groups: batch, m, k, n, accumulate }, &[]);
-            amp.cycles.total().saturating_add(if alone { 0 } else { self.fetch(&plan, k) })
-        };
-        let later = match plan.split.passes() {
-            1 => 0,
-            passes => pass(plan.split.pass_length, true)
-                .saturating_mul(passes - 2)
-                .saturating_add(pass(k - (passes - 1) * plan.split.pass_length, true)),
-        };
-        let finish = self.finish(results, plan.split.tiles()[K], slices);
-        plan.cycles = pass(plan.split.pass_length, false)
-            .saturating_add(later)
-            .saturating_add(finish)
-            .saturating_mul(slices);
-        if self.best.is_none_or(|best| plan.cycles < best.cycles) {
-            self.best = Some(plan);
-        }
+    fn describe_steps(&self, streamed: &str) -> String {
+        let steps = counted(self.windows().count() as u64, "step");
+        let Some(axis) = self.serial_axis() else { return steps };
+        let kept = if self.keeps_streamed { format!(", which keep `{streamed}`") } else { String::new() };
+        format!("{steps} along {}{kept}", ["the batch", "m", "k", "n"][axis])
     }
-
-    /// The cycles from a tile's partial results to its part of the output.
-    fn finish(&self, results: u64, k_tiles: u64, slices: u64) -> u64 {
-        let MatMulProblem { partials, output, .. } = self.problem;
-        let own = results.div_ceil(k_tiles);
-        let copy = || price(self.target, &Work::Copy(partials), &[Regions::contiguous(own)]).cycles.total();
-        let placed = if slices > 1 { copy() } else { 0 };
-        if k_tiles == 1 {
-            return placed + if partials == output { 0 } else { copy() };
-        }
-        let regions = Regions { strided: own > 1, ..Regions::repeated(k_tiles, own) };
-        let reduce =
-            price(self.target, &Work::Reduce { kind: Reduction::Sum, input: partials, output }, &[regions]);
-        self.exchange(results * partials.size() as u64) + reduce.cycles.total() + placed
-    }
-
-    /// The cycles to bring a tile `k` of both its blocks, of each of which it holds an even part.
-    fn fetch(&self, plan: &MatMulPlan, k: u64) -> u64 {
-        let (streamed, loaded) = if plan.split.swapped { (N, M) } else { (M, N) };
-        let words = |axis: usize| {
-            self.words(
-                (plan.split.block[BATCH] * plan.split.block[axis])
-                    .saturating_mul(k * self.problem.input.size() as u64),
-            )
-        };
-        let (rows, weights, splits) = (words(streamed), words(loaded), plan.split.tiles());
-        let words = BlockWords {
-            sent: rows.div_ceil(splits[loaded]) + weights.div_ceil(splits[streamed]),
-            received: rows + weights,
-            shared: if splits[loaded].is_multiple_of(2) { rows } else { 0 },
-        };
-        (self.target.sync() + self.target.block_exchange(self.latency(), words)).total()
-    }
-
-    fn exchange(&self, bytes: u64) -> u64 {
-        (self.target.sync() + self.target.exchange(self.latency(), self.words(bytes), false)).total()
-    }
-
-    fn words(&self, bytes: u64) -> u64 {
-        bytes.div_ceil(self.target.exchange_word_bytes())
-    }
-
-    fn latency(&self) -> u64 {
-        self.target.latency(0, self.target.tiles() / 2)
-    }
-}
-
-/// The distinct sizes, in whole grains, of a block when up to `tiles` share an axis, each with the tiles that it takes.
-fn block_sizes(extent: u64, grain: u64, tiles: u64) -> impl Iterator<Item = (u64, u64)> {
-    let grains = extent.div_ceil(grain);
-    let smaller = move |&size: &u64| (size > 1).then(|| grains.div_ceil(grains.div_ceil(size - 1)));
-    std::iter::successors(Some(grains), smaller)
-        .map(move |size| ((size * grain).min(extent), grains.div_ceil(size)))
-        .take_while(move |&(_, needed)| needed <= tiles)
 }

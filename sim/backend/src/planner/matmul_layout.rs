@@ -7,27 +7,33 @@
 //! ```text
 //!              k block 0    k block 1
 //!            +------------+------------+
-//!            |   tile 0   |   tile 3   |
-//! m block 0  |   tile 1   |   tile 4   |
-//!            |   tile 2   |   tile 5   |
+//!            |   tile 0   |   tile 6   |
+//! m block 0  |   tile 1   |   tile 7   |
+//!            |   tile 2   |   tile 8   |
 //!            +------------+------------+
-//!            |   tile 6   |   tile 9   |
-//! m block 1  |   tile 7   |   tile 10  |
-//!            |   tile 8   |   tile 11  |
+//!            |   tile 3   |   tile 9   |
+//! m block 1  |   tile 4   |   tile 10  |
+//!            |   tile 5   |   tile 11  |
 //!            +------------+------------+
 //! ```
 
 use crate::geometry::{Layout, even_cuts};
-use crate::program::{BATCH, K, M, Matrix, N, Split, parts_of};
+use crate::program::{Matrix, Split, parts_of};
 
 /// A matrix of a multiply, and the order in which it stores its three axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StoredMatrix {
     pub matrix: Matrix,
     pub order: [usize; 3],
-    /// The extents of the whole multiply.
+    /// The extents of the whole multiply, or of one step.
     pub extents: [u64; 4],
     pub split: Split,
+    /// How many tiles share each block.
+    pub(super) sharers: u64,
+    /// Partials are a stack of so many matrices, each on its own run of the sharers.
+    pub(super) depth: u64,
+    /// The fewest elements that are worth a piece.
+    pub(super) least_piece: u64,
 }
 
 /// How one axis of a matrix is cut.
@@ -41,24 +47,31 @@ struct CutAxis {
 }
 
 impl StoredMatrix {
+    pub fn shape(&self) -> [usize; 3] {
+        self.matrix.axes().map(|axis| self.extents[axis] as usize)
+    }
+
     pub fn preferred_layout(&self) -> Layout {
         let (split, shared_axis) = (&self.split, self.matrix.shared_axis());
         let stored = self.order.map(|own| self.matrix.axes()[own]);
         // The tiles that share a block are used up from the outermost axis inwards.
-        let mut sharers = split.tiles()[shared_axis];
+        let most_pieces = split.block_elements(self.matrix) / self.least_piece;
+        let mut sharers = (self.sharers / self.depth).min(most_pieces).max(1);
         let axes: [CutAxis; 3] = std::array::from_fn(|depth| {
             let inner_elements = stored[depth + 1..].iter().map(|&axis| split.block[axis]).product();
             let pieces = evenest_pieces(split.block[stored[depth]], inner_elements, sharers);
             sharers /= pieces;
             self.cut(stored[depth], pieces)
         });
-        Layout::blocks(&axes.each_ref().map(|axis| axis.cuts.clone()), |cell| {
+        let [outer, middle, inner] = axes.each_ref().map(|axis| axis.cuts.clone());
+        Layout::blocks(&[(0..=self.depth).collect(), outer, middle, inner], |cell| {
             let mut numbers = [0; 4];
-            for (&stretch, CutAxis { axis, pieces_per_block, blocks, .. }) in cell.iter().zip(&axes) {
+            for (&stretch, CutAxis { axis, pieces_per_block, blocks, .. }) in cell[1..].iter().zip(&axes) {
                 numbers[*axis] = blocks[stretch];
                 numbers[shared_axis] =
                     numbers[shared_axis] * pieces_per_block + stretch as u64 % pieces_per_block;
             }
+            numbers[shared_axis] += (cell[0] as u64 * self.sharers).div_ceil(self.depth);
             split.tile(numbers)
         })
     }
@@ -82,17 +95,4 @@ fn evenest_pieces(extent: u64, inner: u64, sharers: u64) -> u64 {
     let choices = || (1..=extent.min(sharers)).rev();
     let least = choices().map(largest).min().unwrap_or(0);
     choices().find(|&pieces| largest(pieces) <= least + least / 8).unwrap_or(1)
-}
-
-/// The layout of a slice's partials, `[tiles along k, batch, m, n]`. Each block lies on the tile that makes it.
-pub fn partials_layout(extents: [u64; 4], split: &Split) -> Layout {
-    let cuts_along = |axis: usize| {
-        let ends = parts_of(0..extents[axis], split.block[axis]).map(|block| block.end);
-        [0].into_iter().chain(ends).collect()
-    };
-    let cuts = [(0..=split.tiles()[K]).collect(), cuts_along(BATCH), cuts_along(M), cuts_along(N)];
-    Layout::blocks(&cuts, |cell| {
-        let [k, batch, m, n] = std::array::from_fn(|axis| cell[axis] as u64);
-        split.tile([batch, m, k, n])
-    })
 }

@@ -1,11 +1,15 @@
 //! Chooses how a large op is spread over the tiles. Each choice is a pure function of its problem.
 
+mod conv_cost;
+mod conv_plan;
+mod conv_search;
 mod matmul;
 mod matmul_layout;
 mod reduction;
 
+pub use self::conv_plan::reduction_stages;
 pub(crate) use self::matmul::plan_matmul;
 pub use self::matmul::{MatMulPlan, MatMulProblem};
-pub use self::matmul_layout::{StoredMatrix, partials_layout};
+pub use self::matmul_layout::StoredMatrix;
 pub use self::reduction::ReductionProblem;
 pub(crate) use self::reduction::{Staging, plan_reduction};

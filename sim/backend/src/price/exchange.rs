@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use traces::profile::Transfer;
 use vertices::kernel::mix;
 
-use super::lanes::{LaneLoad, Lanes};
+use super::lanes::{Endpoint, LaneLoad, Lanes};
 use super::step_price::Cause;
 use super::traffic::Traffic;
 use crate::geometry::{Nest, Request, pack};
@@ -32,7 +32,6 @@ pub(super) struct Exchange<'a> {
     latency: u64,
     /// What overlapping deliveries ask of each sender, by sender, variable and element size.
     requests: FxHashSet<((u32, VarId, u8), Nest)>,
-    moves_matmul_blocks: bool,
 }
 
 /// An exchange in which something leaves its tile.
@@ -52,7 +51,6 @@ impl<'a> Exchange<'a> {
             traffic: Traffic::default(),
             latency: 0,
             requests: FxHashSet::default(),
-            moves_matmul_blocks: false,
         }
     }
 
@@ -84,17 +82,17 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Delivers a block of a matmul's operand. Pairs of tiles share their lanes for the one that `streams`.
-    pub fn deliver_block(&mut self, messages: &[Message], receivers: &[u32], streams: bool) {
-        self.deliver(messages, receivers, Delivery::WithLoopback);
-        self.moves_matmul_blocks = true;
-        let words = |message: &Message| LaneLoad::of(self.target, &message.nest, message.element_size).words;
-        let words: u64 = messages.iter().map(words).sum();
-        for &[tile, next] in receivers.array_windows() {
-            if streams && self.target.partner(tile) == Some(next) {
-                self.lanes.of(tile).shared_words += words;
-                self.lanes.of(next).shared_words += words;
-            }
+    /// Lets each pair among the `receivers` take these messages, which were delivered, on both its lanes.
+    pub fn share_lanes(&mut self, messages: &[Message], receivers: &[u32]) {
+        let load = |message: &Message| {
+            (message.from, LaneLoad::of(self.target, &message.nest, message.element_size))
+        };
+        let loads: Vec<_> = messages.iter().map(load).collect();
+        let pairs =
+            receivers.array_windows().filter(|&&[tile, next]| self.target.partner(tile) == Some(next));
+        for &tile in pairs.flatten() {
+            let received = loads.iter().filter(|&&(from, _)| from != tile);
+            self.lanes.of(tile).shared_words += received.map(|(_, load)| load.words).sum::<u64>();
         }
     }
 
@@ -138,30 +136,23 @@ impl<'a> Exchange<'a> {
 
     /// `None` if nothing leaves its tile, for then there is no exchange.
     pub fn time(self) -> Option<TimedExchange> {
-        let Self { target, mut lanes, traffic, latency, requests, moves_matmul_blocks } = self;
+        let Self { target, mut lanes, traffic, latency, requests } = self;
         if traffic.is_empty() {
             return None;
         }
         send_each_once(target, requests, &mut lanes);
         let ((sender, most_sent), (receiver, most_received)) =
-            (lanes.busiest(|end| end.sent.words), lanes.busiest(|end| end.received.words));
+            (lanes.busiest(|end| end.sent.words), lanes.busiest(Endpoint::own_lane_words));
         let (sender, receiver) = ((sender, most_sent.sent.words), (receiver, most_received.received.words));
-        let paired = !moves_matmul_blocks && lanes.are_paired(target);
-        let in_turn = moves_matmul_blocks.then(|| {
-            let (tile, end) = lanes.busiest(|end| end.sent.words + end.received.words - end.shared_words / 2);
-            (tile, end.block_words())
-        });
-        let cycles = match in_turn {
-            Some((_, words)) => target.block_exchange(latency, words),
-            None => target.exchange(latency, sender.1.max(receiver.1), paired),
-        };
+        let paired = lanes.are_paired(target) && lanes.active().all(|(_, end)| end.shared_words == 0);
+        let cycles = target.exchange(latency, sender.1.max(most_received.own_lane_words()), paired);
         let messages = lanes.active().map(|(_, end)| end.received.messages).sum();
         let cause = Cause::Exchange {
             sender,
             receiver,
             latency,
             paired,
-            in_turn,
+            shared: most_received.shared_words,
             messages,
             variables: traffic.variables(),
         };

@@ -1,6 +1,6 @@
 //! The words at each tile's end of an exchange. A tile has one lane in and one out, each of a word a cycle.
 
-use isa::{BlockWords, Target};
+use isa::Target;
 
 use crate::geometry::Nest;
 use crate::tiling::SENDER;
@@ -38,8 +38,9 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn block_words(&self) -> BlockWords {
-        BlockWords { sent: self.sent.words, received: self.received.words, shared: self.shared_words }
+    /// The received words that come on its own lane.
+    pub fn own_lane_words(&self) -> u64 {
+        self.received.words - self.shared_words / 2
     }
 
     fn receives_the_same(&self, other: &Self) -> bool {

@@ -6,7 +6,7 @@ use super::compute_set::ComputeSet;
 use super::exchange::{Delivery, Exchange};
 use super::pricer::Pricer;
 use crate::geometry::Nest;
-use crate::program::Reduce;
+use crate::program::{Reduce, ReductionStage};
 use crate::tensor::PLACE;
 use crate::tiling::{OUTPUT, TileJob, reduce_jobs};
 
@@ -23,11 +23,14 @@ impl Pricer<'_> {
             vertices.push((reduce, tiles));
         }
         let (exchanged, mut set) = (self.add_exchange(exchange), ComputeSet::default());
-        for (Reduce { kind, dst, src, .. }, tiles) in
+        for (Reduce { kind, dst, src, stage, .. }, tiles) in
             vertices.into_iter().filter(|(reduce, _)| !(exchanged && reduce.moves_only))
         {
             self.buffers.extend(tiles.iter().map(|&(tile, inbox_bytes, _)| (tile, inbox_bytes)));
-            let work = Work::Reduce { kind: *kind, input: src.ty, output: dst.ty };
+            let work = match stage {
+                ReductionStage::OfMatMul => Work::ReduceAdd { partials: src.ty, output: dst.ty },
+                _ => Work::Reduce { kind: *kind, input: src.ty, output: dst.ty },
+            };
             self.place(&mut set, &work, tiles.into_iter().map(|(tile, _, regions)| (tile, [regions])));
         }
         self.add_compute_set(&set);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use isa::BlockWords;
 use traces::profile::ProfileStep;
 use vertices::cost::{Regions, Work};
 
@@ -43,8 +42,8 @@ pub enum Cause {
         latency: u64,
         /// Whether pairs of tiles share their lanes.
         paired: bool,
-        /// For a matmul's blocks, the tile that takes longest to send and then receive.
-        in_turn: Option<(u32, BlockWords)>,
+        /// How many of the receiver's words its partner takes too, in an exchange that is not all paired.
+        shared: u64,
         messages: u64,
         /// The bytes that tiles receive of each of the content's variables, most first.
         variables: Vec<(VarId, u64)>,

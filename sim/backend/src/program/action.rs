@@ -143,9 +143,13 @@ impl Action {
                 operands(&mut reads, &mut [if update.is_some() { table } else { rows }].into_iter());
             }
             Self::Amp(amp) => {
-                let mut reads =
-                    [&amp.a, &amp.b].into_iter().chain(amp.accumulates().then_some(&amp.partials));
-                operands(&mut reads, &mut [&amp.partials].into_iter());
+                let kept = |is_filled| {
+                    amp.kept.iter().filter(move |kept| kept.is_filled == is_filled).map(|kept| &kept.blocks)
+                };
+                operands(
+                    &mut [&amp.a, &amp.b].into_iter().chain(kept(true)),
+                    &mut kept(false).chain([&amp.partials]),
+                );
             }
             Self::User(all) => {
                 operands(&mut all.iter().flat_map(|v| &v.reads), &mut all.iter().flat_map(|v| &v.writes))
@@ -176,7 +180,10 @@ impl Action {
                 let Indexed { table, rows, indices, update, .. } = &mut **indexed;
                 [table, rows, indices].into_iter().chain(update.iter_mut().flat_map(of_map)).collect()
             }
-            Self::Amp(amp) => vec![&mut amp.a, &mut amp.b, &mut amp.partials],
+            Self::Amp(amp) => {
+                let kept = amp.kept.iter_mut().map(|kept| &mut kept.blocks);
+                [&mut amp.a, &mut amp.b, &mut amp.partials].into_iter().chain(kept).collect()
+            }
             Self::User(vertices) => vertices
                 .iter_mut()
                 .flat_map(|vertex| vertex.reads.iter_mut().chain(&mut vertex.writes))

@@ -1,7 +1,9 @@
-//! One pass of a matrix multiply over the chip's AMP units.
+//! One step of a matrix multiply over the chip's tiles.
 
 use std::ops::Range;
 use std::sync::Arc;
+
+use vertices::cost::ConvVertex;
 
 use crate::tensor::Tensor;
 
@@ -48,12 +50,10 @@ impl Matrix {
 /// How a multiply is dealt to tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Split {
-    /// The part of the multiply that is on the chip at one time. It spans all of k.
+    /// The part of the multiply that is on the chip at one time.
     pub slice: [u64; 4],
     /// One tile's part of a slice.
     pub block: [u64; 4],
-    /// How much of its k a tile takes in one pass.
-    pub pass_length: u64,
     /// The right operand streams through the AMP units, and the left is loaded as weights.
     pub swapped: bool,
 }
@@ -64,14 +64,23 @@ impl Split {
         std::array::from_fn(|axis| self.slice[axis].div_ceil(self.block[axis]))
     }
 
-    pub fn passes(&self) -> u64 {
-        self.block[K].div_ceil(self.pass_length)
+    /// The operand that goes past the weights.
+    pub fn streamed(&self) -> Matrix {
+        if self.swapped { Matrix::Right } else { Matrix::Left }
+    }
+
+    pub fn weights(&self) -> Matrix {
+        if self.swapped { Matrix::Left } else { Matrix::Right }
+    }
+
+    pub fn block_elements(&self, matrix: Matrix) -> u64 {
+        matrix.axes().map(|axis| self.block[axis]).iter().product()
     }
 
     /// The tile of the block that has these numbers along the axes.
     pub fn tile(&self, numbers: [u64; 4]) -> u32 {
-        // Neighbours differ in their weights alone, so that a pair receives the same streamed block.
-        let order = if self.swapped { [BATCH, N, K, M] } else { [BATCH, M, K, N] };
+        // This is poplin's order. Neighbours differ in their weights alone, so a pair receives one streamed block.
+        let order = if self.swapped { [BATCH, K, N, M] } else { [BATCH, K, M, N] };
         let tiles = self.tiles();
         order.iter().fold(0, |tile, &axis| tile * tiles[axis] + numbers[axis]) as u32
     }
@@ -83,17 +92,25 @@ pub struct Amp {
     pub a: Tensor,
     pub b: Tensor,
     pub partials: Tensor,
+    pub kept: Option<KeptBlocks>,
     pub split: Split,
-    /// Which of the passes along k this is, from 0.
-    pub pass: u64,
+    pub vertex: ConvVertex,
     /// The plan in words, for `explain`.
     pub plan: Arc<str>,
 }
 
+/// Each tile's block of the streamed operand, which the first of several steps leaves for the others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct KeptBlocks {
+    pub blocks: Tensor,
+    /// Whether an earlier step has received them.
+    pub is_filled: bool,
+}
+
 impl Amp {
-    /// Whether it adds to what earlier passes left in the partials.
-    pub fn accumulates(&self) -> bool {
-        self.pass > 0
+    /// Whether the tiles must be sent their blocks of this operand.
+    pub fn fetches(&self, matrix: Matrix) -> bool {
+        matrix == self.split.weights() || self.kept.as_ref().is_none_or(|kept| !kept.is_filled)
     }
 
     pub fn extents(&self) -> [u64; 4] {

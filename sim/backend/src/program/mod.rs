@@ -10,7 +10,7 @@ mod requirement;
 mod variable;
 
 pub use self::action::{Action, CollectiveKind, CollectiveStep, Indexed, Map, Step, TensorCopy, UserWork};
-pub use self::amp::{Amp, K, Matrix, Split};
+pub use self::amp::{Amp, K, KeptBlocks, Matrix, Split};
 pub(crate) use self::amp::{BATCH, M, N, parts_of};
 pub use self::init::{Init, Initial};
 pub use self::lowered::{Layouts, LoweredProgram};

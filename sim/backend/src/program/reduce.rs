@@ -41,6 +41,9 @@ pub enum ReductionStage {
         /// The senders are dealt into so many groups, and `dst` has all the outputs once for each group.
         groups: u64,
     },
+    /// `src` is a stack of a matmul's partials, and `dst` a lower one, each of whose layers sums an even run of
+    /// those. No axis of the inputs counts as reduced.
+    OfMatMul,
 }
 
 impl ReductionInputs {

@@ -1,4 +1,4 @@
-//! The tile-level work of one pass of a matrix multiply.
+//! The tile-level work of one step of a matrix multiply.
 
 use std::ops::Range;
 
@@ -30,13 +30,9 @@ impl AmpWork {
     pub fn of(amp: &Amp) -> Self {
         let (extents, split) = (amp.extents(), &amp.split);
         let blocks_along = |axis: usize| (0..).zip(parts_of(0..extents[axis], split.block[axis]));
-        // The last tile along k may have too little of it to take part in this pass.
-        let this_pass = |(number, k): (u64, Range<u64>)| {
-            Some((number, parts_of(k, split.pass_length).nth(amp.pass as usize)?))
-        };
         let (mut blocks, mut products) = (Vec::new(), Vec::new());
         for (batch_number, batch) in blocks_along(BATCH) {
-            for (k_number, k) in blocks_along(K).filter_map(this_pass) {
+            for (k_number, k) in blocks_along(K) {
                 let mut add = |matrix: Matrix, whole: &Tensor, m: Range<u64>, n: Range<u64>| {
                     let view = matrix.within(whole, &[batch.clone(), m, k.clone(), n]);
                     blocks.push(OperandBlock { matrix, view, tiles: Vec::new() });

@@ -55,6 +55,17 @@ pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = T
                 pack_walk(&mut holding.pieces, OUTPUT);
                 holding.pieces.into_iter().for_each(|piece| want(holder, holder, piece));
             }
+            ReductionStage::OfMatMul => {
+                let depth = reduce.src.shape()[0] as i64;
+                let outputs = reduce.src.elements() as i64 / depth;
+                let depth_left = reduce.dst.elements() as i64 / outputs;
+                // A tile holds a part of only one layer.
+                for mut piece in holding.pieces {
+                    let first = &mut piece.walk_mut(OUTPUT)[0];
+                    *first = *first / outputs * depth_left / depth * outputs + *first % outputs;
+                    layouts[reduce.dst.var].locate(piece, OUTPUT, &mut |tile, part| want(tile, holder, part));
+                }
+            }
             ReductionStage::AcrossTiles { after_on_tiles, groups } => {
                 let first_output = number % groups * reduce.inputs.outputs();
                 for mut piece in if after_on_tiles { holding.reduced() } else { holding }.pieces {

@@ -1,28 +1,33 @@
 //! Turns a matmul's plan into steps.
 //!
 //! The operands are first copied to the [layouts that the plan prefers](StoredMatrix), unless they have them.
-//! Then each *slice* of the result is made in turn: a few AMP *passes* along k fill each tile's partials, and
-//! those are summed over the tiles that share k, cast to the result's type and put in their place.
+//! Each step in time is a whole multiply: it slices the operands, fills fresh partials, sums those over the tiles
+//! that share k, and adds its result to the others or puts it in its place.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use backend::error::Result;
 use backend::geometry::Layout;
-use backend::planner::{MatMulPlan, MatMulProblem, StoredMatrix, partials_layout};
-use backend::program::{Action, Amp, K, Matrix, ProgramNode, Split, TensorCopy};
+use backend::planner::{MatMulPlan, StoredMatrix, reduction_stages};
+use backend::program::{
+    Action, Amp, K, KeptBlocks, Matrix, ProgramNode, Reduce, ReductionInputs, ReductionStage, TensorCopy,
+};
 use backend::tensor::Tensor;
 use isa::ElementType;
+use vertices::cost::Work;
+use vertices::formula::Reduction;
 
-use crate::graph::{Graph, Label};
+use crate::graph::{Graph, Label, Scalar};
 
-/// What all the slices of one matmul share.
-struct SlicePlan {
-    split: Split,
-    partials: ElementType,
-    /// Whether the slice is the whole result, and that has the layout which the plan prefers.
-    in_place: bool,
+const ROW_MAJOR: [usize; 3] = [0, 1, 2];
+
+/// One matmul on its way into a graph.
+struct Lowering<'a> {
+    plan: &'a MatMulPlan,
     description: Arc<str>,
+    /// The user's result, after which the temporaries are named.
+    out: &'a Tensor,
 }
 
 impl Graph {
@@ -31,23 +36,15 @@ impl Graph {
         out: &Tensor,
         a: &Tensor,
         b: &Tensor,
-        problem: &MatMulProblem,
         plan: &MatMulPlan,
     ) -> Result<()> {
-        let (extents, split) = (problem.extents, plan.split);
         let mut copies = Vec::new();
         let [a, b] = [(Matrix::Left, a), (Matrix::Right, b)].map(|(matrix, operand)| {
-            let (order, layout) = self.preferred_layout(matrix, operand, extents, split);
-            if self.takes_layout(operand, &order, &layout) && operand.var != out.var {
+            let stored = plan.stored(matrix, storage_order(operand), plan.extents);
+            if self.takes_layout(operand, stored) && operand.var != out.var {
                 return operand.clone();
             }
-            let copy = self.temporary_in(
-                Label::after(operand, "rearranged"),
-                operand.ty,
-                operand.shape(),
-                &order,
-                layout,
-            );
+            let copy = self.stored_temporary(Label::after(operand, "rearranged"), operand.ty, stored);
             copies.push(TensorCopy { dst: copy.clone(), src: operand.clone() });
             copy
         });
@@ -58,116 +55,175 @@ impl Graph {
             })?;
         }
 
-        let (order, layout) = self.preferred_layout(Matrix::Product, out, extents, split);
-        let is_sliced = plan.slices(problem) > 1;
-        let in_place = self.takes_layout(out, &order, &layout) && !is_sliced && out.is_variable();
-        if is_sliced && out.covers_variable() {
-            self.block.nodes.push(ProgramNode::Define(out.var));
-        }
-        let shared = SlicePlan {
-            split,
-            partials: problem.partials,
-            in_place,
-            description: plan.describe(problem).into(),
-        };
-        for (number, window) in slices(problem, plan).enumerate() {
-            let (out, a, b) = (
-                Matrix::Product.within(out, &window),
-                Matrix::Left.within(&a, &window),
-                Matrix::Right.within(&b, &window),
-            );
-            // Each slice is the same loop body on the chip, so all of them share their names and their code.
-            let steps = self.with_context(
-                |context| context.unrolled = number > 0,
-                |graph| graph.scope_body(|graph| graph.lower_slice(&out, &a, &b, &shared)),
-            )?;
-            self.block.nodes.extend(steps);
-        }
-        Ok(())
-    }
-
-    /// The order in which a view stores its axes, and the layout that suits the plan in that order.
-    fn preferred_layout(
-        &self,
-        matrix: Matrix,
-        view: &Tensor,
-        extents: [u64; 4],
-        split: Split,
-    ) -> ([usize; 3], Arc<Layout>) {
-        let order = view.storage_order();
-        let order = std::array::from_fn(|depth| order[depth]);
-        (
-            order,
-            self.cache.of_target(&self.target).matrix_layout(StoredMatrix { matrix, order, extents, split }),
-        )
-    }
-
-    /// Whether the matrix has this layout, as it comes to have if it was `auto`.
-    fn takes_layout(&mut self, matrix: &Tensor, order: &[usize], layout: &Arc<Layout>) -> bool {
-        if !matrix.permute(order).is_variable() {
-            self.fix_layout(matrix.var);
-            return false;
-        }
-        self.prefer(matrix.var, layout.clone()) == *layout
-    }
-
-    fn lower_slice(&mut self, out: &Tensor, a: &Tensor, b: &Tensor, plan: &SlicePlan) -> Result<()> {
-        let SlicePlan { split, in_place, .. } = *plan;
-        let extents = [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]].map(|extent| extent as u64);
-        let tiles_along_k = split.tiles()[K];
-        let partials_are_results = tiles_along_k == 1 && out.ty == plan.partials;
-        if partials_are_results && in_place {
-            self.emit_passes(out, a, b, plan);
-            return Ok(());
-        }
-        let shape = [&[tiles_along_k as usize], out.shape()].concat();
-        let layout = partials_layout(extents, &split).into();
-        let partials =
-            self.temporary_in(Label::after(out, "partials"), plan.partials, &shape, &[0, 1, 2, 3], layout);
-        self.emit_passes(&partials, a, b, plan);
-        if partials_are_results {
-            return self.op("copy", |graph| graph.emit_copy(out, &partials));
-        }
-
-        let result = if in_place {
-            out.clone()
-        } else {
-            let stored = StoredMatrix { matrix: Matrix::Product, order: [0, 1, 2], extents, split };
-            let layout = self.cache.of_target(&self.target).matrix_layout(stored);
-            self.temporary_in(Label::after(out, "result"), out.ty, out.shape(), &stored.order, layout)
-        };
-        if tiles_along_k == 1 {
-            self.op("cast", |graph| graph.evaluate(&result, partials.with_shape(out.shape()).into()))?;
-        } else {
-            self.op("reduce", |graph| {
-                graph.sum_into(&result, &partials);
-                Ok(())
-            })?;
+        let lowering = Lowering { plan, description: plan.describe().into(), out };
+        let stored = plan.stored(Matrix::Product, storage_order(out), plan.extents);
+        let in_place = self.takes_layout(out, stored) && out.is_variable();
+        let result =
+            if in_place { out.clone() } else { lowering.product(self, "result", out.ty, plan.extents) };
+        match plan.serial_axis() {
+            None => lowering.multiply(self, &result, [a, b], None)?,
+            Some(K) => lowering.sum_over_steps(self, &result, [&a, &b])?,
+            Some(_) => lowering.fill_in_steps(self, &result, [&a, &b])?,
         }
         if in_place { Ok(()) } else { self.op("copy", |graph| graph.emit_copy(out, &result)) }
     }
 
-    fn emit_passes(&mut self, partials: &Tensor, a: &Tensor, b: &Tensor, plan: &SlicePlan) {
-        for pass in 0..plan.split.passes() {
-            let (a, b, partials) = (a.clone(), b.clone(), partials.clone());
-            let amp = Amp { a, b, partials, split: plan.split, pass, plan: plan.description.clone() };
-            // The first pass sets the partials, and all the others are trips of one loop that adds to them.
-            self.with_context(
-                |context| context.unrolled |= pass > 1,
-                |graph| graph.emit(Action::Amp(Box::new(amp))),
-            );
+    fn stored_layout(&self, stored: StoredMatrix) -> Arc<Layout> {
+        self.cache.of_target(&self.target).matrix_layout(stored)
+    }
+
+    fn stored_temporary(&mut self, label: Label, ty: ElementType, stored: StoredMatrix) -> Tensor {
+        self.temporary_in(label, ty, &stored.shape(), &stored.order, self.stored_layout(stored))
+    }
+
+    /// Whether the matrix has the layout that suits the plan, as it comes to have if it was `auto`.
+    fn takes_layout(&mut self, matrix: &Tensor, stored: StoredMatrix) -> bool {
+        if !matrix.permute(&stored.order).is_variable() {
+            self.fix_layout(matrix.var);
+            return false;
         }
+        let layout = self.stored_layout(stored);
+        self.prefer(matrix.var, layout.clone()) == layout
     }
 }
 
-/// The parts of the problem that are on the chip one after another.
-fn slices(problem: &MatMulProblem, plan: &MatMulPlan) -> impl Iterator<Item = [Range<u64>; 4]> {
-    let (extents, slice) = (problem.extents, plan.split.slice);
-    let counts: [u64; 4] = std::array::from_fn(|axis| extents[axis].div_ceil(slice[axis]));
-    (0..plan.slices(problem)).map(move |number| {
-        std::array::from_fn(|axis| {
-            let start = number / counts[axis + 1..].iter().product::<u64>() % counts[axis] * slice[axis];
-            start..extents[axis].min(start + slice[axis])
+impl Lowering<'_> {
+    /// Steps along k, whose results are added up in the type of the partials.
+    fn sum_over_steps(&self, graph: &mut Graph, result: &Tensor, operands: [&Tensor; 2]) -> Result<()> {
+        let (ty, extents) = (self.plan.vertex.partials, self.plan.extents);
+        let sum = if result.ty == ty { result.clone() } else { self.product(graph, "sum", ty, extents) };
+        self.each_step(graph, operands, |graph, slices, _, is_first| {
+            let part = self.product(graph, "part", ty, extents);
+            self.multiply(graph, &part, slices, None)?;
+            graph.op("add", |graph| match is_first {
+                true => graph.emit_copy(&sum, &part),
+                false => graph.axpy(&sum, &part, &Scalar::Constant(1.0)),
+            })
+        })?;
+        if result.ty == ty { Ok(()) } else { graph.op("cast", |graph| graph.evaluate(result, sum.into())) }
+    }
+
+    /// Steps along the weights' other axis, each of which makes a slice of the result.
+    fn fill_in_steps(&self, graph: &mut Graph, result: &Tensor, operands: [&Tensor; 2]) -> Result<()> {
+        let kept = self.plan.keeps_streamed.then(|| {
+            let streamed = operands[usize::from(self.plan.split.swapped)];
+            let layout = self.plan.kept_layout();
+            let shape = [layout.elements() as usize];
+            graph.temporary_in(Label::after(streamed, "kept"), streamed.ty, &shape, &[0], layout.into())
+        });
+        graph.block.nodes.push(ProgramNode::Define(result.var));
+        self.each_step(graph, operands, |graph, slices, window, is_first| {
+            let part = self.product(graph, "part", result.ty, extents_of(window));
+            let kept = kept.clone().map(|blocks| KeptBlocks { blocks, is_filled: !is_first });
+            self.multiply(graph, &part, slices, kept)?;
+            let work = Work::DynamicSlice { ty: result.ty, slices: 1, update: true };
+            graph.op("update", |graph| {
+                graph.evaluate_as(&Matrix::Product.within(result, window), part.into(), work)
+            })
         })
-    })
+    }
+
+    /// Calls `body` with each step's operands and window, and with whether it is the first.
+    fn each_step(
+        &self,
+        graph: &mut Graph,
+        [a, b]: [&Tensor; 2],
+        body: impl Fn(&mut Graph, [Tensor; 2], &[Range<u64>; 4], bool) -> Result<()>,
+    ) -> Result<()> {
+        for (number, window) in self.plan.windows().enumerate() {
+            let step = |graph: &mut Graph| {
+                let slices = [
+                    self.slice(graph, Matrix::Left, a, &window)?,
+                    self.slice(graph, Matrix::Right, b, &window)?,
+                ];
+                body(graph, slices, &window, number == 0)
+            };
+            // Each step is the same loop body on the chip, so all of them share their names and their code.
+            let nodes = graph
+                .with_context(|context| context.unrolled = number > 0, |graph| graph.scope_body(step))?;
+            graph.block.nodes.extend(nodes);
+        }
+        Ok(())
+    }
+
+    /// The loop's code has fixed addresses, so each tile copies its part of a slice to the same place.
+    fn slice(
+        &self,
+        graph: &mut Graph,
+        matrix: Matrix,
+        whole: &Tensor,
+        window: &[Range<u64>; 4],
+    ) -> Result<Tensor> {
+        let part = matrix.within(whole, window);
+        if part.shape() == whole.shape() {
+            return Ok(part);
+        }
+        let stored = self.plan.stored(matrix, storage_order(whole), extents_of(window));
+        let slice = graph.stored_temporary(Label::after(whole, "slice"), whole.ty, stored);
+        let work = Work::DynamicSlice { ty: whole.ty, slices: 1, update: false };
+        graph.op("slice", |graph| graph.evaluate_as(&slice, part.into(), work))?;
+        Ok(slice)
+    }
+
+    /// `result` is a whole variable with the plan's layout.
+    fn multiply(
+        &self,
+        graph: &mut Graph,
+        result: &Tensor,
+        [a, b]: [Tensor; 2],
+        kept: Option<KeptBlocks>,
+    ) -> Result<()> {
+        let MatMulPlan { split, vertex, .. } = *self.plan;
+        let mut amp =
+            Amp { a, b, partials: result.clone(), kept, split, vertex, plan: self.description.clone() };
+        if split.tiles()[K] == 1 && result.ty == vertex.partials {
+            graph.emit(Action::Amp(Box::new(amp)));
+            return Ok(());
+        }
+        let extents = amp.extents();
+        let depth = extents[K].div_ceil(split.block[K]);
+        let mut partials = self.partials(graph, extents, depth);
+        amp.partials = partials.clone();
+        graph.emit(Action::Amp(Box::new(amp)));
+        if depth == 1 {
+            return graph
+                .op("cast", |graph| graph.evaluate(result, partials.with_shape(result.shape()).into()));
+        }
+        for left in reduction_stages(depth) {
+            let dst = if left == 1 { result.clone() } else { self.partials(graph, extents, left) };
+            let src = std::mem::replace(&mut partials, dst.clone());
+            let (layers, layout, kept) =
+                (src.layers.to_vec(), graph.fix_layout(src.var), src.shape().to_vec());
+            let inputs = Arc::new(ReductionInputs { layers, layout, kept });
+            let stage = ReductionStage::OfMatMul;
+            let reduce = Reduce { kind: Reduction::Sum, dst, src, inputs, stage, moves_only: false };
+            graph.op("reduce", |graph| {
+                graph.emit(Action::Reduce(vec![reduce]));
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn product(&self, graph: &mut Graph, role: &'static str, ty: ElementType, extents: [u64; 4]) -> Tensor {
+        let stored = self.plan.stored(Matrix::Product, ROW_MAJOR, extents);
+        graph.stored_temporary(Label::after(self.out, role), ty, stored)
+    }
+
+    fn partials(&self, graph: &mut Graph, extents: [u64; 4], depth: u64) -> Tensor {
+        let stored = self.plan.partials(extents, depth);
+        let (shape, layout) =
+            ([&[depth as usize][..], &stored.shape()].concat(), graph.stored_layout(stored));
+        let label = Label::after(self.out, "partials");
+        graph.temporary_in(label, self.plan.vertex.partials, &shape, &[0, 1, 2, 3], layout)
+    }
+}
+
+fn storage_order(matrix: &Tensor) -> [usize; 3] {
+    let order = matrix.storage_order();
+    std::array::from_fn(|depth| order[depth])
+}
+
+fn extents_of(window: &[Range<u64>; 4]) -> [u64; 4] {
+    window.each_ref().map(|range| range.end - range.start)
 }

@@ -15,11 +15,18 @@ pub struct MatMul {
     transpose_b: bool,
     partials: ElementType,
     available_memory: f64,
+    wide_weight_loads: bool,
 }
 
 impl Default for MatMul {
     fn default() -> Self {
-        Self { transpose_a: false, transpose_b: false, partials: F32, available_memory: 0.6 }
+        Self {
+            transpose_a: false,
+            transpose_b: false,
+            partials: F32,
+            available_memory: 0.6,
+            wide_weight_loads: false,
+        }
     }
 }
 
@@ -46,6 +53,12 @@ impl MatMul {
     #[must_use]
     pub fn available_memory(self, available_memory: f64) -> Self {
         Self { available_memory, ..self }
+    }
+
+    /// Loads the AMP units' weights 128 bits at a time, and not 64.
+    #[must_use]
+    pub fn wide_weight_loads(self, wide_weight_loads: bool) -> Self {
+        Self { wide_weight_loads, ..self }
     }
 }
 
@@ -89,6 +102,7 @@ impl Graph {
                 input: a.ty,
                 partials: if a.ty == F32 { F32 } else { options.partials },
                 output: out.ty,
+                wide_weight_loads: options.wide_weight_loads,
                 budget: (options.available_memory * graph.target.tile_bytes() as f64) as u64,
             };
             let plan = graph.cache.of_target(&graph.target).matmul_plan(problem);
@@ -97,7 +111,7 @@ impl Graph {
                 let message = format!("no plan for the matmul into `{name}` keeps to {asked} bytes a tile, so it may take {taken}");
                 graph.warn("matmul_over_budget", message);
             }
-            graph.lower_matmul(&out, &a, &b, &problem, &plan)
+            graph.lower_matmul(&out, &a, &b, &plan)
         })
     }
 }

@@ -4,8 +4,9 @@ use isa::{ElementType, Pipeline};
 
 use super::error::TableError;
 use super::row::Row;
-use crate::cost::amp::{AmpVertex, amp_shape};
+use crate::cost::amp::amp_shape;
 use crate::cost::cast::Cast;
+use crate::cost::conv::{ConvMethod, ConvVertex};
 use crate::cost::elementwise::{ElementWise, ElementWiseOp};
 use crate::cost::fill::Fill;
 use crate::cost::reduce::ReduceVertex;
@@ -60,10 +61,10 @@ pub fn price_amp(tile: &Tile, row: &Row) -> Result<(String, u64), TableError> {
         return Err(row.error(format!("the AMP unit does not take {input} with {partials} partials"), help));
     }
     let (m, k, n) = (row.count("m")?, row.count("k")?, row.count("n")?);
-    let amp = AmpVertex { input, partials, groups: 1, m, k, n, accumulate: false };
+    let amp = ConvVertex { method: ConvMethod::Amp, input, partials, wide_weight_loads: false };
     Ok((
         format!("amp {input} {partials}"),
-        tile.clone().fastest(|tile| amp.schedule(tile)).pipeline.cycles().total(),
+        tile.clone().fastest(|tile| amp.schedule(tile, [1, m, k, n])).pipeline.cycles().total(),
     ))
 }
 

@@ -1,8 +1,8 @@
-//! One pass of a matmul: each tile receives its two blocks and multiplies them into its partials.
+//! One step of a matmul: each tile receives its two blocks and multiplies them into its partials.
 
 use std::convert::Infallible;
 
-use vertices::cost::amp_shape;
+use vertices::cost::ConvMethod;
 use vertices::kernel::matmul::{self, Block};
 use vertices::kernel::mix;
 
@@ -11,10 +11,10 @@ use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
 use crate::engine::plan_store::StoredPlan;
 use crate::engine::workers::Workspace;
-use crate::program::Amp;
-use crate::tiling::{AmpWork, Message, fetch};
+use crate::program::{Amp, K, Matrix};
+use crate::tiling::{AmpWork, Message, TileProduct, fetch};
 
-/// The blocks of a pass, and the messages that bring each.
+/// The blocks of a step, and the messages that bring each.
 pub type AmpPlan = (AmpWork, Vec<Vec<Message>>);
 
 pub fn multiply(
@@ -34,19 +34,36 @@ pub fn multiply(
     });
     let (AmpWork { blocks, products }, messages) = &*plan;
     let (input, partials) = (amp.a.ty, amp.partials.ty);
-    let pass =
-        amp_shape(context.program.target, input, partials).map_or(1, |shape| shape.input_group as usize);
-    let work = amp.partials.elements() * amp.split.pass_length / SPEED;
+    // A dot product keeps its sum in a register to the end.
+    let pass = match amp.vertex.shape(context.program.target) {
+        Some(shape) if amp.vertex.method != ConvMethod::Hmac => shape.input_group,
+        _ => amp.split.block[K],
+    } as usize;
     let tiles = products.iter().map(|job| job.tile);
+    let streamed = |job: TileProduct| if amp.split.streamed() == Matrix::Left { job.a } else { job.b };
+    if let Some(kept) = amp.kept.as_ref().filter(|kept| !kept.is_filled) {
+        let out = (kept.blocks.var, kept.blocks.elements());
+        let Ok(()) = on_tiles(context, memory, out, tiles.clone(), |_, memory, number, share| {
+            memory.receive(&messages[streamed(products[number])], share);
+            Ok::<(), Infallible>(())
+        });
+    }
+    let work = amp.partials.elements() * amp.split.block[K] / SPEED;
     let Ok(()) =
         on_tiles(context, memory, (amp.partials.var, work), tiles, |workspace, memory, number, share| {
             let (job, Workspace { scratch, inbox, staging }) = (products[number], workspace);
             let (a, b) = (&blocks[job.a].view, &blocks[job.b].view);
-            let (left, right) = (inbox.space(a.bytes() as usize), staging.space(b.bytes() as usize));
-            memory.receive(&messages[job.a], left);
-            memory.receive(&messages[job.b], right);
+            let [left, right] = [(job.a, inbox), (job.b, staging)].map(|(block, buffer)| {
+                let bytes = blocks[block].view.bytes() as usize;
+                if let Some(kept) = amp.kept.as_ref().filter(|_| block == streamed(job)) {
+                    return &memory.share(kept.blocks.var, job.tile)[..bytes];
+                }
+                let space = buffer.space(bytes);
+                memory.receive(&messages[block], space);
+                &*space
+            });
             let (m, k, n) = (a.shape()[1], a.shape()[2], b.shape()[2]);
-            let block = Block { input, partials, m, k, n, pass, accumulate: amp.accumulates() };
+            let block = Block { input, partials, m, k, n, pass };
             let operands = left.chunks(m * k * input.size()).zip(right.chunks(k * n * input.size()));
             for (group, ((a, b), c)) in (0..).zip(operands.zip(share.chunks_mut(m * n * partials.size()))) {
                 let key = mix(mix(key, number as u64), group);
