@@ -17,6 +17,7 @@ mod functions;
 mod imports;
 mod large_counts;
 mod layout;
+mod matmul;
 mod memory;
 mod ops;
 mod optimizers;

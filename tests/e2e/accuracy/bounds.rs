@@ -25,7 +25,7 @@ pub const FAMILIES: &[Family] = &[
     Family::new("kernels", SHAPED, 0.5, 0.5),
     Family::new("exchange", CHECKS, 20.0, 60.0),
     Family::new("exchange", SHAPED, 2.0, 12.0),
-    Family::new("matmul", SHAPED, 2.5, 26.0),
+    Family::new("matmul", SHAPED, 6.0, 26.0),
     Family::new("matmul_loop", CHECKS, 7.0, 12.0),
     Family::new("multiply", CHECKS, 2.5, 5.0),
     Family::new("vertex-cycles", SHAPED, 0.0, 1.0),
@@ -33,6 +33,9 @@ pub const FAMILIES: &[Family] = &[
     Family::new("model_reduce", SHAPED, 15.0, 39.0),
     Family::new("model_matmul", CHECKS, 6.5, 15.0),
 ];
+
+/// The whole-chip matmuls again, with their syncs.
+pub const MATMUL_TOTALS: Family = Family::new("matmul_totals", SHAPED, 6.0, 12.0);
 
 impl Family {
     const fn new(

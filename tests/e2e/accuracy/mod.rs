@@ -10,7 +10,7 @@ use serde::Deserialize;
 use traces::text::grouped;
 use vertices::cost::table::{Errors, Table};
 
-use self::bounds::{FAMILIES, Family};
+use self::bounds::{FAMILIES, Family, MATMUL_TOTALS};
 use self::programs::{Reading, Rebuilt, Role};
 use crate::support::{repository, summary, total_cycles};
 
@@ -35,6 +35,7 @@ struct Comparison {
     rebuilt: Rebuilt,
     published: u64,
     predicted: u64,
+    total: u64,
 }
 
 #[test]
@@ -55,6 +56,10 @@ fn the_accuracy_page_is_current() {
     }
 
     let mut page = include_str!("page.md").replace("{command}", COMMAND).replace("{left_out}\n", &left_out);
+    let matmuls = compared.iter().filter(|each| each.rebuilt.section == "matmul");
+    let totals = Errors::of(matmuls.map(|each| each.total as f64 / each.published as f64 - 1.0)).unwrap();
+    MATMUL_TOTALS.assert_within_bounds(totals);
+    page = page.replace("{matmul_totals}", &cells(totals));
     let mut headlines = Vec::new();
     for family in FAMILIES {
         let (chips, errors) = chips_and_errors(family, &compared);
@@ -110,13 +115,14 @@ impl Comparison {
         };
         let predicted = match rebuilt.reading {
             Reading::Total => total_cycles(&run),
+            Reading::WithoutSyncs => total_cycles(&run) - run["cycles"]["sync"].as_u64().unwrap(),
             Reading::Exchange => run["cycles"]["exchange"].as_u64().unwrap(),
             Reading::Multiply => {
                 let steps = run["steps"].as_array().unwrap().iter();
                 steps.max_by_key(|step| step["flops"].as_u64()).unwrap()["cycles"].as_u64().unwrap()
             }
         };
-        Self { row, rebuilt, published: published.round() as u64, predicted }
+        Self { row, rebuilt, published: published.round() as u64, predicted, total: total_cycles(&run) }
     }
 
     fn is_in(&self, family: &Family) -> bool {

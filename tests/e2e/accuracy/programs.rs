@@ -26,6 +26,7 @@ pub enum Role {
 /// The part of a run that the figure covers.
 pub enum Reading {
     Total,
+    WithoutSyncs,
     Exchange,
     Multiply,
 }
@@ -188,9 +189,11 @@ fn whole_chip_matmul(id: &str, ty: &str, sizes: &[u64]) -> Option<Rebuilt> {
             let feed_back = json!({"op": "copy", "dst": "b", "src": "c"});
             rebuilt("matmul_loop", Role::Check, then(matmul(ty, ty, &[], [m, k, n]), feed_back))
         }
-        (_, &[m, k, n]) if id.starts_with("matmul") => {
-            rebuilt("matmul", Role::Choice, matmul(ty, ty, &[], [m, k, n]))
-        }
+        // The benchmark adds up a profile's compute and exchange.
+        (_, &[m, k, n]) if id.starts_with("matmul") => Rebuilt {
+            reading: Reading::WithoutSyncs,
+            ..rebuilt("matmul", Role::Choice, matmul(ty, ty, &[], [m, k, n]))
+        },
         (_, &[_, m, k, n]) if id.starts_with("gemm") => {
             let mut program = matmul(ty, "f32", &[], [m, k, n]);
             program["tensors"]["sum"] = program["tensors"]["c"].clone();

@@ -131,6 +131,7 @@ impl Layout {
             share.start = start;
             start += share.len;
         }
+        layout.shares.shrink_to_fit();
         layout.shares.sort_by_key(|share| share.tile);
         layout
     }

@@ -50,16 +50,14 @@ impl<'a> ConvCosts<'a> {
         later.saturating_mul(plan.steps - 1).saturating_add(both)
     }
 
-    /// What poplin expects it to cost to rearrange all three tensors, at 4 bytes a cycle in the exchange.
+    /// What poplin expects it to cost to rearrange all three tensors: 5 cycles for 4 elements, and an exchange.
     pub fn rearrangement(&self, plan: &ConvPlan) -> u64 {
-        let (whole, input) = (plan.whole, plan.vertex.input);
-        let of = |elements: u64, ty: ElementType, channels: u64| {
+        let of = |elements: u64, ty: ElementType| {
             let share = elements.div_ceil(plan.tiles.product());
-            let fills_vectors = channels.is_multiple_of(self.target.vector_width(ty));
-            share * 5 / if fills_vectors { 4 } else { 3 } + self.words(share * ty.size() as u64)
+            share * 5 / 4 + self.words(share * ty.size() as u64)
         };
-        of(whole.inputs() + whole.weights(), input, whole.input_channels * whole.output_channels)
-            + of(whole.outputs(), plan.output, whole.output_channels)
+        of(plan.whole.inputs() + plan.whole.weights(), plan.vertex.input)
+            + of(plan.whole.outputs(), plan.output)
     }
 
     /// The cycles from a step's partials to its result.

@@ -26,8 +26,8 @@ pub(super) struct ConvProblem {
 pub(super) struct Choice {
     pub plan: ConvPlan,
     pub cycles: u64,
-    /// The cycles with any surcharge, by which plans are compared.
-    score: u64,
+    /// These cycles count against it in the choice, but are not spent.
+    pub surcharge: u64,
     pub budget: u64,
 }
 
@@ -164,14 +164,13 @@ impl Search<'_> {
             return;
         }
         let cycles = self.costs.cycles(plan);
-        let score = cycles.saturating_add(surcharge);
-        if self.could_win(score) {
-            self.best = Some(Choice { plan: *plan, cycles, score, budget: self.budget });
+        if self.could_win(cycles.saturating_add(surcharge)) {
+            self.best = Some(Choice { plan: *plan, cycles, surcharge, budget: self.budget });
         }
     }
 
-    fn could_win(&self, score: u64) -> bool {
-        self.best.as_ref().is_none_or(|best| score < best.score)
+    fn could_win(&self, cycles: u64) -> bool {
+        self.best.as_ref().is_none_or(|best| cycles < best.cycles.saturating_add(best.surcharge))
     }
 }
 

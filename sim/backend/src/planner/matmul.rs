@@ -32,6 +32,8 @@ pub struct MatMulPlan {
     pub keeps_streamed: bool,
     /// The planner's estimate, for operands that have the plan's layouts.
     pub cycles: u64,
+    /// What it was charged in the choice alone, for having `b` as the weights.
+    surcharge: u64,
     /// The budget that it keeps to, which is above the problem's if no plan kept to that.
     pub budget: u64,
 }
@@ -40,14 +42,22 @@ pub fn plan_matmul(target: &Target, problem: &MatMulProblem) -> MatMulPlan {
     let MatMulProblem { extents, input, partials, output, wide_weight_loads, budget } = *problem;
     let [groups, field, input_channels, output_channels] = extents;
     let sizes = ConvSizes { groups, field, input_channels, output_channels };
-    let Choice { plan, cycles, budget, .. } =
+    let Choice { plan, cycles, surcharge, budget } =
         search(target, &ConvProblem { sizes, input, partials, output, wide_weight_loads, budget });
     let [slice, block] = [plan.step, plan.block].map(|sizes| {
         let sizes = if plan.swapped { sizes.swapped() } else { sizes };
         [sizes.groups, sizes.field, sizes.input_channels, sizes.output_channels]
     });
     let split = Split { slice, block, swapped: plan.swapped };
-    MatMulPlan { extents, split, vertex: plan.vertex, keeps_streamed: plan.keeps_input, cycles, budget }
+    MatMulPlan {
+        extents,
+        split,
+        vertex: plan.vertex,
+        keeps_streamed: plan.keeps_input,
+        cycles,
+        surcharge,
+        budget,
+    }
 }
 
 impl MatMulPlan {
@@ -130,6 +140,16 @@ impl MatMulPlan {
                     "Partials: {}, which {k} tiles sum in {}",
                     size(Matrix::Product, partials),
                     counted(stages, "stage")
+                ),
+            },
+            match self.surcharge {
+                0 if split.swapped => {
+                    "Choice: poplin prefers `a` as the weights, even where `b` is faster".into()
+                }
+                0 => "Choice: on one tile, either operand may be the weights".into(),
+                cycles => format!(
+                    "Choice: it won despite poplin's surcharge of {}, which is not spent",
+                    counted(cycles, "cycle")
                 ),
             },
         ];

@@ -42,7 +42,7 @@ pub enum ReductionStage {
         groups: u64,
     },
     /// `src` is a stack of a matmul's partials, and `dst` a lower one, each of whose layers sums an even run of
-    /// those. No axis of the inputs counts as reduced.
+    /// those.
     OfMatMul,
 }
 

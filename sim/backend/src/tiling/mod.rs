@@ -4,6 +4,7 @@
 mod amp;
 mod elementwise;
 mod job;
+mod partial_sums;
 mod reduce;
 
 pub(crate) use self::amp::{AmpWork, OperandBlock, TileProduct};

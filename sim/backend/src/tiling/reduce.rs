@@ -1,6 +1,7 @@
 //! The tile-level work of a reduction's stages.
 
 use super::job::{TileJob, by_tile};
+use super::partial_sums::partial_sum_jobs;
 use crate::geometry::{Layer, Nest, locate, pack_walk};
 use crate::program::{Layouts, Reduce, ReductionInputs, ReductionStage};
 use crate::tensor::{INDEX, PLACE};
@@ -41,7 +42,12 @@ impl Holding {
 }
 
 /// Each tile's job, in order of tile. A region's walks are its places in the stage's `dst` and `src`.
-pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = TileJob> {
+pub fn reduce_jobs<'a>(reduce: &'a Reduce, layouts: &'a Layouts) -> Box<dyn Iterator<Item = TileJob> + 'a> {
+    let across_tiles = match reduce.stage {
+        ReductionStage::OnTiles => None,
+        ReductionStage::AcrossTiles { after_on_tiles, groups } => Some((after_on_tiles, groups)),
+        ReductionStage::OfMatMul => return Box::new(partial_sum_jobs(reduce, layouts)),
+    };
     // For each tile of `dst`, what it combines and the tile that holds that.
     let mut wanted: Vec<Vec<(u32, Nest)>> = Vec::new();
     let mut want = |tile: u32, holder: u32, piece: Nest| {
@@ -50,23 +56,12 @@ pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = T
     };
     for (number, mut holding) in (0..).zip(holdings(&reduce.inputs)) {
         let holder = holding.tile;
-        match reduce.stage {
-            ReductionStage::OnTiles => {
+        match across_tiles {
+            None => {
                 pack_walk(&mut holding.pieces, OUTPUT);
                 holding.pieces.into_iter().for_each(|piece| want(holder, holder, piece));
             }
-            ReductionStage::OfMatMul => {
-                let depth = reduce.src.shape()[0] as i64;
-                let outputs = reduce.src.elements() as i64 / depth;
-                let depth_left = reduce.dst.elements() as i64 / outputs;
-                // A tile holds a part of only one layer.
-                for mut piece in holding.pieces {
-                    let first = &mut piece.walk_mut(OUTPUT)[0];
-                    *first = *first / outputs * depth_left / depth * outputs + *first % outputs;
-                    layouts[reduce.dst.var].locate(piece, OUTPUT, &mut |tile, part| want(tile, holder, part));
-                }
-            }
-            ReductionStage::AcrossTiles { after_on_tiles, groups } => {
+            Some((after_on_tiles, groups)) => {
                 let first_output = number % groups * reduce.inputs.outputs();
                 for mut piece in if after_on_tiles { holding.reduced() } else { holding }.pieces {
                     piece.walk_mut(OUTPUT)[0] += first_output as i64;
@@ -76,5 +71,5 @@ pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = T
         }
     }
     let tiles = (0..).zip(wanted).filter(|(_, pieces)| !pieces.is_empty());
-    tiles.map(|(tile, pieces)| TileJob::reading(tile, &reduce.src, pieces))
+    Box::new(tiles.map(|(tile, pieces)| TileJob::reading(tile, &reduce.src, pieces)))
 }

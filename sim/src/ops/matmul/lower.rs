@@ -192,9 +192,8 @@ impl Lowering<'_> {
         for left in reduction_stages(depth) {
             let dst = if left == 1 { result.clone() } else { self.partials(graph, extents, left) };
             let src = std::mem::replace(&mut partials, dst.clone());
-            let (layers, layout, kept) =
-                (src.layers.to_vec(), graph.fix_layout(src.var), src.shape().to_vec());
-            let inputs = Arc::new(ReductionInputs { layers, layout, kept });
+            let (layout, kept) = (graph.fix_layout(src.var), [&[1], result.shape()].concat());
+            let inputs = Arc::new(ReductionInputs { layers: src.layers.to_vec(), layout, kept });
             let stage = ReductionStage::OfMatMul;
             let reduce = Reduce { kind: Reduction::Sum, dst, src, inputs, stage, moves_only: false };
             graph.op("reduce", |graph| {
