@@ -62,13 +62,13 @@ fn a_matmul_shows_its_plan_and_its_share_of_the_peak() {
 }
 
 #[test]
-fn a_matrix_times_a_vector_is_blamed_on_loading_the_matrix() {
+fn a_matrix_times_a_vector_is_blamed_on_the_matrix() {
     let matrix = |columns| json!({"type": "f16", "shape": [4096, columns], "mapping": "auto"});
     let multiply = json!({"op": "matmul", "out": "c", "a": "a", "b": "b"});
     let program =
         json!({"tensors": {"a": matrix(4096), "b": matrix(1), "c": matrix(1)}, "program": [multiply]});
     let text = explain(&program, &["matmul"]).succeeds().stdout;
-    assert_mentions(&text, &["loads its AMP units with", "KiB of `a`, which it holds", "% in the multiply,"]);
+    assert_mentions(&text, &["`a` as the weights", "KiB of `a`, which it holds", "% in the multiply,"]);
     let run = summary(&program, &["--timing-only"]);
     assert!(run["cycles"]["exchange"].as_u64().unwrap() < total_cycles(&run) / 10);
 }

@@ -64,7 +64,7 @@ fn each_kind_of_plan_gives_exact_values() {
     let cramped =
         |extents, types, available_memory| Case { available_memory, tiles: 12, ..Case::new(extents, types) };
     let cases = [
-        (Case::new([1, 17, 1500, 30], (F32, F32)), "in 2 stages"),
+        (Case::new([1, 60, 700, 60], (F32, F32)), "in 2 stages"),
         (Case::new([1, 9, 40_001, 11], (F32, F32)), "in 3 stages"),
         (Case::new([3, 1, 700, 90], (F16, F32)), "a tile reads"),
         (Case { tiles: 1, ..Case::new([1, 200, 20, 9], (F16, F16)) }, "`b` as the weights"),

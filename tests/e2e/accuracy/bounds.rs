@@ -26,12 +26,12 @@ pub const FAMILIES: &[Family] = &[
     Family::new("exchange", CHECKS, 20.0, 60.0),
     Family::new("exchange", SHAPED, 2.0, 12.0),
     Family::new("matmul", SHAPED, 6.0, 26.0),
-    Family::new("matmul_loop", CHECKS, 7.0, 12.0),
-    Family::new("multiply", CHECKS, 2.5, 5.0),
+    Family::new("matmul_loop", CHECKS, 4.5, 12.0),
+    Family::new("multiply", CHECKS, 3.5, 11.0),
     Family::new("vertex-cycles", SHAPED, 0.0, 1.0),
     Family::new("amp-cycles", SHAPED, 0.0, 0.0),
     Family::new("model_reduce", SHAPED, 15.0, 39.0),
-    Family::new("model_matmul", CHECKS, 6.5, 15.0),
+    Family::new("model_matmul", CHECKS, 2.5, 7.0),
 ];
 
 /// The whole-chip matmuls again, with their syncs.

@@ -110,7 +110,7 @@ impl MatMulPlan {
         let size = |matrix, ty: ElementType| bytes(split.block_elements(matrix) * ty.size() as u64);
         let source = |matrix: Matrix| match split.tiles()[matrix.shared_axis()] {
             1 => "which it holds".to_owned(),
-            tiles => format!("which {tiles} tiles share"),
+            tiles => format!("which {} share", counted(tiles, "tile")),
         };
         let lines = [
             format!(
@@ -137,8 +137,9 @@ impl MatMulPlan {
             match reduction_stages(k).count() as u64 {
                 0 => format!("Partials: {}, which need no reduction", size(Matrix::Product, partials)),
                 stages => format!(
-                    "Partials: {}, which {k} tiles sum in {}",
+                    "Partials: {}, which {} sum in {}",
                     size(Matrix::Product, partials),
+                    counted(k, "tile"),
                     counted(stages, "stage")
                 ),
             },
