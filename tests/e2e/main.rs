@@ -18,6 +18,7 @@ mod imports;
 mod large_counts;
 mod layout;
 mod lookups;
+mod matmul;
 mod memory;
 mod no_holes;
 mod ops;

@@ -7,8 +7,8 @@ use super::streaming::Streaming;
 use super::tile::{Schedule, Terms, Tile};
 use super::work::Work;
 use super::{
-    amp, broadcast, copy, fill, fused, loop_counter, map, multi_slice, multi_update, non_linearity, reduce,
-    scaled_add, slice, transpose, user,
+    broadcast, copy, fill, fused, loop_counter, map, multi_slice, multi_update, non_linearity, reduce,
+    reduce_add, scaled_add, slice, transpose, user,
 };
 use crate::formula::Formula;
 
@@ -23,7 +23,7 @@ pub struct Price {
     pub flops: u64,
 }
 
-/// Prices `work` on a tile that holds `regions`. `Amp`, `ForLoopCounter` and `User` ignore the regions;
+/// Prices `work` on a tile that holds `regions`. `ConvPartial`, `ForLoopCounter` and `User` ignore the regions;
 /// other work is free when they are empty.
 pub fn price(target: &Target, work: &Work, regions: &[Regions]) -> Price {
     let Schedule { pipeline, state_bytes, code_bytes, .. } = schedule(Pipeline::new(target), work, regions);
@@ -39,9 +39,7 @@ pub fn price_vectorised(target: &Target, formula: &Formula, regions: &[Regions])
 
 pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]) -> Schedule<'t> {
     Tile::new(blank, Terms::Run).fastest(|tile| match *work {
-        Work::Amp { input, partials, groups, m, k, n, accumulate } => {
-            amp::AmpVertex { input, partials, groups, m, k, n, accumulate }.schedule(tile)
-        }
+        Work::ConvPartial { vertex, extents } => vertex.schedule(tile, extents),
         Work::ForLoopCounter => loop_counter::schedule(tile),
         Work::User(ref vertices) => user::schedule(tile, vertices),
         _ if Regions::elements(regions) == 0 => Schedule::idle(tile),
@@ -59,6 +57,7 @@ pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]
         Work::Reduce { kind, input, output } => {
             reduce::ReduceVertex { kind, input, output }.schedule(tile, regions)
         }
+        Work::ReduceAdd { partials, output } => reduce_add::schedule(tile, partials, output, regions),
         Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
         Work::MultiSlice { ty, offsets } => multi_slice::schedule(tile, ty, offsets, regions),
         Work::Transpose(ty) => transpose::schedule(tile, ty, regions),

@@ -162,9 +162,13 @@ impl Action {
                 operands(&mut all.iter().flat_map(Indexed::reads), &mut all.iter().map(Indexed::written))
             }
             Self::Amp(amp) => {
-                let mut reads =
-                    [&amp.a, &amp.b].into_iter().chain(amp.accumulates().then_some(&amp.partials));
-                operands(&mut reads, &mut [&amp.partials].into_iter());
+                let kept = |is_filled| {
+                    amp.kept.iter().filter(move |kept| kept.is_filled == is_filled).map(|kept| &kept.blocks)
+                };
+                operands(
+                    &mut [&amp.a, &amp.b].into_iter().chain(kept(true)),
+                    &mut kept(false).chain([&amp.partials]),
+                );
             }
             Self::User(all) => {
                 operands(&mut all.iter().flat_map(|v| &v.reads), &mut all.iter().flat_map(|v| &v.writes))
@@ -196,7 +200,10 @@ impl Action {
                     [table, rows, indices].into_iter().chain(update.iter_mut().flat_map(of_map))
                 })
                 .collect(),
-            Self::Amp(amp) => vec![&mut amp.a, &mut amp.b, &mut amp.partials],
+            Self::Amp(amp) => {
+                let kept = amp.kept.iter_mut().map(|kept| &mut kept.blocks);
+                [&mut amp.a, &mut amp.b, &mut amp.partials].into_iter().chain(kept).collect()
+            }
             Self::User(vertices) => vertices
                 .iter_mut()
                 .flat_map(|vertex| vertex.reads.iter_mut().chain(&mut vertex.writes))

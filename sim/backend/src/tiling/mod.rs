@@ -5,6 +5,7 @@ mod amp;
 mod elementwise;
 mod job;
 mod lookup;
+mod partial_sums;
 mod reduce;
 
 pub(crate) use self::amp::{AmpWork, OperandBlock, TileProduct};

@@ -3,6 +3,7 @@
 use vertices::cost::Regions;
 
 use super::job::{TileJob, by_tile};
+use super::partial_sums::partial_sum_jobs;
 use crate::geometry::{Layer, Nest, locate, pack_walk};
 use crate::program::{Layouts, Reduce, ReductionInputs, ReductionStage};
 use crate::tensor::{INDEX, PLACE};
@@ -44,7 +45,12 @@ impl Holding {
 }
 
 /// Each tile's job, in order of tile. A region's walks are its places in the stage's `dst` and `src`.
-pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = TileJob> {
+pub fn reduce_jobs<'a>(reduce: &'a Reduce, layouts: &'a Layouts) -> Box<dyn Iterator<Item = TileJob> + 'a> {
+    let across_tiles = match reduce.stage {
+        ReductionStage::OnTiles => None,
+        ReductionStage::AcrossTiles { after_on_tiles, groups } => Some((after_on_tiles, groups)),
+        ReductionStage::OfMatMul => return Box::new(partial_sum_jobs(reduce, layouts)),
+    };
     // For each tile of `dst`, what it combines and the tile that holds that.
     let mut wanted: Vec<Vec<(u32, Nest)>> = Vec::new();
     let mut want = |tile: u32, holder: u32, piece: Nest| {
@@ -53,12 +59,12 @@ pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = T
     };
     for (number, mut holding) in (0..).zip(holdings(&reduce.inputs)) {
         let holder = holding.tile;
-        match reduce.stage {
-            ReductionStage::OnTiles => {
+        match across_tiles {
+            None => {
                 pack_walk(&mut holding.pieces, OUTPUT);
                 holding.pieces.into_iter().for_each(|piece| want(holder, holder, piece));
             }
-            ReductionStage::AcrossTiles { after_on_tiles, groups } => {
+            Some((after_on_tiles, groups)) => {
                 let first_output = number % groups * reduce.inputs.outputs();
                 for mut piece in if after_on_tiles { holding.reduced() } else { holding }.pieces {
                     piece.walk_mut(OUTPUT)[0] += first_output as i64;
@@ -70,7 +76,8 @@ pub fn reduce_jobs(reduce: &Reduce, layouts: &Layouts) -> impl Iterator<Item = T
     // A tile that gets nothing to combine still has to write the identity.
     let pieces_of = move |tile: u32| wanted.get_mut(tile as usize).map(std::mem::take).unwrap_or_default();
     let tiles = layouts[reduce.dst.var].shares().iter().map(|share| share.tile);
-    tiles.clone().zip(tiles.map(pieces_of)).map(|(tile, pieces)| TileJob::reading(tile, &reduce.src, pieces))
+    let wanted = tiles.clone().zip(tiles.map(pieces_of));
+    Box::new(wanted.map(|(tile, pieces)| TileJob::reading(tile, &reduce.src, pieces)))
 }
 
 /// The regions of a vertex that combines these pieces: one for each output, of the mean length.
