@@ -164,7 +164,9 @@ class Control:
             self._arguments[name] = {}
             yield name
 
-    def call(self, function: str, arguments: Mapping[str, View] | None = None, *, name: str | None = None) -> None:
+    def call(
+        self, function: str, arguments: Mapping[str, View] | None = None, *, name: str | None = None
+    ) -> None:
         """Runs a function, on a tensor or a view for each of its arguments."""
         self._append("call", name, function=function, arguments=arguments)
 

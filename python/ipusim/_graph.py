@@ -11,11 +11,15 @@ from ._control import View, Whole, placed
 from ._errors import InputError
 from ._expr import ATOM, Expr, Param, Tensor
 from ._listing import Listing, Placed, listing
-from ._ops import Ops, Word
+from ._losses import Losses
+from ._ops import Word
+from ._pooling import Pooling
+from ._random import Random
+from ._scans import Scans
 from ._values import FilePath, frozen, is_target_file
 
 
-class Graph(Ops):
+class Graph(Losses, Pooling, Random, Scans):
     """A program under construction: declare tensors, call a method for each op, and pass it to `ipusim.run`.
 
     Loops and branches are `with` blocks. It builds a program file, so it can be saved, swept and pickled.

@@ -32,7 +32,8 @@ pub use check::{CycleCheck, assert_cycles};
 pub use graph::{Graph, HalfOverflow, Mapping, Scalar};
 pub use isa::ElementType;
 pub use ops::{
-    Accumulation, Collective, Expr, Function, Listing, MatMul, OutOfRange, Reduction, Vertex, VertexCost,
+    Accumulation, Collective, Expr, Function, Listing, LossReduction, MatMul, OutOfRange, PoolWindow,
+    Reduction, Vertex, VertexCost,
 };
 pub use optimizers::{Group, Hyperparameter, Optimizer, OptimizerHandle};
 pub use program_file::Program;

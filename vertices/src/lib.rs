@@ -4,3 +4,4 @@
 pub mod cost;
 pub mod formula;
 pub mod kernel;
+pub mod window;

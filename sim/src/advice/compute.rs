@@ -15,7 +15,7 @@ pub(super) fn imbalance<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> 
     let load = stage.timing.load;
     let (even, remedy) = match (&stage.source.action, &work[..]) {
         // The planner has already weighed its splits.
-        (Action::Amp(_), _) => return None,
+        (Action::Amp(_) | Action::Pooling(_), _) => return None,
         (Action::Map(maps), [(work, regions)]) if maps.len() == 1 => {
             let (out, held) = (&maps[0].out, Regions::elements(regions));
             let share = out

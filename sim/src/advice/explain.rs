@@ -222,6 +222,7 @@ fn why_exchanged(action: &Action) -> &'static str {
         Action::Map(_) => {
             "as in PopLibs, a map runs where its result lies, and these operands are mapped otherwise"
         }
+        Action::Pooling(_) => "each tile fetches the block that its windows cover, with its halo",
         Action::Indexed(_) => "the messages are fixed when compiling, so they must serve for any indices",
         Action::Reduce(stages) if stages.iter().all(|stage| stage.moves_only) => {
             "each output's inputs lie on one tile, so PopLibs takes one stage and only moves its results"

@@ -12,7 +12,7 @@ use backend::limits::REPLICAS;
 use backend::program::{Named, ProgramNode, Step, Variable};
 use backend::tensor::Tensor;
 use index_vec::IndexVec;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use traces::profile::Warning;
 use vertices::kernel::FloatMode;
 
@@ -48,6 +48,10 @@ pub struct Graph {
     pub(crate) seed: u64,
     /// The optimizers' counts of their steps. Stochastic rounding follows them, so that it can resume.
     pub(crate) step_counters: Vec<VarId>,
+    /// The state of the random ops that have each constant seed.
+    pub(crate) random_states: FxHashMap<u64, Tensor>,
+    /// The states of the dropouts whose gradients have not been appended.
+    pub(crate) open_masks: FxHashSet<VarId>,
     /// The files that it was built from, which its results must not replace.
     pub(crate) files: Files,
     pub(crate) params: serde_json::Map<String, serde_json::Value>,
@@ -113,6 +117,8 @@ impl Graph {
             float: FloatMode::default(),
             seed: 0,
             step_counters: Vec::new(),
+            random_states: FxHashMap::default(),
+            open_masks: FxHashSet::default(),
             files,
             companions: Vec::new(),
             params: serde_json::Map::new(),

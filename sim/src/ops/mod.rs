@@ -1,21 +1,28 @@
 //! The ops, each lowered to the graph's primitives as PopART and PopLibs lower it. No op has a cost of its own.
 
 mod accumulate;
+mod argmax;
 mod choice;
 mod collective;
 mod constant;
 mod control;
 mod copy;
+mod cumsum;
 mod execute;
 mod expr;
 mod function;
 mod gather;
+mod generate;
 mod increment_mod;
 mod lookup;
 mod loops;
 mod map;
 mod matmul;
 mod merge;
+mod nll_loss;
+mod pool_window;
+mod pooling;
+mod random;
 mod reduce;
 mod scaled_add;
 mod thresholded_relu;
@@ -29,4 +36,6 @@ pub use self::function::Function;
 pub(crate) use self::function::check_called;
 pub use self::gather::OutOfRange;
 pub use self::matmul::MatMul;
+pub use self::nll_loss::LossReduction;
+pub use self::pool_window::PoolWindow;
 pub use self::reduce::Reduction;

@@ -1,6 +1,16 @@
 //! Every op of the program file.
 
 use super::node::OpTable;
-use super::{control, execute, functions, ops, optimizers};
+use super::{control, execute, functions, losses, ops, optimizers, pooling, random, scans};
 
-pub(super) const OP_TABLE: OpTable = &[control::OPS, functions::OPS, execute::OPS, ops::OPS, optimizers::OPS];
+pub(super) const OP_TABLE: OpTable = &[
+    control::OPS,
+    functions::OPS,
+    execute::OPS,
+    ops::OPS,
+    optimizers::OPS,
+    pooling::OPS,
+    losses::OPS,
+    random::OPS,
+    scans::OPS,
+];

@@ -26,10 +26,11 @@ const OUT_OF_RANGE: Key = optional(
     "Whether an index that is negative or too large is a `fault`, the default, or is passed over",
 );
 const ALPHA: Key = optional("alpha", Form::Number, "The threshold; 1 by default");
-const X: Key = required("x", OPERAND, "The input");
-const OUT: Key = required("out", OPERAND, "The result");
-const OUT_OR_IN_PLACE: Key = optional("out", OPERAND, "The result; `x` itself by default");
-const DST: Key = required("dst", OPERAND, "The tensor that is written");
+pub(super) const GRAD: Key = required("grad", OPERAND, "The gradient of the result");
+pub(super) const X: Key = required("x", OPERAND, "The input");
+pub(super) const OUT: Key = required("out", OPERAND, "The result");
+pub(super) const OUT_OR_IN_PLACE: Key = optional("out", OPERAND, "The result; `x` itself by default");
+pub(super) const DST: Key = required("dst", OPERAND, "The tensor that is written");
 
 pub(super) const OPS: &[OpEntry] = &[
     OpEntry {
@@ -194,7 +195,7 @@ pub(super) const OPS: &[OpEntry] = &[
     OpEntry {
         name: "thresholded_relu_grad",
         about: "where(x <= alpha, 0, 1) * grad",
-        keys: &[required("grad", OPERAND, "The gradient of the result"), X, OUT, ALPHA],
+        keys: &[GRAD, X, OUT, ALPHA],
         build: |g, op| {
             let [grad, x, out] = views(g, op, ["grad", "x", "out"])?;
             g.thresholded_relu_grad(&grad, &x, &out, op.or("alpha", 1.0, FileNode::number)?)
@@ -208,7 +209,7 @@ pub(super) const OPS: &[OpEntry] = &[
     },
 ];
 
-fn views<const N: usize>(graph: &Graph, op: FileNode, keys: [&str; N]) -> Result<[Tensor; N]> {
+pub(super) fn views<const N: usize>(graph: &Graph, op: FileNode, keys: [&str; N]) -> Result<[Tensor; N]> {
     let views: Vec<Tensor> = keys.iter().map(|key| op.at(key).view(graph)).collect::<Result<_>>()?;
     Ok(std::array::from_fn(|position| views[position].clone()))
 }

@@ -57,6 +57,8 @@ pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]
         }
         Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
         Work::MultiSlice { ty, offsets } => multi_slice::schedule(tile, ty, offsets, regions),
+        Work::Pool(vertex) => vertex.schedule(tile, regions),
+        Work::Generator(vertex) => vertex.schedule(tile, regions),
         Work::Transpose(ty) => transpose::schedule(tile, ty, regions),
         Work::DynamicSlice { ty, slices, .. } => slice::schedule(tile, ty, slices, regions),
     })

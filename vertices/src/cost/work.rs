@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use isa::{ElementType, Listing};
 
+use super::generator::Generator;
+use super::pooling::PoolVertex;
 use super::regions::Regions;
 use crate::formula::{Formula, FormulaNode, Op, Reduction};
 
@@ -63,6 +65,8 @@ pub enum Work {
         n: u64,
         accumulate: bool,
     },
+    Pool(PoolVertex),
+    Generator(Generator),
     ForLoopCounter,
     User(Vec<UserVertex>),
 }
@@ -90,6 +94,7 @@ impl Work {
                 1 + u64::from(kind == Reduction::SquareSum)
             }
             Self::MultiUpdateAdd { ty, offsets } if ty.is_float() => offsets.saturating_mul(2),
+            Self::Pool(vertex) => vertex.flops_per_element(),
             _ => 0,
         };
         per_element.saturating_mul(Regions::elements(regions))

@@ -12,6 +12,7 @@ mod math;
 pub mod matmul;
 mod nan;
 mod pass;
+pub mod pooling;
 mod primitive;
 pub mod random;
 pub mod reduce;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::machine::Machine;
 use super::task::{Task, TaskKind};
-use super::tiles::{CopyPlan, multiply, reduce};
+use super::tiles::{CopyPlan, generate, multiply, pool, reduce};
 use crate::error::{Error, Result};
 use crate::ids::VarId;
 use crate::program::TensorCopy;
@@ -32,6 +32,8 @@ impl<'a> Machine<'a> {
                 reduce(context, memory, stage, plan, cast, key).map_err(faulted)?
             }
             TaskKind::Amp(amp, plan) => multiply(context, memory, amp, plan, key),
+            TaskKind::Pooling(step, cast) => pool(context, memory, step, cast, key).map_err(faulted)?,
+            TaskKind::Generate(step) => generate(context, memory, step, name)?,
             TaskKind::LoadSlot(view, slot) => memory.slots[*slot] = memory.element(view),
             TaskKind::Gather(indexed) => self.gather(indexed, name)?,
             TaskKind::Scatter(indexed, update, kernel) => self.scatter(indexed, update, kernel, key, name)?,

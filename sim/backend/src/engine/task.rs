@@ -7,15 +7,15 @@ use isa::ElementType;
 use rustc_hash::FxHashMap;
 use vertices::cost::Work;
 use vertices::formula::{Formula, Op};
-use vertices::kernel::Kernel;
 use vertices::kernel::reduce::accumulator_type;
+use vertices::kernel::{Kernel, pooling};
 
 use super::context::RunContext;
 use super::plan_store::StoredPlan;
 use super::queue::Aligned;
 use super::tiles::{AmpPlan, CopyPlan, MapPlan};
 use crate::ids::{StepId, VarId};
-use crate::program::{Action, Amp, Indexed, Map, Reduce, TensorCopy};
+use crate::program::{Action, Amp, Generate, Indexed, Map, Pooling, Reduce, TensorCopy};
 use crate::tensor::Tensor;
 use crate::tiling::{TileJob, is_aligned, lines_up};
 
@@ -43,6 +43,8 @@ pub(super) enum TaskKind<'a> {
     Gather(&'a Indexed),
     Scatter(&'a Indexed, &'a Map, Arc<Kernel>),
     Amp(&'a Amp, StoredPlan<AmpPlan>),
+    Pooling(&'a Pooling, Arc<Kernel>),
+    Generate(&'a Generate),
     LoadSlot(&'a Tensor, usize),
 }
 
@@ -87,6 +89,12 @@ impl<'a> Tasks<'a> {
                 all.iter().map(|indexed| (self.lookup(indexed), ready.clone())).collect()
             }
             Action::Amp(amp) => vec![(TaskKind::Amp(amp, StoredPlan::default()), everything())],
+            Action::Pooling(step) => {
+                let unrounded = pooling::result_type(step.window.kind, step.out.ty);
+                let cast = self.kernel(&conversion(unrounded, step.out.ty, false));
+                vec![(TaskKind::Pooling(step, cast), everything())]
+            }
+            Action::Generate(step) => vec![(TaskKind::Generate(step), everything())],
             _ => Vec::new(),
         }
     }

@@ -3,6 +3,7 @@
 mod lookup;
 mod matmul;
 mod matmul_layout;
+mod pooling;
 mod reduction;
 
 pub(crate) use self::lookup::plan_lookup;
@@ -10,5 +11,6 @@ pub use self::lookup::{LookupPlan, LookupProblem, TableBlock};
 pub(crate) use self::matmul::plan_matmul;
 pub use self::matmul::{MatMulPlan, MatMulProblem};
 pub use self::matmul_layout::{StoredMatrix, partials_layout};
+pub use self::pooling::plan_pooling;
 pub use self::reduction::ReductionProblem;
 pub(crate) use self::reduction::{Staging, plan_reduction};

@@ -17,6 +17,8 @@ pub fn price_step(target: &Target, step: &StepContent, vertices: &mut VertexPric
         Action::Reduce(stages) => pricer.reductions(stages),
         Action::Indexed(lookups) => pricer.lookups(lookups),
         Action::Amp(amp) => pricer.amp(amp),
+        Action::Pooling(pooling) => pricer.pooling(pooling),
+        Action::Generate(generate) => pricer.generate(generate),
         Action::User(vertices) => pricer.user(vertices),
         Action::Collective(collective) => pricer.collective(collective, step.replicas),
         Action::Sync => pricer.add_sync(),

@@ -6,6 +6,8 @@ use vertices::cost::{UserVertex, Work};
 use vertices::formula::Formula;
 
 use super::amp::Amp;
+use super::generate::Generate;
+use super::pooling::Pooling;
 use super::reduce::Reduce;
 use super::requirement::Requirement;
 use crate::ids::VarId;
@@ -35,6 +37,8 @@ pub enum Action {
     /// Independent gathers, or independent updates.
     Indexed(Vec<Indexed>),
     Amp(Box<Amp>),
+    Pooling(Box<Pooling>),
+    Generate(Box<Generate>),
     User(Vec<UserWork>),
     Collective(Box<CollectiveStep>),
     Sync,
@@ -166,6 +170,8 @@ impl Action {
                     [&amp.a, &amp.b].into_iter().chain(amp.accumulates().then_some(&amp.partials));
                 operands(&mut reads, &mut [&amp.partials].into_iter());
             }
+            Self::Pooling(step) => operands(&mut step.operands.iter(), &mut [&step.out].into_iter()),
+            Self::Generate(step) => operands(&mut step.operand().into_iter(), &mut [&step.out].into_iter()),
             Self::User(all) => {
                 operands(&mut all.iter().flat_map(|v| &v.reads), &mut all.iter().flat_map(|v| &v.writes))
             }
@@ -197,6 +203,8 @@ impl Action {
                 })
                 .collect(),
             Self::Amp(amp) => vec![&mut amp.a, &mut amp.b, &mut amp.partials],
+            Self::Pooling(step) => step.operands.iter_mut().chain([&mut step.out]).collect(),
+            Self::Generate(step) => step.views_mut(),
             Self::User(vertices) => vertices
                 .iter_mut()
                 .flat_map(|vertex| vertex.reads.iter_mut().chain(&mut vertex.writes))

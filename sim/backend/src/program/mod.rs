@@ -2,9 +2,11 @@
 
 mod action;
 mod amp;
+mod generate;
 mod init;
 mod lowered;
 mod node;
+mod pooling;
 mod reduce;
 mod requirement;
 mod variable;
@@ -12,9 +14,11 @@ mod variable;
 pub use self::action::{Action, CollectiveKind, CollectiveStep, Indexed, Map, Step, TensorCopy, UserWork};
 pub use self::amp::{Amp, K, Matrix, Split};
 pub(crate) use self::amp::{BATCH, M, N, parts_of};
+pub use self::generate::{Distribution, Generate, Sequence};
 pub use self::init::{Init, Initial};
 pub use self::lowered::{Layouts, LoweredProgram};
 pub use self::node::{Callee, Counter, LoopIndex, ProgramNode, Size, While, source_of, walk};
+pub use self::pooling::Pooling;
 pub use self::reduce::{Reduce, ReductionInputs, ReductionStage};
 pub use self::requirement::Requirement;
 pub use self::variable::{Named, Role, Variable};

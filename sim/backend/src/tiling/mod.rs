@@ -5,6 +5,8 @@ mod amp;
 mod elementwise;
 mod job;
 mod lookup;
+mod one_hot;
+mod pooling;
 mod reduce;
 
 pub(crate) use self::amp::{AmpWork, OperandBlock, TileProduct};
@@ -13,4 +15,6 @@ pub(crate) use self::elementwise::{
 };
 pub(crate) use self::job::{Message, RECEIVER, Region, SENDER, TileJob, by_tile};
 pub(crate) use self::lookup::{TableShare, columns_by_tile, table_shares};
+pub(crate) use self::one_hot::label_job;
+pub(crate) use self::pooling::PoolingBlock;
 pub(crate) use self::reduce::{Holding, OUTPUT, holdings, reduce_jobs, reduction_regions};

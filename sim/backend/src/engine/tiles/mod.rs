@@ -2,11 +2,15 @@
 
 mod amp;
 mod copy;
+mod generate;
 mod map;
+mod pooling;
 mod reduce;
 mod shares;
 
 pub(crate) use self::amp::{AmpPlan, multiply};
 pub(crate) use self::copy::CopyPlan;
+pub(crate) use self::generate::generate;
 pub(crate) use self::map::MapPlan;
+pub(crate) use self::pooling::pool;
 pub(crate) use self::reduce::reduce;
