@@ -266,6 +266,7 @@ DROPOUT = {"op": "dropout", "x": "x", "p": 0.5, "seed": 0}
         (LOSS | {"out": "y"}, "must have one element"),
         (LOSS | {"x": "loss"}, "has no classes"),
         (POOL | {"kernel": []}, "1 to 3 extents"),
+        (POOL | {"kernel": [2**30, 2**30]}, "more than 2^48 elements"),
         (POOL | {"kernel": [5]}, "does not fit"),
         (POOL | {"kernel": [1, 1, 1]}, "does not suit"),
         (POOL | {"stride": [0]}, "the `stride` cannot be [0]"),
@@ -288,6 +289,20 @@ def test_mistakes_are_explained(tmp_path, op, message):
     (tmp_path / "p.json").write_text(json.dumps({"format": 1, "tensors": SMALL, "program": [op]}))
     done = subprocess.run([BINARY, "run", tmp_path / "p.json"], check=False, capture_output=True, text=True)
     assert done.returncode != 0 and message in done.stderr, done.stderr
+
+
+def test_pooling_pays_for_its_window_and_a_whole_field_is_a_reduction(simulate):
+    def run(kernel, padding, pooled):
+        tensors = {
+            "x": {"type": "f16", "shape": [2, 32, 48, 48]},
+            "y": {"type": "f16", "shape": [2, 32, pooled, pooled], "mapping": "auto"},
+        }
+        window = {"kernel": [kernel] * 2, "stride": [1, 1], "padding": [padding] * 2}
+        return simulate({"tensors": tensors, "program": [POOL | window]}, "--timing-only")[0]
+
+    small, large, whole = run(3, 1, 48), run(7, 3, 48), run(48, 0, 1)
+    assert 2 * small["cycles"]["total"] < large["cycles"]["total"]
+    assert "max_pool/reduce" in json.dumps(whole) and "max_pool/reduce" not in json.dumps(large)
 
 
 def test_a_gradient_without_its_dropout_is_warned_of(simulate):

@@ -1,8 +1,9 @@
-//! `argmax` and `argmin`: one reduction finds the best value, and another the first position that has it.
+//! `argmax` and `argmin`: a reduction finds the best value, and a search the first position that has it.
 
 use backend::error::{Error, Result};
 use backend::tensor::Tensor;
 use isa::ElementType::{Bool, I32, U32};
+use vertices::cost::Work;
 use vertices::formula::{Binary, Unary};
 
 use super::expr::Expr;
@@ -57,8 +58,10 @@ impl Graph {
             is_best = is_best | Expr::from(&x).unary(Unary::IsNan);
         }
         let choice = is_best.select(self.positions(&x, axis, out.ty)?, extent as f64);
-        let candidates = self.temporary_like(Label::after(&x, "candidates"), out.ty, &x)?;
-        self.op("compare", |graph| graph.evaluate_priced_as(&candidates, choice.clone(), &choice))?;
-        self.named("first").reduce(&out, &candidates, Reduction::Min, Some(&axes))
+        let candidates = self.in_registers("candidates", out.ty, &x)?;
+        let vertex = Work::ClassGather { ty: x.ty, least: kind == Reduction::Min };
+        self.op("search", |graph| graph.evaluate_as(&candidates, choice, vertex))?;
+        // On the chip the positions travel with the values, whose reduction has been paid for.
+        self.uncounted(|graph| graph.reduce(&out, &candidates, Reduction::Min, Some(&axes)))
     }
 }

@@ -59,6 +59,10 @@ impl PoolWindow {
                     .at(field));
             }
         }
+        if self.kernel.iter().fold(1_u64, |all, &extent| all.saturating_mul(extent as u64)) > ELEMENTS {
+            return Err(Error::limit(format!("the kernel {:?} has more than 2^48 elements", self.kernel))
+                .at("kernel"));
+        }
         let Some(leading @ (1 | 2)) = x.shape().len().checked_sub(rank) else {
             return Err(Error::invalid(format!(
                 "{} does not suit the kernel {:?}",

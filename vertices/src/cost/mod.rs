@@ -5,6 +5,7 @@
 mod amp;
 mod arithmetic;
 mod cast;
+mod class_gather;
 mod copy;
 mod elementwise;
 mod explain;

@@ -22,6 +22,8 @@ impl Work {
             Self::DynamicSlice { ty, update: false, .. } => format!("DynamicSlice<{ty}>"),
             Self::DynamicSlice { ty, update: true, .. } => format!("DynamicUpdateSlice<{ty}>"),
             Self::Amp { input, partials, .. } => format!("ConvPartial1x1Out<{input}, {partials}>"),
+            Self::ClassGather { ty, least: false } => format!("ReduceMaxClassGather<{ty}>"),
+            Self::ClassGather { ty, least: true } => format!("ReduceMinClassGather<{ty}>"),
             Self::Pool(vertex) => vertex.name(),
             Self::Generator(vertex) => vertex.name(),
             Self::ForLoopCounter => "ForLoopCounter".to_owned(),

@@ -72,8 +72,8 @@ impl PoolVertex {
                 pipeline.run(part, &[alu(slots)], trips, Evidence::Vendor);
             }
             workers = workers.max(field.div_ceil(share));
-            // The work list has three 16-bit numbers for each row and position.
-            state_bytes = state_bytes.saturating_add(passes.saturating_mul(6 * workers));
+            // The work list has three 16-bit numbers for each row and position. No tile holds the bound.
+            state_bytes += passes.min(1 << 48) * 6 * workers;
         }
         Schedule::single(pipeline, "1D", workers, state_bytes)
     }

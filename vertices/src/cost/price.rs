@@ -7,8 +7,8 @@ use super::streaming::Streaming;
 use super::tile::{Schedule, Terms, Tile};
 use super::work::Work;
 use super::{
-    amp, copy, fill, fused, loop_counter, map, multi_slice, multi_update, reduce, scaled_add, slice,
-    transpose, user,
+    amp, class_gather, copy, fill, fused, loop_counter, map, multi_slice, multi_update, reduce, scaled_add,
+    slice, transpose, user,
 };
 use crate::formula::Formula;
 
@@ -57,6 +57,7 @@ pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]
         }
         Work::MultiUpdateAdd { ty, offsets } => multi_update::schedule(tile, ty, offsets, regions),
         Work::MultiSlice { ty, offsets } => multi_slice::schedule(tile, ty, offsets, regions),
+        Work::ClassGather { ty, .. } => class_gather::schedule(tile, ty, regions),
         Work::Pool(vertex) => vertex.schedule(tile, regions),
         Work::Generator(vertex) => vertex.schedule(tile, regions),
         Work::Transpose(ty) => transpose::schedule(tile, ty, regions),

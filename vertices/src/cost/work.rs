@@ -65,6 +65,11 @@ pub enum Work {
         n: u64,
         accumulate: bool,
     },
+    /// Finds the position of each region's greatest element, or with `least` its least.
+    ClassGather {
+        ty: ElementType,
+        least: bool,
+    },
     Pool(PoolVertex),
     Generator(Generator),
     ForLoopCounter,
