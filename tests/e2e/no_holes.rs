@@ -83,7 +83,7 @@ fn products_and_odd_columns_take_the_general_loop_and_explain_says_so() {
         program
     };
     for (slow, fast, why) in
-        [(("product", 1), ("sum", 1), "for a product"), (("sum", 7), ("sum", 8), "for odd columns")]
+        [(("product", 1), ("sum", 1), "loop: product"), (("sum", 7), ("sum", 8), "loop: odd columns")]
     {
         let slow = on_one_tile(slow.0, slow.1);
         assert!(cycles(&slow) > 4 * cycles(&on_one_tile(fast.0, fast.1)));

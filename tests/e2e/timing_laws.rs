@@ -33,7 +33,7 @@ fn mapping() -> impl Strategy<Value = Value> + Clone {
     ]
 }
 
-fn op(with_matmul: bool) -> impl Strategy<Value = Value> {
+fn op(with_plans: bool) -> impl Strategy<Value = Value> {
     let mut simple = vec![
         json!({"op": "copy", "dst": "x", "src": "y"}),
         json!({"op": "copy", "dst": "y", "src": "x.T"}),
@@ -48,19 +48,19 @@ fn op(with_matmul: bool) -> impl Strategy<Value = Value> {
         json!({"op": "execute", "vertices": [{"tiles": [2, 9], "kernel": "split 99 { load | fdiv }", "reads": ["s"]}]}),
         json!({"op": "sync"}),
     ];
-    simple.retain(|op| with_matmul || op["op"] != "matmul");
+    simple.retain(|op| with_plans || op["op"] != "matmul" && op["op"] != "reduce");
     select(simple).prop_recursive(2, 6, 3, |inner| {
         (1..5_u64, prop::collection::vec(inner, 1..3))
             .prop_map(|(count, body)| json!({"op": "repeat", "count": count, "body": body}))
     })
 }
 
-fn program(mapping: impl Strategy<Value = Value> + Clone, with_matmul: bool) -> impl Strategy<Value = Value> {
+fn program(mapping: impl Strategy<Value = Value> + Clone, with_plans: bool) -> impl Strategy<Value = Value> {
     let parts = (
         4..90_u64,
         select(vec!["f32", "f16"]),
         [mapping.clone(), mapping],
-        prop::collection::vec(op(with_matmul), 1..5),
+        prop::collection::vec(op(with_plans), 1..5),
     );
     parts.prop_map(|(side, ty, [x, y], ops)| {
         let matrix = |mapping| json!({"type": ty, "shape": [side, side], "mapping": mapping});
@@ -120,7 +120,7 @@ proptest! {
         prop_assert!(faster <= base, "{} against {}", faster, base);
     }
 
-    /// These also change linear mappings and matmul plans, which can then lose a little, so those are left out.
+    /// These also change linear mappings and the plans of matmuls and reductions, which can then lose a little, so those are left out.
     #[test]
     fn a_wider_path_is_never_slower_and_more_workers_hardly_ever(program in program(grid(), false)) {
         let times = [&[("workers", 3)][..], &[], &[("data_path_bits", 128)]].map(|settings| seconds(&program, settings));

@@ -6,11 +6,10 @@ use strum::VariantNames;
 
 use super::form::{Form, Key, OPERAND, optional, required};
 use super::node::{FileNode, OpEntry};
-use super::ops::{OUT, OUT_OR_IN_PLACE, X, views};
+use super::ops::{GRAD, OUT, OUT_OR_IN_PLACE, X, views};
 use crate::graph::Graph;
 use crate::ops::{Activation, Norm, NormGradients, NormKind, NormTensors};
 
-const GRAD: Key = required("grad", OPERAND, "The gradient of the forward op's result");
 const ACTIVATION: Key =
     required("kind", Form::Choice(|| Activation::VARIANTS.to_vec()), "The function, such as `relu`");
 const SOFTMAX_AXIS: Key =

@@ -1,7 +1,17 @@
 //! Every op of the program file.
 
 use super::node::OpTable;
-use super::{control, execute, functions, layers, ops, optimizers};
+use super::{control, execute, functions, layers, losses, ops, optimizers, pooling, random, scans};
 
-pub(super) const OP_TABLE: OpTable =
-    &[control::OPS, functions::OPS, execute::OPS, ops::OPS, layers::OPS, optimizers::OPS];
+pub(super) const OP_TABLE: OpTable = &[
+    control::OPS,
+    functions::OPS,
+    execute::OPS,
+    ops::OPS,
+    optimizers::OPS,
+    layers::OPS,
+    pooling::OPS,
+    losses::OPS,
+    random::OPS,
+    scans::OPS,
+];

@@ -30,6 +30,10 @@ impl Work {
             Self::DynamicSlice { ty, update: true, .. } => format!("DynamicUpdateSlice<{ty}>"),
             Self::ConvPartial { vertex, .. } => vertex.name(),
             Self::ReduceAdd { partials, output } => format!("ReduceAdd<{partials}, {output}>"),
+            Self::ClassGather { ty, least: false } => format!("ReduceMaxClassGather<{ty}>"),
+            Self::ClassGather { ty, least: true } => format!("ReduceMinClassGather<{ty}>"),
+            Self::Pool(vertex) => vertex.name(),
+            Self::Generator(vertex) => vertex.name(),
             Self::ForLoopCounter => "ForLoopCounter".to_owned(),
             Self::User(_) => "UserCodelet".to_owned(),
         }

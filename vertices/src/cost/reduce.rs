@@ -123,11 +123,11 @@ impl ReduceVertex {
         let lanes = self.lanes(tile);
         if self.kind == Reduction::Product {
             worker.run("set-up", &[alu(17)], 1, Evidence::Inferred);
-            self.run_general(worker, "general loop, for a product", each.len, share);
+            self.run_general(worker, "general loop: product", each.len, share);
         } else if each.strided {
             let partial = u64::from(has_last && !each.count.is_multiple_of(lanes));
             self.run_strided(tile, worker, each.len, (share - partial).saturating_mul(lanes));
-            self.run_general(worker, "general loop, for odd columns", each.len, partial);
+            self.run_general(worker, "general loop: odd columns", each.len, partial);
         } else {
             self.run_continuous(tile, worker, each.len, share);
         }

@@ -6,6 +6,8 @@ use isa::{ElementType, Listing};
 use strum::IntoStaticStr;
 
 use super::conv::ConvVertex;
+use super::generator::Generator;
+use super::pooling::PoolVertex;
 use super::regions::Regions;
 use crate::formula::{Binary, Formula, FormulaNode, Op, Reduction};
 
@@ -70,6 +72,13 @@ pub enum Work {
         partials: ElementType,
         output: ElementType,
     },
+    /// Finds the position of each region's greatest element, or with `least` its least.
+    ClassGather {
+        ty: ElementType,
+        least: bool,
+    },
+    Pool(PoolVertex),
+    Generator(Generator),
     ForLoopCounter,
     User(Vec<UserVertex>),
 }
@@ -117,6 +126,7 @@ impl Work {
                 1 + u64::from(kind == Reduction::SquareSum)
             }
             Self::MultiUpdateAdd { ty, offsets } if ty.is_float() => offsets.saturating_mul(2),
+            Self::Pool(vertex) => vertex.flops_per_element(),
             _ => 0,
         };
         per_element.saturating_mul(Regions::elements(regions))

@@ -33,7 +33,7 @@ fn all_work() -> Vec<(Work, ElementType)> {
         push(Work::Fill(ty));
         push(Work::Copy(ty));
         push(Work::Transpose(ty));
-        push(Work::MultiSlice { ty, offsets: 3 });
+        push(Work::MultiSlice { ty, offsets: 12 });
         push(Work::MultiUpdateAdd { ty, offsets: 3 });
         push(Work::DynamicSlice { ty, slices: 3, update: false });
     }

@@ -6,6 +6,7 @@ mod conv_search;
 mod lookup;
 mod matmul;
 mod matmul_layout;
+mod pooling;
 mod reduction;
 
 pub use self::conv_plan::reduction_stages;
@@ -14,5 +15,6 @@ pub use self::lookup::{LookupPlan, LookupProblem, TableBlock};
 pub(crate) use self::matmul::plan_matmul;
 pub use self::matmul::{MatMulPlan, MatMulProblem};
 pub use self::matmul_layout::StoredMatrix;
+pub use self::pooling::plan_pooling;
 pub use self::reduction::ReductionProblem;
 pub(crate) use self::reduction::{Staging, plan_reduction};

@@ -143,8 +143,7 @@ impl Stager<'_> {
         let groups = (partials.elements / count / FAN_IN)
             .min(tiles / count)
             .min(partials.holders / 2)
-            .min(FAN_IN)
-            .max(1);
+            .clamp(1, FAN_IN);
         // Starting where the data starts keeps many reductions' exchange code off the same few tiles.
         let places = (first_tile(&self.problem.inputs)..).map(|tile| tile % self.target.tiles());
         Some(Layout::runs(places.zip((0..groups).flat_map(|_| chunks.clone()))))
