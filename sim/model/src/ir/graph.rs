@@ -1,0 +1,140 @@
+//! A model as plain data.
+
+use std::fmt;
+use std::sync::Arc;
+
+use index_vec::{IndexVec, index_vec};
+
+use super::constant::Constant;
+use super::number::Number;
+use super::op::Op;
+use super::stored::StoredTensor;
+pub use super::term::ValueId;
+use super::types::TensorType;
+
+#[derive(Clone, Debug, Default)]
+pub struct Model {
+    pub values: IndexVec<ValueId, Value>,
+    /// Each comes after those that make its inputs.
+    pub nodes: Vec<Node>,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<(String, ValueId)>,
+    /// The stored tensors that each run changes, as a batch norm does its statistics, each with its new value.
+    pub updates: Vec<(ValueId, ValueId)>,
+    /// The weights that are trained, each with its gradient.
+    pub gradients: Vec<(ValueId, ValueId)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Value {
+    /// The file's name for it, or for the first of its values that it helps to make.
+    pub name: Arc<str>,
+    pub tensor_type: TensorType,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Input,
+    Stored(Arc<StoredTensor>),
+    Constant(Constant),
+    /// A `u32` from which a dropout draws its mask. It differs for each such value, and for each run of the model.
+    Key(u32),
+    /// An `f32` that the loss is multiplied by before it is differentiated.
+    LossScale,
+    Node,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<ValueId>,
+    pub origin: Arc<Origin>,
+    pub pass: Pass,
+}
+
+/// The node of the file that a node comes from.
+#[derive(Debug, Default)]
+pub struct Origin {
+    /// Such as `bert.encoder.layer.3.attention`. Globs and errors use it.
+    pub path: String,
+    /// The path without a last part that only names the op. Steps are named by it.
+    pub module: String,
+    pub op_type: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pass {
+    #[default]
+    Forward,
+    Recomputed,
+    Backward,
+}
+
+impl Model {
+    pub fn type_of(&self, value: ValueId) -> &TensorType {
+        &self.values[value].tensor_type
+    }
+
+    pub fn constant(&self, value: ValueId) -> Option<&Constant> {
+        if let Source::Constant(constant) = &self.values[value].source { Some(constant) } else { None }
+    }
+
+    pub fn stored(&self, value: ValueId) -> Option<&Arc<StoredTensor>> {
+        if let Source::Stored(stored) = &self.values[value].source { Some(stored) } else { None }
+    }
+
+    /// The number that a constant of one element is.
+    pub fn scalar(&self, value: ValueId) -> Option<Number> {
+        self.constant(value).filter(|_| self.type_of(value).elements() == 1)?.as_fill()
+    }
+
+    /// The values that are needed once the last node has run.
+    pub fn results(&self) -> impl Iterator<Item = ValueId> {
+        let pairs = self.updates.iter().chain(&self.gradients);
+        self.outputs.iter().map(|output| output.1).chain(pairs.map(|pair| pair.1))
+    }
+
+    /// For each value, the position of the last node that reads it. That of a result is past the last node.
+    pub fn last_reads(&self) -> IndexVec<ValueId, Option<usize>> {
+        let mut last = index_vec![None; self.values.len()];
+        for (position, node) in self.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|&input| last[input] = Some(position));
+        }
+        self.results().for_each(|result| last[result] = Some(self.nodes.len()));
+        last
+    }
+
+    /// For each value, the one whose elements it is a view of, or else itself.
+    pub fn roots(&self) -> IndexVec<ValueId, ValueId> {
+        let mut roots: IndexVec<ValueId, ValueId> = self.values.indices().collect();
+        for node in self.nodes.iter().filter(|node| node.op.is_view()) {
+            roots[node.outputs[0]] = roots[node.inputs[0]];
+        }
+        roots
+    }
+
+    /// Two for each multiply-add of a matmul or a convolution, as the model states it.
+    pub fn flops(&self, node: &Node) -> f64 {
+        let per_output = |weights: &TensorType| weights.shape[1..].iter().product::<usize>();
+        let [a, b, result] = match (&node.inputs[..], &node.outputs[..]) {
+            (&[a, b], &[result]) => [a, b, result].map(|value| self.type_of(value)),
+            _ => return 0.0,
+        };
+        let (outputs, depth) = match node.op {
+            Op::MatMul => (result.elements(), a.shape[a.rank() - 1]),
+            Op::Conv(_) => (result.elements(), per_output(b)),
+            Op::ConvTranspose(..) => (a.elements(), per_output(b)),
+            Op::ConvWeightsGrad(..) => (a.elements(), per_output(result)),
+            _ => (0, 0),
+        };
+        2.0 * outputs as f64 * depth as f64
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "in `{}` ({})", self.path, self.op_type)
+    }
+}
