@@ -252,6 +252,15 @@ impl Nest {
         }
     }
 
+    /// A nest of one walk, from each loop's extent and stride.
+    #[cfg(test)]
+    pub fn region(start: i64, axes: &[(i64, i64)]) -> Self {
+        let (extents, strides): (Vec<_>, Vec<_>) = axes.iter().copied().unzip();
+        let mut nest = Self::new(&extents);
+        nest.push(start, &strides);
+        nest
+    }
+
     #[cfg(test)]
     pub fn points(&self) -> Vec<Vec<i64>> {
         let mut points = Vec::new();

@@ -189,10 +189,9 @@ mod tests {
 
     use super::*;
 
+    /// A region with a second walk, for packing to redirect.
     fn region(start: i64, axes: &[(i64, i64)]) -> Nest {
-        let (extents, strides): (Vec<_>, Vec<_>) = axes.iter().copied().unzip();
-        let mut nest = Nest::new(&extents);
-        nest.push(start, &strides);
+        let mut nest = Nest::region(start, axes);
         nest.duplicate(0);
         nest
     }

@@ -101,19 +101,15 @@ mod tests {
 
     use super::*;
 
-    fn region(start: i64, axes: &[(i64, i64)]) -> Nest {
-        let (extents, strides): (Vec<_>, Vec<_>) = axes.iter().copied().unzip();
-        let mut nest = Nest::new(&extents);
-        nest.push(start, &strides);
-        nest
-    }
-
     #[test]
     fn huge_regions_are_not_counted_one_by_one() {
         let n = 1 << 40;
-        assert_eq!(union_size(&[region(0, &[(3 * n, 2)]), region(0, &[(2 * n, 3)])]), 4 * n as u64);
         assert_eq!(
-            union_size(&[region(0, &[(n, 250), (125, 1)]), region(100, &[(n, 250), (150, 1)])]),
+            union_size(&[Nest::region(0, &[(3 * n, 2)]), Nest::region(0, &[(2 * n, 3)])]),
+            4 * n as u64
+        );
+        assert_eq!(
+            union_size(&[Nest::region(0, &[(n, 250), (125, 1)]), Nest::region(100, &[(n, 250), (150, 1)])]),
             250 * n as u64
         );
     }
@@ -125,7 +121,7 @@ mod tests {
         fn the_size_is_that_of_the_set_of_addresses(
             regions in prop::collection::vec((300..330i64, prop::collection::vec((1..7i64, -12..20i64), 1..4)), 1..5)
         ) {
-            let nests: Vec<Nest> = regions.iter().map(|(start, axes)| region(*start, axes)).collect();
+            let nests: Vec<Nest> = regions.iter().map(|(start, axes)| Nest::region(*start, axes)).collect();
             let addresses: BTreeSet<i64> = nests.iter().flat_map(Nest::points).map(|point| point[0]).collect();
             prop_assert_eq!(union_size(&nests), addresses.len() as u64);
         }
