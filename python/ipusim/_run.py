@@ -34,7 +34,7 @@ def run(
         allow_oversize: Time a program that does not fit as if it did.
         threads: Of the host; all by default. No result depends on it.
         max_cycles: Stop a run that passes this many.
-        seed: Of stochastic rounding, in place of the program's, which is 0 by default.
+        seed: Of stochastic rounding and the random ops, in place of the program's, which is 0 by default.
 
     Raises:
         InputError, DoesNotFitError, FaultError

@@ -98,7 +98,7 @@ pub(super) struct RunFlags {
     #[arg(long, value_name = "N", value_parser = count)]
     pub max_cycles: Option<u64>,
 
-    /// The seed of stochastic rounding [default: 0]
+    /// The seed of stochastic rounding and the random ops [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
 

@@ -44,7 +44,7 @@ pub struct Graph {
     pub(crate) target: Arc<isa::Target>,
     pub(crate) replicas: u32,
     pub(crate) float: FloatMode,
-    /// The seed of stochastic rounding, unless the run's options give one.
+    /// The seed of stochastic rounding and the random ops, unless the run's options give one.
     pub(crate) seed: u64,
     /// The optimizers' counts of their steps. Stochastic rounding follows them, so that it can resume.
     pub(crate) step_counters: Vec<VarId>,

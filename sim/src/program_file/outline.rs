@@ -37,7 +37,7 @@ pub(super) const KEYS: &[Key] = &[
 pub(super) const FLOAT: &[Key] = &[
     optional("stochastic_rounding", Form::Bool, "Round `f16` up or down at random; false by default"),
     optional("half_overflow", Form::Choice(|| vec!["saturate", "nan"]), "What an `f16` overflow gives"),
-    optional("seed", Form::Integer, "The seed of stochastic rounding; 0 by default"),
+    optional("seed", Form::Integer, "The seed of stochastic rounding and the random ops; 0 by default"),
 ];
 
 /// Checks what no parameter can change.

@@ -38,7 +38,7 @@ impl RunOptions {
         Self { engine: EngineOptions { max_cycles: Some(max_cycles), ..self.engine }, ..self }
     }
 
-    /// The seed of stochastic rounding, in place of a program file's. It is 0 by default.
+    /// The seed of stochastic rounding and the random ops, in place of a program file's; 0 by default.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
         Self { engine: EngineOptions { seed: Some(seed), ..self.engine }, ..self }

@@ -24,7 +24,7 @@ pub struct LoweredProgram<'g> {
     pub target: &'g Arc<Target>,
     pub replicas: u32,
     pub float: FloatMode,
-    /// The seed of stochastic rounding.
+    /// The seed of stochastic rounding and the random ops.
     pub seed: u64,
     pub variables: &'g IndexSlice<VarId, [Variable]>,
     pub layouts: Layouts,
