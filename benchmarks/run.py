@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import platform
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +12,7 @@ import compiling
 import engine
 import optimizers
 import scaling
+import slow_cases
 import torch
 from measure import Bench
 
@@ -18,7 +21,17 @@ GROUPS = {
     "engine": engine.rows,
     "scaling": scaling.rows,
     "compiling": compiling.rows,
+    "slow_cases": slow_cases.rows,
 }
+
+
+def processor() -> str:
+    """A virtual machine may hide the processor's full name, so its family and model are given too."""
+    info = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)", info.read_text(), re.MULTILINE)) if info.exists() else {}
+    if not {"model name", "cpu family", "model"} <= fields.keys():
+        return platform.machine()
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
 
 
 def main() -> int:
@@ -36,7 +49,8 @@ def main() -> int:
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
     torch.set_num_threads(options.threads)
 
-    print(f"PyTorch {torch.__version__}, CPython {sys.version.split()[0]}, {options.threads} threads\n")
+    software = f"{platform.system()}, PyTorch {torch.__version__} and CPython {platform.python_version()}"
+    print(f"Measured on {options.threads} threads of {processor()}, with {software}.\n")
     print("| work | ipusim | peer | peer's figure | ratio | target |\n|---|--:|---|--:|--:|---|")
     missed = 0
     with tempfile.TemporaryDirectory() as folder:
