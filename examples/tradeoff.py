@@ -39,7 +39,7 @@ def plot(rows: ipusim.Rows, tile_bytes: int) -> Figure:
     axes.axvline(tile_bytes / 1024, color="grey", linestyle="--")
     axes.set_xlabel("Fullest tile, KiB. Hollow points, right of the line, do not fit")
     axes.set_ylabel("One simulated step, ms")
-    axes.set_ylim(bottom=0)
+    axes.set_yscale("log")
     keys = [Line2D([], [], color=f"C{number}", linewidth=6, label=kind) for number, kind in enumerate(KINDS)]
     for (weights, state), marker in MARKERS.items():
         label = f"{weights} weights, {state} state"
