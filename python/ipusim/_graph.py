@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _arrays, _native
 from ._control import View, Whole, placed
+from ._conv import Convolutions
 from ._errors import InputError
 from ._expr import ATOM, Expr, Param, Tensor
 from ._layers import Layers
@@ -20,7 +21,7 @@ from ._scans import Scans
 from ._values import FilePath, frozen, is_target_file
 
 
-class Graph(Layers, Losses, Pooling, Random, Scans):
+class Graph(Convolutions, Layers, Losses, Pooling, Random, Scans):
     """A program under construction: declare tensors, call a method for each op, and pass it to `ipusim.run`.
 
     Loops and branches are `with` blocks. It builds a program file, so it can be saved, swept and pickled.

@@ -32,8 +32,8 @@ pub use check::{CycleCheck, assert_cycles};
 pub use graph::{Graph, HalfOverflow, Mapping, Scalar};
 pub use isa::ElementType;
 pub use ops::{
-    Accumulation, Activation, Collective, Expr, Function, Listing, LossReduction, MatMul, Norm,
-    NormGradients, NormKind, NormTensors, OutOfRange, PoolWindow, Reduction, Vertex, VertexCost,
+    Accumulation, Activation, Collective, Convolution, Expr, Function, Listing, LossReduction, MatMul, Norm,
+    NormGradients, NormKind, NormTensors, OutOfRange, PlanOptions, PoolWindow, Reduction, Vertex, VertexCost,
 };
 pub use optimizers::{Group, Hyperparameter, Optimizer, OptimizerHandle};
 pub use program_file::Program;

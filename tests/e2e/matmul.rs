@@ -48,8 +48,15 @@ impl Case {
         target.set("tiles", &self.tiles.into()).unwrap();
         let Self { extents, input, partials, .. } = *self;
         let budget = (self.available_memory * target.tile_bytes() as f64) as u64;
-        let problem =
-            MatMulProblem { extents, input, partials, output: input, wide_weight_loads: false, budget };
+        let problem = MatMulProblem {
+            extents,
+            spatial: None,
+            input,
+            partials,
+            output: input,
+            wide_weight_loads: false,
+            budget,
+        };
         Cache::default().of_target(&Arc::new(target)).matmul_plan(problem)
     }
 }
@@ -73,7 +80,7 @@ fn each_kind_of_plan_gives_exact_values() {
         (cramped([1, 500, 70, 8], (F32, F32), 0.01), "along m, which keep `b`"),
     ];
     for (case, feature) in cases {
-        let plan = case.plan().describe();
+        let plan = case.plan().describe(["a", "b"]);
         assert!(plan.contains(feature), "{case:?} has another plan:\n{plan}");
         // Sums of these stay small enough to be exact in `f16`.
         let digits = |len: u64, seed: u64| -> Vec<f64> {

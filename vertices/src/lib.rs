@@ -4,4 +4,5 @@
 pub mod cost;
 pub mod formula;
 pub mod kernel;
+pub mod sliding;
 pub mod window;

@@ -7,6 +7,7 @@ mod build;
 mod checks;
 mod choices;
 mod control;
+mod conv;
 mod emit;
 mod execute;
 mod form;

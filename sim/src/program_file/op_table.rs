@@ -1,7 +1,7 @@
 //! Every op of the program file.
 
 use super::node::OpTable;
-use super::{control, execute, functions, layers, losses, ops, optimizers, pooling, random, scans};
+use super::{control, conv, execute, functions, layers, losses, ops, optimizers, pooling, random, scans};
 
 pub(super) const OP_TABLE: OpTable = &[
     control::OPS,
@@ -10,6 +10,7 @@ pub(super) const OP_TABLE: OpTable = &[
     ops::OPS,
     optimizers::OPS,
     layers::OPS,
+    conv::OPS,
     pooling::OPS,
     losses::OPS,
     random::OPS,

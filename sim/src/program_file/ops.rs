@@ -8,7 +8,7 @@ use super::form::{Form, Key, OPERAND, SCALAR, optional, required};
 use super::node::{FileNode, OpEntry};
 use super::tensors;
 use crate::graph::{Graph, Scalar};
-use crate::ops::{Accumulation, Collective, MatMul, OutOfRange, Reduction};
+use crate::ops::{Accumulation, Collective, MatMul, OutOfRange, PlanOptions, Reduction};
 
 const ACCUMULATION: Key = required(
     "kind",
@@ -31,6 +31,12 @@ pub(super) const X: Key = required("x", OPERAND, "The input");
 pub(super) const OUT: Key = required("out", OPERAND, "The result");
 pub(super) const OUT_OR_IN_PLACE: Key = optional("out", OPERAND, "The result; `x` itself by default");
 pub(super) const DST: Key = required("dst", OPERAND, "The tensor that is written");
+pub(super) const PARTIALS: Key =
+    optional("partials", Form::Choice(|| vec!["f32", "f16"]), "The type of the sums; `f32` by default");
+pub(super) const AVAILABLE_MEMORY: Key =
+    optional("available_memory", Form::Number, "The share of a tile that it may use; 0.6 by default");
+pub(super) const WIDE_WEIGHT_LOADS: Key =
+    optional("wide_weight_loads", Form::Bool, "Load the AMP units' weights 128 bits at a time");
 
 pub(super) const OPS: &[OpEntry] = &[
     OpEntry {
@@ -99,26 +105,16 @@ pub(super) const OPS: &[OpEntry] = &[
             required("b", OPERAND, "The right side"),
             optional("transpose_a", Form::Bool, "Swap the last two axes of `a`"),
             optional("transpose_b", Form::Bool, "Swap the last two axes of `b`"),
-            optional(
-                "partials",
-                Form::Choice(|| vec!["f32", "f16"]),
-                "The type of the sums; `f32` by default",
-            ),
-            optional("available_memory", Form::Number, "The share of a tile that it may use; 0.6 by default"),
-            optional("wide_weight_loads", Form::Bool, "Load the AMP units' weights 128 bits at a time"),
+            PARTIALS,
+            AVAILABLE_MEMORY,
+            WIDE_WEIGHT_LOADS,
         ],
         build: |g, op| {
             let [out, a, b] = views(g, op, ["out", "a", "b"])?;
             let mut options = MatMul::default()
                 .transpose_a(op.or("transpose_a", false, FileNode::truth)?)
-                .transpose_b(op.or("transpose_b", false, FileNode::truth)?)
-                .wide_weight_loads(op.or("wide_weight_loads", false, FileNode::truth)?);
-            if let Some(partials) = op.optional("partials", tensors::element_type)? {
-                options = options.partials(partials);
-            }
-            if let Some(share) = op.optional("available_memory", FileNode::number)? {
-                options = options.available_memory(share);
-            }
+                .transpose_b(op.or("transpose_b", false, FileNode::truth)?);
+            options.plan = plan_options(op)?;
             g.matmul(&out, &a, &b, options)
         },
     },
@@ -222,4 +218,16 @@ fn factor(graph: &Graph, op: FileNode) -> Result<Scalar> {
 
 fn out_of_range(op: FileNode) -> Result<OutOfRange> {
     op.or("out_of_range", OutOfRange::Fault, FileNode::choice)
+}
+
+pub(super) fn plan_options(op: FileNode) -> Result<PlanOptions> {
+    let mut options =
+        PlanOptions::default().wide_weight_loads(op.or("wide_weight_loads", false, FileNode::truth)?);
+    if let Some(partials) = op.optional("partials", tensors::element_type)? {
+        options = options.partials(partials);
+    }
+    if let Some(share) = op.optional("available_memory", FileNode::number)? {
+        options = options.available_memory(share);
+    }
+    Ok(options)
 }

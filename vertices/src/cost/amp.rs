@@ -33,7 +33,7 @@ pub fn amp_shape(target: &Target, input: ElementType, partials: ElementType) -> 
     supported.then(|| shape(target, target.data_path_bytes(), input, partials))
 }
 
-fn shape(target: &Target, path_bytes: u64, input: ElementType, partials: ElementType) -> AmpShape {
+pub(super) fn shape(target: &Target, path_bytes: u64, input: ElementType, partials: ElementType) -> AmpShape {
     let slots = u64::from(row_slots(input));
     let input_group = 4 * path_bytes / input.size() as u64;
     // Each slot can move one vector of partials, which limits the units that can be kept busy.
@@ -42,7 +42,7 @@ fn shape(target: &Target, path_bytes: u64, input: ElementType, partials: Element
 }
 
 /// The slots for one row to pass through the unit.
-fn row_slots(input: ElementType) -> u32 {
+pub(super) fn row_slots(input: ElementType) -> u32 {
     if input == F16 { 4 } else { 8 }
 }
 

@@ -53,6 +53,12 @@ fn data(work: &Work, regions: &[Regions]) -> Option<String> {
     let (elements, count) = (Regions::elements(regions), Regions::sum(regions, |_| 1));
     Some(match *work {
         Work::ForLoopCounter | Work::User(_) => return None,
+        Work::ConvWindows { ref sweep, .. } => {
+            let ([height, width], rows) = (sweep.kernel, sweep.outputs);
+            let channels =
+                format!("{} x [{} -> {}]", sweep.groups, sweep.input_channels, sweep.output_channels);
+            format!("{channels} channels, a {height}x{width} kernel and {}x{} outputs", rows.count, rows.len)
+        }
         Work::ConvPartial { extents: [1, m, k, n], .. } => format!("[{m}, {k}] x [{k}, {n}]"),
         Work::ConvPartial { extents: [groups, m, k, n], .. } => {
             format!("{groups} of [{m}, {k}] x [{k}, {n}]")

@@ -3,6 +3,7 @@
 //! For a library vertex the vendor gives the slots of each part, and the mix of instructions is ours.
 
 mod amp;
+mod amp_windows;
 mod arithmetic;
 mod broadcast;
 mod cast;
@@ -29,12 +30,15 @@ mod reduce_add;
 mod regions;
 mod scaled_add;
 mod select;
+mod slic;
 mod slice;
 mod streaming;
+mod sweep;
 pub mod table;
 mod tile;
 mod transpose;
 mod user;
+mod vmac;
 mod work;
 
 pub use amp::{AmpShape, amp_shape};
@@ -45,4 +49,5 @@ pub use map::{fuses, vectorisation_blocker};
 pub use pooling::PoolVertex;
 pub use price::{Price, price, price_vectorised};
 pub use regions::Regions;
+pub use sweep::{ConvBlock, Sweep};
 pub use work::{NonLinearity, Repeating, UserVertex, Work};

@@ -28,7 +28,7 @@ impl Work {
             Self::MultiUpdateAdd { ty, .. } => format!("MultiUpdateAdd<{ty}>"),
             Self::DynamicSlice { ty, update: false, .. } => format!("DynamicSlice<{ty}>"),
             Self::DynamicSlice { ty, update: true, .. } => format!("DynamicUpdateSlice<{ty}>"),
-            Self::ConvPartial { vertex, .. } => vertex.name(),
+            Self::ConvPartial { vertex, .. } | Self::ConvWindows { vertex, .. } => vertex.name(),
             Self::ReduceAdd { partials, output } => format!("ReduceAdd<{partials}, {output}>"),
             Self::ClassGather { ty, least: false } => format!("ReduceMaxClassGather<{ty}>"),
             Self::ClassGather { ty, least: true } => format!("ReduceMinClassGather<{ty}>"),

@@ -23,7 +23,7 @@ pub struct Price {
     pub flops: u64,
 }
 
-/// Prices `work` on a tile that holds `regions`. `ConvPartial`, `ForLoopCounter` and `User` ignore the regions;
+/// Prices `work` on a tile that holds `regions`. Convolutions, `ForLoopCounter` and `User` ignore the regions;
 /// other work is free when they are empty.
 pub fn price(target: &Target, work: &Work, regions: &[Regions]) -> Price {
     let Schedule { pipeline, state_bytes, code_bytes, .. } = schedule(Pipeline::new(target), work, regions);
@@ -40,6 +40,7 @@ pub fn price_vectorised(target: &Target, formula: &Formula, regions: &[Regions])
 pub(super) fn schedule<'t>(blank: Pipeline<'t>, work: &Work, regions: &[Regions]) -> Schedule<'t> {
     Tile::new(blank, Terms::Run).fastest(|tile| match *work {
         Work::ConvPartial { vertex, extents } => vertex.schedule(tile, extents),
+        Work::ConvWindows { vertex, ref sweep } => vertex.schedule_windows(tile, sweep),
         Work::ForLoopCounter => loop_counter::schedule(tile),
         Work::User(ref vertices) => user::schedule(tile, vertices),
         _ if Regions::elements(regions) == 0 => Schedule::idle(tile),

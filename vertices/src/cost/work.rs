@@ -5,11 +5,13 @@ use std::sync::Arc;
 use isa::{ElementType, Listing};
 use strum::IntoStaticStr;
 
-use super::conv::ConvVertex;
+use super::conv::{ConvMethod, ConvVertex};
 use super::generator::Generator;
 use super::pooling::PoolVertex;
 use super::regions::Regions;
+use super::sweep::{ConvBlock, Sweep};
 use crate::formula::{Binary, Formula, FormulaNode, Op, Reduction};
+use crate::sliding::Windows;
 
 /// One tile's job in a compute set. The vertices that do it are chosen as PopLibs would choose them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +69,11 @@ pub enum Work {
         /// The groups, m, k and n.
         extents: [u64; 4],
     },
+    /// A block of a convolution whose kernel slides.
+    ConvWindows {
+        vertex: ConvVertex,
+        sweep: Box<Sweep>,
+    },
     /// Sums a matmul's partials. It has a region for each output.
     ReduceAdd {
         partials: ElementType,
@@ -114,9 +121,23 @@ pub enum UserVertex {
 }
 
 impl Work {
+    /// A tile's block of a convolution, which is a matrix product unless its kernel slides or its groups share vectors.
+    pub fn convolving(vertex: ConvVertex, windows: &Windows, block: &ConvBlock) -> Self {
+        use ConvMethod::{Amp, Hmac, NarrowAmp};
+        if matches!((windows, vertex.method), ([None, None, None], Amp | NarrowAmp | Hmac)) {
+            let [field, depth] = [block.field, block.depth].map(|side| side.iter().product());
+            return Self::ConvPartial {
+                vertex,
+                extents: [block.groups, field, depth, block.output_channels],
+            };
+        }
+        Self::ConvWindows { vertex, sweep: Box::new(Sweep::of(windows, block)) }
+    }
+
     pub(super) fn flops(&self, regions: &[Regions]) -> u64 {
         let per_element = match *self {
             Self::ConvPartial { extents, .. } => return extents.into_iter().fold(2, u64::saturating_mul),
+            Self::ConvWindows { ref sweep, .. } => return sweep.flops(),
             Self::ReduceAdd { .. } => 1,
             Self::Map { ref formula, .. } => float_operations(formula),
             Self::ScaledAdd { x, .. } if x.is_float() => 2,

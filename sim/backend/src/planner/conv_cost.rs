@@ -6,7 +6,9 @@ use isa::{ElementType, Target};
 use vertices::cost::{Regions, Work, price};
 use vertices::formula::{Formula, Op};
 
-use super::conv_plan::{ConvPlan, LEAST_INPUT_BYTES, LEAST_OUTPUTS, LEAST_WEIGHT_BYTES, reduction_stages};
+use super::conv_plan::{
+    ConvPlan, LEAST_INPUT_BYTES, LEAST_OUTPUTS, LEAST_WEIGHT_BYTES, Transform, reduction_stages,
+};
 
 pub(super) struct ConvCosts<'a> {
     target: &'a Target,
@@ -31,9 +33,7 @@ impl<'a> ConvCosts<'a> {
     }
 
     pub fn cycles(&self, plan: &ConvPlan) -> u64 {
-        let (block, vertex) = (plan.block, plan.vertex);
-        let extents = [block.groups, block.field, block.input_channels, block.output_channels];
-        let multiply = price(self.target, &Work::ConvPartial { vertex, extents }, &[]).cycles.total();
+        let multiply = price(self.target, &plan.work(), &[]).cycles.total();
         let step = multiply.saturating_add(self.reduction(plan) + self.slices(plan));
         let last_cast = if plan.slices_input_channels() { self.cast(own_outputs(plan)) } else { 0 };
         step.saturating_mul(plan.steps).saturating_add(self.operand_exchanges(plan)).saturating_add(last_cast)
@@ -42,7 +42,8 @@ impl<'a> ConvCosts<'a> {
     /// The cycles to bring a tile what it lacks of its two blocks, in all the steps.
     pub fn operand_exchanges(&self, plan: &ConvPlan) -> u64 {
         let (tiles, size) = (plan.tiles, plan.vertex.input.size() as u64);
-        let input = Transfer::of(plan.block.inputs() * size, tiles.output_channels, LEAST_INPUT_BYTES);
+        let (all, held) = (plan.block_inputs() * size, inputs_without_halo(plan) * size);
+        let input = Transfer::of(held, tiles.output_channels, LEAST_INPUT_BYTES).with_halo(held, all);
         let weights = Transfer::of(plan.block.weights() * size, tiles.field, LEAST_WEIGHT_BYTES);
         let lanes = if self.has_paired_lanes && tiles.output_channels.is_multiple_of(2) { 2 } else { 1 };
         let both = self.exchange((input.sent + weights.sent).max(input.received / lanes + weights.received));
@@ -50,14 +51,15 @@ impl<'a> ConvCosts<'a> {
         later.saturating_mul(plan.steps - 1).saturating_add(both)
     }
 
-    /// What poplin expects it to cost to rearrange all three tensors: 5 cycles for 4 elements, and an exchange.
-    pub fn rearrangement(&self, plan: &ConvPlan) -> u64 {
+    /// What poplin expects it to cost to rearrange both operands, and with `output` the result too. That is 5 cycles
+    /// for 4 elements, and an exchange.
+    pub fn rearrangement(&self, plan: &ConvPlan, output: bool) -> u64 {
         let of = |elements: u64, ty: ElementType| {
             let share = elements.div_ceil(plan.tiles.product());
             share * 5 / 4 + self.words(share * ty.size() as u64)
         };
-        of(plan.whole.inputs() + plan.whole.weights(), plan.vertex.input)
-            + of(plan.whole.outputs(), plan.output)
+        of(plan.whole.inputs(&plan.transform.windows) + plan.whole.weights(), plan.vertex.input)
+            + if output { of(plan.whole.outputs(), plan.output) } else { 0 }
     }
 
     /// The cycles from a step's partials to its result.
@@ -120,11 +122,40 @@ impl<'a> ConvCosts<'a> {
 pub(super) fn temporary_bytes(plan: &ConvPlan) -> u64 {
     let (block, size) = (plan.block, plan.vertex.input.size() as u64);
     let partial_size = plan.vertex.partials.size() as u64;
-    let (input, partials) = (block.inputs() * size, block.outputs() * partial_size);
+    let (input, partials) = (plan.block_inputs() * size, block.outputs() * partial_size);
     let kept = if plan.keeps_input { input } else { 0 };
     let reducing = if plan.tiles.input_channels > 1 { 2 * partials + kept } else { 0 };
     let sum = if plan.slices_input_channels() { own_outputs(plan) * partial_size } else { 0 };
-    (input + block.weights() * size + partials).max(reducing) + sum
+    (input + block.weights() * size + partials).max(reducing) + sum + expanded_share(plan) * size
+}
+
+/// A tile's share of an input that has been written out, which lives through all the steps.
+fn expanded_share(plan: &ConvPlan) -> u64 {
+    match plan.transform {
+        transform if !transform.expands() => 0,
+        Transform { swapped: true, .. } => plan.whole.weights().div_ceil(plan.tiles.product()),
+        Transform { windows, .. } => plan.whole.inputs(&windows).div_ceil(plan.tiles.product()),
+    }
+}
+
+/// The part of a block's inputs that lies on the tiles that share the block. Its neighbours hold the rest.
+fn inputs_without_halo(plan: &ConvPlan) -> u64 {
+    if !plan.transform.slides() {
+        return plan.block_inputs();
+    }
+    let (windows, block, step) = (&plan.transform.windows, &plan.block, &plan.step);
+    let along = |axis: usize| {
+        let (field, kernel) = (block.field.0[1 + axis], block.input_channels.0[1 + axis]);
+        let Some(window) = windows[axis] else { return field * kernel };
+        let whole = (step.field.0[1 + axis], step.input_channels.0[1 + axis]);
+        let held = match (field < whole.0, kernel < whole.1) {
+            (false, false) => window.input,
+            (true, false) => (field * window.stride).div_ceil(window.input_dilation),
+            _ => window.input.div_ceil(whole.0.div_ceil(field) * whole.1.div_ceil(kernel)),
+        };
+        held.min(window.span(field, kernel))
+    };
+    block.groups * block.field.first() * block.input_channels.first() * (0..3).map(along).product::<u64>()
 }
 
 /// The busiest tiles' bytes when several tiles hold a block in pieces, and each needs it all.
@@ -141,6 +172,16 @@ impl Transfer {
         let held_by_all = if bytes / least >= tiles { bytes / tiles } else { 0 };
         Self { sent: piece(bytes, tiles, least), received: bytes - held_by_all }
     }
+
+    /// The same when the tiles hold only some of all the bytes that they need, and other blocks need as much of theirs.
+    fn with_halo(self, held: u64, all: u64) -> Self {
+        let halo = all - held;
+        if halo == 0 {
+            return self;
+        }
+        let pieces = if self.sent == 0 { 1 } else { held / self.sent };
+        Self { sent: self.sent + halo / pieces, received: self.received + halo }
+    }
 }
 
 /// A tile's piece of a block that some tiles share.
@@ -150,7 +191,7 @@ fn piece(block: u64, tiles: u64, least: u64) -> u64 {
 
 fn own_inputs(plan: &ConvPlan) -> u64 {
     piece(
-        plan.block.inputs(),
+        inputs_without_halo(plan),
         plan.tiles.output_channels,
         LEAST_INPUT_BYTES / plan.vertex.input.size() as u64,
     )

@@ -1,47 +1,71 @@
-//! A plan in poplin's terms: a 1x1 convolution, split over the tiles and in time.
+//! A plan in poplin's terms: a convolution, split over the tiles and in time.
 
 use isa::ElementType;
-use vertices::cost::ConvVertex;
+use vertices::cost::{ConvBlock, ConvVertex, Work};
+use vertices::sliding::Windows;
+
+use crate::program::inputs_read;
 
 /// The least that a tile holds of a block, where the block has that much. Finer pieces only add messages.
 pub(super) const LEAST_INPUT_BYTES: u64 = 128;
 pub(super) const LEAST_WEIGHT_BYTES: u64 = 256;
 pub(super) const LEAST_OUTPUTS: u64 = 16;
 
+/// The extent of the batch or of some channels, and then of the three spatial axes that go with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Side(pub [u64; 4]);
+
+impl Side {
+    pub fn new(first: u64, [depth, height, width]: [u64; 3]) -> Self {
+        Self([first, depth, height, width])
+    }
+
+    pub fn first(self) -> u64 {
+        self.0[0]
+    }
+
+    pub fn spatial(self) -> [u64; 3] {
+        let [_, spatial @ ..] = self.0;
+        spatial
+    }
+
+    pub fn with_first(self, first: u64) -> Self {
+        Self::new(first, self.spatial())
+    }
+
+    pub fn count(self) -> u64 {
+        self.0.iter().product()
+    }
+}
+
 /// The extents of a convolution, or of a part of one. The channels are those of one group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct ConvSizes {
     pub groups: u64,
-    pub field: u64,
-    pub input_channels: u64,
-    pub output_channels: u64,
+    /// The batch, and the field of outputs.
+    pub field: Side,
+    /// The input channels, and the kernel.
+    pub input_channels: Side,
+    pub output_channels: Side,
 }
 
 impl ConvSizes {
-    pub fn inputs(self) -> u64 {
-        self.groups * self.field * self.input_channels
+    /// The inputs that it reads, with their halo.
+    pub fn inputs(&self, windows: &Windows) -> u64 {
+        let each = inputs_read(windows, &self.field.0[1..], &self.input_channels.0[1..]);
+        each.saturating_mul(self.groups * self.field.first() * self.input_channels.first())
     }
 
-    pub fn weights(self) -> u64 {
-        self.groups * self.input_channels * self.output_channels
+    pub fn weights(&self) -> u64 {
+        self.groups * self.input_channels.count() * self.output_channels.count()
     }
 
-    pub fn outputs(self) -> u64 {
-        self.groups * self.field * self.output_channels
+    pub fn outputs(&self) -> u64 {
+        self.groups * self.field.count() * self.output_channels.count()
     }
 
-    pub fn product(self) -> u64 {
-        self.inputs().saturating_mul(self.output_channels)
-    }
-
-    /// How many parts of that size each axis has.
-    pub fn parts(self, part: Self) -> Self {
-        Self {
-            groups: self.groups.div_ceil(part.groups),
-            field: self.field.div_ceil(part.field),
-            input_channels: self.input_channels.div_ceil(part.input_channels),
-            output_channels: self.output_channels.div_ceil(part.output_channels),
-        }
+    pub fn product(&self) -> u64 {
+        self.outputs().saturating_mul(self.input_channels.count())
     }
 
     /// The input becomes the weights, and the weights the input.
@@ -50,19 +74,56 @@ impl ConvSizes {
     }
 }
 
+/// How many tiles share each side of a step.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct TileCounts {
+    pub groups: u64,
+    pub field: u64,
+    pub input_channels: u64,
+    pub output_channels: u64,
+}
+
+impl TileCounts {
+    pub const ONE: Self = Self { groups: 1, field: 1, input_channels: 1, output_channels: 1 };
+
+    pub fn product(self) -> u64 {
+        self.groups * self.field * self.input_channels * self.output_channels
+    }
+}
+
+/// What is done to a convolution before it is split.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Transform {
+    /// The axes along which the input is written out for each element of the kernel.
+    pub expanded: [bool; 3],
+    /// The axes along which the kernel still slides.
+    pub windows: Windows,
+    /// Whether the operands have changed roles, which they can once no kernel slides.
+    pub swapped: bool,
+}
+
+impl Transform {
+    pub fn slides(&self) -> bool {
+        self.windows.iter().any(Option::is_some)
+    }
+
+    pub fn expands(&self) -> bool {
+        self.expanded.contains(&true)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ConvPlan {
-    /// Whether the operands have changed roles. The sizes are those after the swap.
-    pub swapped: bool,
+    pub transform: Transform,
     pub vertex: ConvVertex,
     pub output: ElementType,
+    /// The sizes are those after any swap.
     pub whole: ConvSizes,
     /// What one step in time convolves. It has fewer input channels than the whole, or output channels, or neither.
     pub step: ConvSizes,
     /// One tile's part of a step.
     pub block: ConvSizes,
-    /// How many tiles share each axis of a step.
-    pub tiles: ConvSizes,
+    pub tiles: TileCounts,
     pub steps: u64,
     /// Whether the input is broadcast once, and kept through steps along the output channels.
     pub keeps_input: bool,
@@ -70,7 +131,23 @@ pub(super) struct ConvPlan {
 
 impl ConvPlan {
     pub fn slices_input_channels(&self) -> bool {
-        self.step.input_channels < self.whole.input_channels
+        self.step.input_channels.first() < self.whole.input_channels.first()
+    }
+
+    pub fn block_inputs(&self) -> u64 {
+        self.block.inputs(&self.transform.windows)
+    }
+
+    /// What the vertex of a tile with a whole block does.
+    pub fn work(&self) -> Work {
+        let ConvSizes { groups, field, input_channels, output_channels } = self.block;
+        let block = ConvBlock {
+            groups,
+            field: field.0,
+            depth: input_channels.0,
+            output_channels: output_channels.count(),
+        };
+        Work::convolving(self.vertex, &self.transform.windows, &block)
     }
 }
 

@@ -1,19 +1,34 @@
-//! Finds the plan of a convolution as poplin does: it tries the operands in both roles with each vertex, and all
-//! their splits over the tiles and in time.
-
-use std::iter::successors;
+//! Finds the plan of a convolution as poplin does: it tries each transform with each vertex, and all their splits
+//! over the tiles and in time.
 
 use isa::{ElementType, Target};
 use vertices::cost::{AmpShape, ConvMethod, ConvVertex};
+use vertices::sliding::ConvAxis;
 
 use super::conv_cost::{ConvCosts, temporary_bytes};
-use super::conv_plan::{ConvPlan, ConvSizes};
+use super::conv_forms::{methods, transforms};
+use super::conv_parts::{Channels, Part, field_parts, part_sizes};
+use super::conv_plan::{ConvPlan, ConvSizes, TileCounts};
+use crate::interrupt;
 
 /// Steps are unrolled, so this bounds the work of compiling a plan for very little memory.
 const MOST_STEPS: u64 = 256;
 
+/// What a convolution is for, which says how poplin expects its tensors to lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pass {
+    /// They lie as swapped operands need them.
+    MatMul,
+    /// They lie as unswapped operands need them.
+    Activations,
+    /// Both operands have to be rearranged, whatever the plan.
+    WeightUpdate,
+}
+
 pub(super) struct ConvProblem {
     pub sizes: ConvSizes,
+    pub axes: [ConvAxis; 3],
+    pub pass: Pass,
     pub input: ElementType,
     pub partials: ElementType,
     pub output: ElementType,
@@ -26,24 +41,26 @@ pub(super) struct ConvProblem {
 pub(super) struct Choice {
     pub plan: ConvPlan,
     pub cycles: u64,
-    /// These cycles count against it in the choice, but are not spent.
+    /// These cycles count against it in the choice. They stand for rearranging its tensors.
     pub surcharge: u64,
     pub budget: u64,
 }
 
 /// The best plan within the budget. If there is none, the budget is doubled until there is.
 pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
-    let ConvProblem { sizes, input, partials, output, wide_weight_loads, budget } = *problem;
-    let costs = ConvCosts::new(target, partials, output);
-    let mut search = Search { costs, tiles: target.tiles().into(), budget, best: None, cramped: false };
+    let ConvProblem { sizes, axes, pass, input, partials, output, wide_weight_loads, budget } = *problem;
+    let (costs, tiles) = (ConvCosts::new(target, partials, output), target.tiles().into());
+    let mut search = Search { costs, pass, tiles, budget, fields: Vec::new(), best: None, cramped: false };
     loop {
-        for (swapped, whole) in [(true, sizes.swapped()), (false, sizes)] {
-            for method in [ConvMethod::Amp, ConvMethod::NarrowAmp, ConvMethod::Hmac] {
+        for transform in transforms(&sizes, &axes, pass == Pass::MatMul) {
+            let whole = if transform.swapped { sizes.swapped() } else { sizes };
+            search.fields = field_parts(whole.field, whole.input_channels, &transform.windows, tiles);
+            for method in methods(&whole, &transform, input) {
                 let vertex = ConvVertex { method, input, partials, wide_weight_loads };
                 let Some(shape) = vertex.shape(target) else { continue };
-                let (step, block, tiles) = (whole, whole, whole.parts(whole));
+                let (step, block, tiles) = (whole, whole, TileCounts::ONE);
                 let unsplit = ConvPlan {
-                    swapped,
+                    transform,
                     vertex,
                     output,
                     whole,
@@ -53,7 +70,7 @@ pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
                     steps: 1,
                     keeps_input: false,
                 };
-                search.split_in_time(unsplit, shape);
+                search.split_in_time(&unsplit, shape);
             }
         }
         match search.best {
@@ -65,87 +82,98 @@ pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
 
 struct Search<'a> {
     costs: ConvCosts<'a>,
+    pass: Pass,
     tiles: u64,
     budget: u64,
+    /// The parts of the field under the transform that is being tried, smallest first.
+    fields: Vec<Part>,
     best: Option<Choice>,
     /// The budget held back a plan that might have won, so more steps are worth a try.
     cramped: bool,
 }
 
 impl Search<'_> {
-    fn split_in_time(&mut self, unsplit: ConvPlan, shape: AmpShape) {
+    fn split_in_time(&mut self, unsplit: &ConvPlan, shape: AmpShape) {
         let whole = unsplit.whole;
-        if !self.could_win(whole.product() / (self.tiles * shape.macs_per_cycle)) {
+        if !self.could_win(whole.product() / peak_rate(unsplit, shape).saturating_mul(self.tiles)) {
             return;
         }
         self.split_over_tiles(unsplit, shape);
         if !self.cramped {
             return;
         }
-        let by_outputs = part_sizes(whole.output_channels, shape.output_group, MOST_STEPS)
-            .map(|(output_channels, steps)| (ConvSizes { output_channels, ..whole }, steps));
+        let (inputs, outputs) = channels(unsplit, shape);
+        let side = whole.output_channels;
+        let by_outputs = part_sizes(side.first(), outputs.grain(side), MOST_STEPS)
+            .map(|(part, steps)| (ConvSizes { output_channels: side.with_first(part), ..whole }, steps));
         self.try_steps(unsplit, shape, by_outputs);
-        let by_inputs = part_sizes(whole.input_channels, shape.input_group, MOST_STEPS)
-            .map(|(input_channels, steps)| (ConvSizes { input_channels, ..whole }, steps));
+        let side = whole.input_channels;
+        let by_inputs = part_sizes(side.first(), inputs.grain(side), MOST_STEPS)
+            .map(|(part, steps)| (ConvSizes { input_channels: side.with_first(part), ..whole }, steps));
         self.try_steps(unsplit, shape, by_inputs);
     }
 
     fn try_steps(
         &mut self,
-        unsplit: ConvPlan,
+        unsplit: &ConvPlan,
         shape: AmpShape,
         sizes: impl Iterator<Item = (ConvSizes, u64)>,
     ) {
         for (step, steps) in sizes.skip(1) {
-            self.split_over_tiles(ConvPlan { step, steps, ..unsplit }, shape);
+            self.split_over_tiles(&ConvPlan { step, steps, ..*unsplit }, shape);
             if !self.cramped {
                 break;
             }
         }
     }
 
-    fn split_over_tiles(&mut self, plan: ConvPlan, shape: AmpShape) {
-        let step = plan.step;
+    fn split_over_tiles(&mut self, in_steps: &ConvPlan, shape: AmpShape) {
+        interrupt::check();
+        let (mut plan, step, (inputs, outputs)) = (*in_steps, in_steps.step, channels(in_steps, shape));
+        let (depths, columns) =
+            (inputs.parts(step.input_channels, self.tiles), outputs.parts(step.output_channels, self.tiles));
+        let (group_grain, rate) = (plan.vertex.method.groups(), peak_rate(&plan, shape));
         self.cramped = false;
-        for (groups, group_tiles) in part_sizes(step.groups, 1, self.tiles) {
+        for (groups, group_tiles) in part_sizes(step.groups, group_grain, self.tiles) {
             let spare = self.tiles / group_tiles;
-            for (input_channels, input_tiles) in part_sizes(step.input_channels, shape.input_group, spare) {
+            for &(input_channels, input_tiles) in depths.iter().take_while(|part| part.1 <= spare) {
                 let spare = spare / input_tiles;
-                for (output_channels, output_tiles) in
-                    part_sizes(step.output_channels, shape.output_group, spare)
-                {
-                    let block = ConvSizes { groups, field: 1, input_channels, output_channels };
-                    let tiles = ConvSizes {
+                let depth = inputs
+                    .padded(input_channels)
+                    .saturating_mul(groups.next_multiple_of(group_grain) * plan.steps);
+                for &(output_channels, output_tiles) in columns.iter().take_while(|part| part.1 <= spare) {
+                    plan.block = ConvSizes { groups, input_channels, output_channels, ..step };
+                    plan.tiles = TileCounts {
                         groups: group_tiles,
                         field: spare / output_tiles,
                         input_channels: input_tiles,
                         output_channels: output_tiles,
                     };
-                    self.split_field(ConvPlan { block, tiles, ..plan }, shape);
+                    self.split_field(&mut plan, depth.saturating_mul(outputs.padded(output_channels)), rate);
                 }
             }
         }
     }
 
     /// Gives the field all the tiles that the plan has left for it, and then ever fewer while that could win.
-    fn split_field(&mut self, mut plan: ConvPlan, shape: AmpShape) {
-        let padded = plan.block.input_channels.next_multiple_of(shape.input_group)
-            * plan.block.output_channels.next_multiple_of(shape.output_group);
-        let macs_per_row = padded.saturating_mul(plan.block.groups * plan.steps);
-        while plan.tiles.field > 0 {
-            plan.block.field = plan.step.field.div_ceil(plan.tiles.field);
-            plan.tiles.field = plan.step.field.div_ceil(plan.block.field);
-            let at_peak = macs_per_row.saturating_mul(plan.block.field) / shape.macs_per_cycle;
+    fn split_field(&mut self, plan: &mut ConvPlan, macs_per_position: u64, rate: u64) {
+        let spare = plan.tiles.field;
+        let least = plan.step.field.count().div_ceil(spare);
+        for index in self.fields.partition_point(|part| part.0.count() < least)..self.fields.len() {
+            (plan.block.field, plan.tiles.field) = self.fields[index];
+            if plan.tiles.field > spare {
+                continue;
+            }
+            let at_peak = macs_per_position.saturating_mul(plan.block.field.count()) / rate;
             if !self.could_win(at_peak) {
                 return;
             }
-            self.consider(&plan, at_peak);
-            if temporary_bytes(&plan) > self.budget {
+            self.consider(plan, at_peak);
+            if temporary_bytes(plan) > self.budget {
                 return;
             } else if plan.steps > 1 && !plan.slices_input_channels() && plan.tiles.output_channels > 1 {
-                self.consider(&ConvPlan { keeps_input: true, ..plan }, at_peak);
+                self.consider(&ConvPlan { keeps_input: true, ..*plan }, at_peak);
             }
-            plan.tiles.field -= 1;
         }
     }
 
@@ -154,9 +182,7 @@ impl Search<'_> {
         if !self.could_win(at_least) {
             return;
         }
-        // Poplin lays a matmul's tensors out for swapped operands. On one tile there is only one layout.
-        let is_usual = plan.swapped || plan.tiles.product() == 1;
-        let surcharge = if is_usual { 0 } else { self.costs.rearrangement(plan) };
+        let surcharge = self.surcharge(plan);
         if !self.could_win(at_least.saturating_add(surcharge)) {
             return;
         } else if temporary_bytes(plan) > self.budget {
@@ -169,16 +195,32 @@ impl Search<'_> {
         }
     }
 
+    fn surcharge(&self, plan: &ConvPlan) -> u64 {
+        // On one tile there is only one layout.
+        let is_unusual = plan.transform.swapped != (self.pass == Pass::MatMul) && plan.tiles.product() > 1;
+        let combines = matches!(plan.vertex.method, ConvMethod::AmpWindows { groups: 2.., .. });
+        if is_unusual || combines {
+            self.costs.rearrangement(plan, true)
+        } else if plan.transform.expands() || self.pass == Pass::WeightUpdate {
+            self.costs.rearrangement(plan, false)
+        } else {
+            0
+        }
+    }
+
     fn could_win(&self, cycles: u64) -> bool {
         self.best.as_ref().is_none_or(|best| cycles < best.cycles.saturating_add(best.surcharge))
     }
 }
 
-/// The distinct sizes, in whole grains, of a part of an axis, each with the number of parts, up to `most_parts`.
-fn part_sizes(extent: u64, grain: u64, most_parts: u64) -> impl Iterator<Item = (u64, u64)> {
-    let grains = extent.div_ceil(grain);
-    let smaller = move |&size: &u64| (size > 1).then(|| grains.div_ceil(grains.div_ceil(size - 1)));
-    successors(Some(grains), smaller)
-        .map(move |size| ((size * grain).min(extent), grains.div_ceil(size)))
-        .take_while(move |&(_, parts)| parts <= most_parts)
+/// How the vertex groups the input channels, and the output channels.
+fn channels(plan: &ConvPlan, shape: AmpShape) -> (Channels<'_>, Channels<'_>) {
+    let inputs = Channels { group: shape.input_group, windows: &plan.transform.windows };
+    (inputs, Channels { group: shape.output_group, windows: &[None; 3] })
+}
+
+/// The most multiply-adds in a cycle, counting those by a dilated input's zeros, which a vertex may pass over.
+fn peak_rate(plan: &ConvPlan, shape: AmpShape) -> u64 {
+    let spacings = plan.transform.windows.iter().flatten().map(|window| window.input_dilation);
+    spacings.fold(shape.macs_per_cycle, u64::saturating_mul)
 }

@@ -1,4 +1,4 @@
-//! The layouts that suit a matmul's plan.
+//! The layouts that suit the plan of a matmul or a convolution.
 //!
 //! A tile's *block* of a matrix is needed by several tiles: those that differ only along the axis that the
 //! matrix lacks. So each block is cut into *pieces*, one on each of those tiles. Here `a` is split in two along
@@ -16,15 +16,21 @@
 //!            |   tile 5   |   tile 11  |
 //!            +------------+------------+
 //! ```
+//!
+//! A convolution's input is cut without halos, so a tile also fetches from the tiles of the blocks next to its own.
+
+use std::ops::Range;
+
+use vertices::sliding::ConvAxis;
 
 use crate::geometry::{Layout, even_cuts};
-use crate::program::{Matrix, Split, parts_of};
+use crate::program::{K, M, Matrix, Spatial, SpatialSplit, Split, parts_of};
 
-/// A matrix of a multiply, and the order in which it stores its three axes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A matrix of a multiply, and the order in which it stores its axes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct StoredMatrix {
     pub matrix: Matrix,
-    pub order: [usize; 3],
+    pub order: Vec<usize>,
     /// The extents of the whole multiply, or of one step.
     pub extents: [u64; 4],
     pub split: Split,
@@ -36,56 +42,114 @@ pub struct StoredMatrix {
     pub(super) least_piece: u64,
 }
 
-/// How one axis of a matrix is cut.
-struct CutAxis {
-    /// Which axis of the multiply it is.
-    axis: usize,
-    pieces_per_block: u64,
-    cuts: Vec<u64>,
-    /// For each stretch between two cuts, the number of its block in its slice.
-    blocks: Vec<u64>,
+/// The blocks along one axis of a matrix.
+struct BlockedAxis {
+    /// The extent of a whole block, which a last step may not have.
+    block: u64,
+    /// Each block's range, and what it adds to the number of its tile.
+    blocks: Vec<(Range<u64>, u64)>,
 }
 
 impl StoredMatrix {
-    pub fn shape(&self) -> [usize; 3] {
-        self.matrix.axes().map(|axis| self.extents[axis] as usize)
+    pub fn shape(&self) -> Vec<usize> {
+        let mut shape = self.matrix.axes().map(|axis| self.extents[axis]).to_vec();
+        if let Some(spatial @ Spatial { field, kernel, .. }) = self.split.spatial {
+            let windows = spatial.windows();
+            match self.matrix {
+                Matrix::Left => {
+                    shape.extend((0..3).map(|axis| windows[axis].map_or(kernel.whole[axis], |_| 1)));
+                    shape.extend(
+                        (0..3).map(|axis| windows[axis].map_or(field.whole[axis], |window| window.input)),
+                    );
+                }
+                Matrix::Right => shape.extend(kernel.whole),
+                Matrix::Product => shape.extend(field.whole),
+            }
+        }
+        shape.into_iter().map(|extent| extent as usize).collect()
+    }
+
+    /// The same matrix before any of its axes are expanded.
+    #[must_use]
+    pub fn unexpanded(mut self) -> Self {
+        self.split.spatial.iter_mut().for_each(|spatial| spatial.expanded = [false; 3]);
+        self
     }
 
     pub fn preferred_layout(&self) -> Layout {
-        let (split, shared_axis) = (&self.split, self.matrix.shared_axis());
-        let stored = self.order.map(|own| self.matrix.axes()[own]);
+        let axes: Vec<BlockedAxis> = self.order.iter().map(|&own| self.blocked(own)).collect();
+        let elements = |axes: &[BlockedAxis]| axes.iter().map(|axis| axis.block).product::<u64>();
         // The tiles that share a block are used up from the outermost axis inwards.
-        let most_pieces = split.block_elements(self.matrix) / self.least_piece;
-        let mut sharers = (self.sharers / self.depth).min(most_pieces).max(1);
-        let axes: [CutAxis; 3] = std::array::from_fn(|depth| {
-            let inner_elements = stored[depth + 1..].iter().map(|&axis| split.block[axis]).product();
-            let pieces = evenest_pieces(split.block[stored[depth]], inner_elements, sharers);
-            sharers /= pieces;
-            self.cut(stored[depth], pieces)
-        });
-        let [outer, middle, inner] = axes.each_ref().map(|axis| axis.cuts.clone());
-        Layout::blocks(&[(0..=self.depth).collect(), outer, middle, inner], |cell| {
-            let mut numbers = [0; 4];
-            for (&stretch, CutAxis { axis, pieces_per_block, blocks, .. }) in cell[1..].iter().zip(&axes) {
-                numbers[*axis] = blocks[stretch];
-                numbers[shared_axis] =
-                    numbers[shared_axis] * pieces_per_block + stretch as u64 % pieces_per_block;
+        let mut sharers = (self.sharers / self.depth).min(elements(&axes) / self.least_piece).max(1);
+        let (mut cuts, mut pieces) = (vec![Vec::from_iter(0..=self.depth)], Vec::new());
+        for (depth, axis) in axes.iter().enumerate() {
+            let count = evenest_pieces(axis.block, elements(&axes[depth + 1..]), sharers);
+            sharers /= count;
+            pieces.push(count);
+            let ends = axis.blocks.iter().flat_map(|(block, _)| even_cuts(block.clone(), count).skip(1));
+            cuts.push([0].into_iter().chain(ends).collect());
+        }
+        let sharer_step = self.split.tile_steps()[self.matrix.shared_axis()];
+        Layout::blocks(&cuts, |cell| {
+            let (mut tile, mut sharer) = (0, 0);
+            for ((&stretch, axis), &count) in cell[1..].iter().zip(&axes).zip(&pieces) {
+                tile += axis.blocks[stretch / count as usize].1;
+                sharer = sharer * count + stretch as u64 % count;
             }
-            numbers[shared_axis] += (cell[0] as u64 * self.sharers).div_ceil(self.depth);
-            split.tile(numbers)
+            sharer += (cell[0] as u64 * self.sharers).div_ceil(self.depth);
+            (tile + sharer * sharer_step) as u32
         })
     }
 
-    fn cut(&self, axis: usize, pieces_per_block: u64) -> CutAxis {
-        let (mut cuts, mut blocks) = (vec![0], Vec::new());
-        for slice in parts_of(0..self.extents[axis], self.split.slice[axis]) {
-            for (number, block) in (0..).zip(parts_of(slice, self.split.block[axis])) {
-                cuts.extend(even_cuts(block, pieces_per_block).skip(1));
-                blocks.resize(cuts.len() - 1, number);
+    /// The blocks along the matrix's own axis of this number.
+    fn blocked(&self, own: usize) -> BlockedAxis {
+        let (split, steps) = (&self.split, self.split.tile_steps());
+        let Some(spatial) = split.spatial.filter(|_| own >= 3) else {
+            let axis = self.matrix.axes()[own];
+            let step = steps[axis] * split.spatial_parts()[axis];
+            let slices = parts_of(0..self.extents[axis], split.slice[axis]);
+            let blocks =
+                slices.flat_map(|slice| parts_of(slice, split.block[axis]).zip((0..).step_by(step as usize)));
+            return BlockedAxis { block: split.block[axis], blocks: blocks.collect() };
+        };
+        let axis = own % 3;
+        let [field, kernel] = [(spatial.field, M), (spatial.kernel, K)].map(|(split, along)| {
+            let SpatialSplit { whole, block } = split;
+            let tiles = (0..).step_by((steps[along] * split.step(axis)) as usize);
+            BlockedAxis {
+                block: block[axis],
+                blocks: parts_of(0..whole[axis], block[axis]).zip(tiles).collect(),
             }
+        });
+        match (self.matrix, own < 6, spatial.windows()[axis]) {
+            (Matrix::Left, true, Some(_)) => BlockedAxis { block: 1, blocks: vec![(0..1, 0)] },
+            (Matrix::Left, false, Some(window)) => without_halos(window, &field, &kernel),
+            (Matrix::Left, false, None) | (Matrix::Product, ..) => field,
+            _ => kernel,
         }
-        CutAxis { axis, pieces_per_block, cuts, blocks }
     }
+}
+
+/// An input's blocks along an axis on which the kernel slides. They follow the field's blocks, or the kernel's if
+/// those are more, and each is shared out among the other's.
+fn without_halos(window: ConvAxis, field: &BlockedAxis, kernel: &BlockedAxis) -> BlockedAxis {
+    let by_field = field.blocks.len() >= kernel.blocks.len();
+    let (major, minor) = if by_field { (field, kernel) } else { (kernel, field) };
+    // A block starts where the middle of its first window lies, so that its halo is on both sides.
+    let start = |(block, _): &(Range<u64>, u64)| {
+        let (output, element) =
+            if by_field { (block.start, window.kernel / 2) } else { (window.output / 2, block.start) };
+        window.covered(&(output..output + 1), &(element..element + 1)).start
+    };
+    let cuts: Vec<u64> =
+        [0].into_iter().chain(major.blocks[1..].iter().map(start)).chain([window.input]).collect();
+    let mut blocks = Vec::new();
+    for (&[first, end], (_, tile)) in cuts.array_windows().zip(&major.blocks) {
+        let cuts: Vec<u64> = even_cuts(first..end, minor.blocks.len() as u64).collect();
+        let shares = cuts.array_windows().zip(&minor.blocks);
+        blocks.extend(shares.map(|(&[first, end], (_, further))| (first..end, tile + further)));
+    }
+    BlockedAxis { block: blocks.iter().map(|(block, _)| block.end - block.start).fold(1, u64::max), blocks }
 }
 
 /// Into how many pieces to cut an axis, leaving the rest of the `sharers` to the `inner` elements.

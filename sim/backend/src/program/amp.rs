@@ -1,10 +1,11 @@
-//! One step of a matrix multiply over the chip's tiles.
+//! One step of a matrix multiply, or of a convolution, over the chip's tiles.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use vertices::cost::ConvVertex;
 
+use super::spatial::{Spatial, inputs_read};
 use crate::tensor::Tensor;
 
 /// The axes of `[batch, m, k] @ [batch, k, n]`, as indices into an array with one entry for each.
@@ -56,12 +57,25 @@ pub struct Split {
     pub block: [u64; 4],
     /// The right operand streams through the AMP units, and the left is loaded as weights.
     pub swapped: bool,
+    /// A convolution's further axes. The blocks of its field count as more along m, and its kernel's along k.
+    pub spatial: Option<Spatial>,
 }
 
 impl Split {
     /// How many tiles share each axis.
     pub fn tiles(&self) -> [u64; 4] {
-        std::array::from_fn(|axis| self.slice[axis].div_ceil(self.block[axis]))
+        let spatial = self.spatial_parts();
+        std::array::from_fn(|axis| self.slice[axis].div_ceil(self.block[axis]) * spatial[axis])
+    }
+
+    /// Into how many blocks the spatial axes cut each block of an axis.
+    pub fn spatial_parts(&self) -> [u64; 4] {
+        self.spatial.as_ref().map_or([1; 4], |spatial| [1, spatial.field.count(), spatial.kernel.count(), 1])
+    }
+
+    /// How many tiles make partials of each output, in a step of these extents.
+    pub fn depth(&self, extents: [u64; 4]) -> u64 {
+        extents[K].div_ceil(self.block[K]) * self.spatial_parts()[K]
     }
 
     /// The operand that goes past the weights.
@@ -74,15 +88,23 @@ impl Split {
     }
 
     pub fn block_elements(&self, matrix: Matrix) -> u64 {
-        matrix.axes().map(|axis| self.block[axis]).iter().product()
+        let each = self.spatial.map_or(1, |spatial| match matrix {
+            Matrix::Left => inputs_read(&spatial.windows(), &spatial.field.block, &spatial.kernel.block),
+            Matrix::Right => spatial.kernel.block.iter().product(),
+            Matrix::Product => spatial.field.block.iter().product(),
+        });
+        each * matrix.axes().map(|axis| self.block[axis]).iter().product::<u64>()
     }
 
-    /// The tile of the block that has these numbers along the axes.
-    pub fn tile(&self, numbers: [u64; 4]) -> u32 {
+    /// How far apart the tiles of neighbouring blocks are, along each axis.
+    pub fn tile_steps(&self) -> [u64; 4] {
         // This is poplin's order. Neighbours differ in their weights alone, so a pair receives one streamed block.
         let order = if self.swapped { [BATCH, K, N, M] } else { [BATCH, K, M, N] };
-        let tiles = self.tiles();
-        order.iter().fold(0, |tile, &axis| tile * tiles[axis] + numbers[axis]) as u32
+        let (tiles, mut steps) = (self.tiles(), [1; 4]);
+        for &[outer, inner] in order.array_windows().rev() {
+            steps[outer] = steps[inner] * tiles[inner];
+        }
+        steps
     }
 }
 

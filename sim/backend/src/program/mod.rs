@@ -9,6 +9,7 @@ mod node;
 mod pooling;
 mod reduce;
 mod requirement;
+mod spatial;
 mod variable;
 
 pub use self::action::{Action, CollectiveKind, CollectiveStep, Indexed, Map, Step, TensorCopy, UserWork};
@@ -21,4 +22,6 @@ pub use self::node::{Callee, Counter, LoopIndex, ProgramNode, Size, While, sourc
 pub use self::pooling::Pooling;
 pub use self::reduce::{Reduce, ReductionInputs, ReductionStage};
 pub use self::requirement::Requirement;
+pub use self::spatial::Spatial;
+pub(crate) use self::spatial::{SpatialBlock, SpatialSplit, inputs_read, windows_of};
 pub use self::variable::{Named, Role, Variable};

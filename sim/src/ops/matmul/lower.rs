@@ -1,4 +1,4 @@
-//! Turns a matmul's plan into steps.
+//! Turns the plan of a matmul or a convolution into steps.
 //!
 //! The operands are first copied to the [layouts that the plan prefers](StoredMatrix), unless they have them.
 //! Each step in time is a whole multiply: it slices the operands, fills fresh partials, sums those over the tiles
@@ -20,14 +20,14 @@ use vertices::formula::Reduction;
 
 use crate::graph::{Graph, Label, Scalar};
 
-const ROW_MAJOR: [usize; 3] = [0, 1, 2];
-
-/// One matmul on its way into a graph.
+/// One matmul or convolution on its way into a graph.
 struct Lowering<'a> {
     plan: &'a MatMulPlan,
     description: Arc<str>,
     /// The user's result, after which the temporaries are named.
     out: &'a Tensor,
+    /// The order in which the result and the partials store their axes.
+    order: Vec<usize>,
 }
 
 impl Graph {
@@ -40,30 +40,47 @@ impl Graph {
     ) -> Result<()> {
         let mut copies = Vec::new();
         let [a, b] = [(Matrix::Left, a), (Matrix::Right, b)].map(|(matrix, operand)| {
-            let stored = plan.stored(matrix, storage_order(operand), plan.extents);
-            if self.takes_layout(operand, stored) && operand.var != out.var {
+            let stored = plan.stored(matrix, operand.storage_order(), plan.extents);
+            if self.takes_layout(operand, stored.clone()) && operand.var != out.var {
                 return operand.clone();
             }
             let copy = self.stored_temporary(Label::after(operand, "rearranged"), operand.ty, stored);
             copies.push(TensorCopy::regrouping(copy.clone(), operand.clone()));
             copy
         });
-        if !copies.is_empty() {
-            self.op("rearrange", |graph| {
-                graph.emit(Action::Copy(copies));
-                Ok(())
-            })?;
-        }
+        self.rearrange(copies)?;
+        self.lower_product([out, &a, &b], plan, plan.describe(["a", "b"]), vec![0, 1, 2])
+    }
 
-        let lowering = Lowering { plan, description: plan.describe().into(), out };
-        let stored = plan.stored(Matrix::Product, storage_order(out), plan.extents);
-        let in_place = self.takes_layout(out, stored) && out.is_variable();
+    pub(in crate::ops) fn rearrange(&mut self, copies: Vec<TensorCopy>) -> Result<()> {
+        if copies.is_empty() {
+            return Ok(());
+        }
+        self.op("rearrange", |graph| {
+            graph.emit(Action::Copy(copies));
+            Ok(())
+        })
+    }
+
+    /// The steps that follow the rearranging of the operands. The result is made with its axes in this `order`.
+    pub(in crate::ops) fn lower_product(
+        &mut self,
+        [out, a, b]: [&Tensor; 3],
+        plan: &MatMulPlan,
+        description: String,
+        order: Vec<usize>,
+    ) -> Result<()> {
+        let stored = plan.stored(Matrix::Product, out.storage_order(), plan.extents);
+        let in_place = self.takes_layout(out, stored)
+            && out.permute(&order).is_variable()
+            && ![a.var, b.var].contains(&out.var);
+        let lowering = Lowering { plan, description: description.into(), out, order };
         let result =
             if in_place { out.clone() } else { lowering.product(self, "result", out.ty, plan.extents) };
         match plan.serial_axis() {
-            None => lowering.multiply(self, &result, [a, b], None)?,
-            Some(K) => lowering.sum_over_steps(self, &result, [&a, &b])?,
-            Some(_) => lowering.fill_in_steps(self, &result, [&a, &b])?,
+            None => lowering.multiply(self, &result, [a.clone(), b.clone()], None)?,
+            Some(K) => lowering.sum_over_steps(self, &result, [a, b])?,
+            Some(_) => lowering.fill_in_steps(self, &result, [a, b])?,
         }
         if in_place { Ok(()) } else { self.op("copy", |graph| graph.emit_copy(out, &result)) }
     }
@@ -72,12 +89,18 @@ impl Graph {
         self.cache.of_target(&self.target).matrix_layout(stored)
     }
 
-    fn stored_temporary(&mut self, label: Label, ty: ElementType, stored: StoredMatrix) -> Tensor {
-        self.temporary_in(label, ty, &stored.shape(), &stored.order, self.stored_layout(stored))
+    pub(in crate::ops) fn stored_temporary(
+        &mut self,
+        label: Label,
+        ty: ElementType,
+        stored: StoredMatrix,
+    ) -> Tensor {
+        let (shape, order) = (stored.shape(), stored.order.clone());
+        self.temporary_in(label, ty, &shape, &order, self.stored_layout(stored))
     }
 
     /// Whether the matrix has the layout that suits the plan, as it comes to have if it was `auto`.
-    fn takes_layout(&mut self, matrix: &Tensor, stored: StoredMatrix) -> bool {
+    pub(in crate::ops) fn takes_layout(&mut self, matrix: &Tensor, stored: StoredMatrix) -> bool {
         if !matrix.permute(&stored.order).is_variable() {
             self.fix_layout(matrix.var);
             return false;
@@ -158,7 +181,7 @@ impl Lowering<'_> {
         if part.shape() == whole.shape() {
             return Ok(part);
         }
-        let stored = self.plan.stored(matrix, storage_order(whole), extents_of(window));
+        let stored = self.plan.stored(matrix, whole.storage_order(), extents_of(window));
         let slice = graph.stored_temporary(Label::after(whole, "slice"), whole.ty, stored);
         let work = Work::DynamicSlice { ty: whole.ty, slices: 1, update: false };
         graph.op("slice", |graph| graph.evaluate_as(&slice, part.into(), work))?;
@@ -181,7 +204,7 @@ impl Lowering<'_> {
             return Ok(());
         }
         let extents = amp.extents();
-        let depth = extents[K].div_ceil(split.block[K]);
+        let depth = split.depth(extents);
         let mut partials = self.partials(graph, extents, depth);
         amp.partials = partials.clone();
         graph.emit(Action::Amp(Box::new(amp)));
@@ -192,7 +215,9 @@ impl Lowering<'_> {
         for left in reduction_stages(depth) {
             let dst = if left == 1 { result.clone() } else { self.partials(graph, extents, left) };
             let src = std::mem::replace(&mut partials, dst.clone());
-            let (layout, kept) = (graph.fix_layout(src.var), [&[1], result.shape()].concat());
+            // The stage numbers the outputs in the order in which they are stored.
+            let [dst, src] = [dst, src].map(|sums| sums.permute(&sums.storage_order()));
+            let (layout, kept) = (graph.fix_layout(src.var), [&[1], &src.shape()[1..]].concat());
             let inputs = Arc::new(ReductionInputs { layers: src.layers.to_vec(), layout, kept });
             let stage = ReductionStage::OfMatMul;
             let reduce = Reduce { kind: Reduction::Sum, dst, src, inputs, stage, moves_only: false };
@@ -205,22 +230,18 @@ impl Lowering<'_> {
     }
 
     fn product(&self, graph: &mut Graph, role: &'static str, ty: ElementType, extents: [u64; 4]) -> Tensor {
-        let stored = self.plan.stored(Matrix::Product, ROW_MAJOR, extents);
+        let stored = self.plan.stored(Matrix::Product, self.order.clone(), extents);
         graph.stored_temporary(Label::after(self.out, role), ty, stored)
     }
 
     fn partials(&self, graph: &mut Graph, extents: [u64; 4], depth: u64) -> Tensor {
-        let stored = self.plan.partials(extents, depth);
+        let stored = self.plan.partials(self.order.clone(), extents, depth);
         let (shape, layout) =
             ([&[depth as usize][..], &stored.shape()].concat(), graph.stored_layout(stored));
         let label = Label::after(self.out, "partials");
-        graph.temporary_in(label, self.plan.vertex.partials, &shape, &[0, 1, 2, 3], layout)
+        let order: Vec<usize> = [0].into_iter().chain(self.order.iter().map(|axis| axis + 1)).collect();
+        graph.temporary_in(label, self.plan.vertex.partials, &shape, &order, layout)
     }
-}
-
-fn storage_order(matrix: &Tensor) -> [usize; 3] {
-    let order = matrix.storage_order();
-    std::array::from_fn(|depth| order[depth])
 }
 
 fn extents_of(window: &[Range<u64>; 4]) -> [u64; 4] {

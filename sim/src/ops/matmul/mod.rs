@@ -2,5 +2,7 @@
 
 mod lower;
 mod op;
+mod options;
 
 pub use self::op::MatMul;
+pub use self::options::PlanOptions;

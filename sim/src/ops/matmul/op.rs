@@ -1,33 +1,19 @@
 //! A matmul's options, and the checks of its operands.
 
 use backend::error::{Error, Result};
-use backend::planner::MatMulProblem;
 use backend::tensor::Tensor;
-use isa::ElementType::{self, F16, F32};
+use isa::ElementType;
 use vertices::cost::Work;
 
+use super::options::PlanOptions;
 use crate::graph::Graph;
 
 /// The options of [`Graph::matmul`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct MatMul {
     transpose_a: bool,
     transpose_b: bool,
-    partials: ElementType,
-    available_memory: f64,
-    wide_weight_loads: bool,
-}
-
-impl Default for MatMul {
-    fn default() -> Self {
-        Self {
-            transpose_a: false,
-            transpose_b: false,
-            partials: F32,
-            available_memory: 0.6,
-            wide_weight_loads: false,
-        }
-    }
+    pub(crate) plan: PlanOptions,
 }
 
 impl MatMul {
@@ -46,19 +32,19 @@ impl MatMul {
     /// The type that sums are kept in: `f32` by default, which `f32` operands always use.
     #[must_use]
     pub fn partials(self, partials: ElementType) -> Self {
-        Self { partials, ..self }
+        Self { plan: self.plan.partials(partials), ..self }
     }
 
     /// The share of a tile's memory that the plan's temporaries may take: 0.6 by default.
     #[must_use]
     pub fn available_memory(self, available_memory: f64) -> Self {
-        Self { available_memory, ..self }
+        Self { plan: self.plan.available_memory(available_memory), ..self }
     }
 
     /// Loads the AMP units' weights 128 bits at a time, and not 64.
     #[must_use]
     pub fn wide_weight_loads(self, wide_weight_loads: bool) -> Self {
-        Self { wide_weight_loads, ..self }
+        Self { plan: self.plan.wide_weight_loads(wide_weight_loads), ..self }
     }
 }
 
@@ -75,42 +61,13 @@ impl Graph {
                 }
             }
             a.check_type_of("b", b)?;
-            if !options.partials.is_float() {
-                return Err(Error::invalid(format!(
-                    "`partials` must be f32 or f16, not {}",
-                    options.partials
-                ))
-                .at("partials"));
-            } else if !(options.available_memory > 0.0 && options.available_memory <= 1.0) {
-                return Err(Error::invalid(format!("`available_memory` is {}", options.available_memory))
-                    .with_help("it is a share of a tile's memory: above 0, and 1 at most")
-                    .at("available_memory"));
-            }
-            if a.ty == F32 && options.partials == F16 {
-                graph.warn(
-                    "partials_widened",
-                    format!("`{}` is f32, so its matmul keeps f32 partials", a.name),
-                );
-            }
+            graph.check_plan_options("matmul", a, options.plan)?;
             let [out, a, b] =
                 as_batches(out, &transposed(a, options.transpose_a), &transposed(b, options.transpose_b))?;
             if out.elements() == 0 || a.elements() == 0 {
                 return graph.set(&out, 0, Work::Fill(out.ty));
             }
-            let problem = MatMulProblem {
-                extents: [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]].map(|extent| extent as u64),
-                input: a.ty,
-                partials: if a.ty == F32 { F32 } else { options.partials },
-                output: out.ty,
-                wide_weight_loads: options.wide_weight_loads,
-                budget: (options.available_memory * graph.target.tile_bytes() as f64) as u64,
-            };
-            let plan = graph.cache.of_target(&graph.target).matmul_plan(problem);
-            if plan.budget > problem.budget {
-                let (name, asked, taken) = (&out.name, problem.budget, plan.budget);
-                let message = format!("no plan for the matmul into `{name}` keeps to {asked} bytes a tile, so it may take {taken}");
-                graph.warn("matmul_over_budget", message);
-            }
+            let plan = graph.plan_product([&out, &a, &b], None, options.plan);
             graph.lower_matmul(&out, &a, &b, &plan)
         })
     }

@@ -1,4 +1,4 @@
-//! One step of a matmul: each tile receives its two blocks and multiplies them into its partials.
+//! One step of a matmul or a convolution: each tile receives its two blocks and multiplies them into its partials.
 
 use std::convert::Infallible;
 
@@ -6,12 +6,13 @@ use vertices::cost::ConvMethod;
 use vertices::kernel::matmul::{self, Block};
 use vertices::kernel::mix;
 
+use super::convolve::TileConvolution;
 use super::shares::on_tiles;
 use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
 use crate::engine::plan_store::StoredPlan;
 use crate::engine::workers::Workspace;
-use crate::program::{Amp, K, Matrix};
+use crate::program::{Amp, BATCH, Matrix, N};
 use crate::tiling::{AmpWork, Message, TileProduct, fetch};
 
 /// The blocks of a step, and the messages that bring each.
@@ -35,9 +36,10 @@ pub fn multiply(
     let (AmpWork { blocks, products }, messages) = &*plan;
     let (input, partials) = (amp.a.ty, amp.partials.ty);
     // A dot product keeps its sum in a register to the end.
-    let pass = match amp.vertex.shape(context.program.target) {
-        Some(shape) if amp.vertex.method != ConvMethod::Hmac => shape.input_group,
-        _ => amp.split.block[K],
+    let depth = amp.split.block_elements(Matrix::Right) / (amp.split.block[BATCH] * amp.split.block[N]);
+    let pass = match (amp.vertex.method, amp.vertex.shape(context.program.target)) {
+        (ConvMethod::Hmac | ConvMethod::Vmac, _) | (_, None) => depth,
+        (_, Some(shape)) => shape.input_group,
     } as usize;
     let tiles = products.iter().map(|job| job.tile);
     let streamed = |job: TileProduct| if amp.split.streamed() == Matrix::Left { job.a } else { job.b };
@@ -48,7 +50,7 @@ pub fn multiply(
             Ok::<(), Infallible>(())
         });
     }
-    let work = amp.partials.elements() * amp.split.block[K] / SPEED;
+    let work = amp.partials.elements().saturating_mul(depth) / SPEED;
     let Ok(()) =
         on_tiles(context, memory, (amp.partials.var, work), tiles, |workspace, memory, number, share| {
             let (job, Workspace { scratch, inbox, staging }) = (products[number], workspace);
@@ -64,6 +66,12 @@ pub fn multiply(
             });
             let (m, k, n) = (a.shape()[1], a.shape()[2], b.shape()[2]);
             let block = Block { input, partials, m, k, n, pass };
+            if let Some(spatial) = &amp.split.spatial {
+                let tile = TileConvolution::new(spatial, job, a.shape(), block);
+                let key = mix(key, number as u64);
+                tile.run(context, scratch, key, [left, right], (&amp.partials, share));
+                return Ok(());
+            }
             let operands = left.chunks(m * k * input.size()).zip(right.chunks(k * n * input.size()));
             for (group, ((a, b), c)) in (0..).zip(operands.zip(share.chunks_mut(m * n * partials.size()))) {
                 let key = mix(mix(key, number as u64), group);

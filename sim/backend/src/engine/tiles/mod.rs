@@ -1,6 +1,7 @@
 //! Steps that run tile by tile. A tile first receives its messages, and then sees only those and its own shares.
 
 mod amp;
+mod convolve;
 mod copy;
 mod generate;
 mod map;
