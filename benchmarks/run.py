@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import compiling
+import convolutions
 import engine
 import optimizers
 import scaling
@@ -18,6 +19,7 @@ GROUPS = {
     "engine": engine.rows,
     "scaling": scaling.rows,
     "compiling": compiling.rows,
+    "convolutions": convolutions.rows,
 }
 
 

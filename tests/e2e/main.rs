@@ -8,6 +8,7 @@ mod checkpoints;
 mod commands;
 mod constants;
 mod control;
+mod convolution;
 mod destinations;
 mod examples;
 mod exchange;

@@ -53,6 +53,26 @@ impl ConvAxis {
         Self { kernel: output, output: kernel, stride: dilation, dilation: stride, ..self }
     }
 
+    /// The axis that gives the same outputs when the input and the kernel change roles, and both are flipped.
+    #[must_use]
+    pub fn swapped(self) -> Self {
+        let Self { input, kernel, dilation, input_dilation, .. } = self;
+        let padding = self.padding + ((input - 1) * input_dilation) as i64 - ((kernel - 1) * dilation) as i64;
+        Self {
+            input: kernel,
+            kernel: input,
+            dilation: input_dilation,
+            input_dilation: dilation,
+            padding,
+            ..self
+        }
+    }
+
+    /// Of every so many outputs, one meets an input and the others meet the zeros of its dilation.
+    pub fn sparseness(self) -> u64 {
+        self.input_dilation / gcd(self.stride, self.input_dilation)
+    }
+
     /// The same axis, with 1 for each step that is never taken.
     #[must_use]
     pub fn simplified(self) -> Self {
@@ -90,8 +110,7 @@ impl ConvAxis {
         let end = (room / stride + 1).min(outputs.end);
         let (output, input) = (from..end.min(from + spacing))
             .find_map(|output| Some((output, self.input_at(output, kernel)?)))?;
-        let common = gcd(stride, spacing);
-        let (output_step, input_step) = (spacing / common, stride / common);
+        let (output_step, input_step) = (self.sparseness(), stride / gcd(stride, spacing));
         Some(Meetings { count: (end - output).div_ceil(output_step), output, output_step, input, input_step })
     }
 

@@ -37,6 +37,10 @@ pub const FAMILIES: &[Family] = &[
 /// The whole-chip matmuls again, with their syncs.
 pub const MATMUL_TOTALS: Family = Family::new("matmul_totals", SHAPED, 6.0, 12.0);
 
+/// The vendor's benchmarks of single layers, by their `kind`.
+pub const LAYERS: [Family; 2] =
+    [Family::new("conv", CHECKS, 7.0, 47.0), Family::new("fc", CHECKS, 13.5, 61.0)];
+
 impl Family {
     const fn new(
         section: &'static str,

@@ -1,16 +1,19 @@
 //! Writes `docs/accuracy.md`: every published figure that a program can rebuild, beside its prediction.
 
 mod bounds;
+mod layers;
 mod programs;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use traces::text::grouped;
 use vertices::cost::table::{Errors, Table};
 
-use self::bounds::{FAMILIES, Family, MATMUL_TOTALS};
+use self::bounds::{FAMILIES, Family, LAYERS, MATMUL_TOTALS};
+use self::layers::Layer;
 use self::programs::{Reading, Rebuilt, Role};
 use crate::support::{repository, summary, total_cycles};
 
@@ -60,6 +63,7 @@ fn the_accuracy_page_is_current() {
     let totals = Errors::of(matmuls.map(|each| each.total as f64 / each.published as f64 - 1.0)).unwrap();
     MATMUL_TOTALS.assert_within_bounds(totals);
     page = page.replace("{matmul_totals}", &cells(totals));
+    page = with_layers(page);
     let mut headlines = Vec::new();
     for family in FAMILIES {
         let (chips, errors) = chips_and_errors(family, &compared);
@@ -88,6 +92,25 @@ fn the_accuracy_page_is_current() {
     let readme = std::fs::read_to_string(repository("README.md")).unwrap();
     headlines.retain(|cells| !readme.contains(cells));
     assert!(headlines.is_empty(), "the README's table of errors should say {headlines:#?}");
+}
+
+/// Fills in the errors against the vendor's benchmarks of single layers.
+fn with_layers(mut page: String) -> String {
+    let compared: Vec<(f64, Layer)> =
+        rows::<Layer>("conv-model-runs.csv").map(|layer| (layer.error(), layer)).collect();
+    for family in LAYERS {
+        let of_kind = compared.iter().filter(|(_, layer)| layer.kind == family.section);
+        let errors = Errors::of(of_kind.map(|&(error, _)| error)).unwrap();
+        family.assert_within_bounds(errors);
+        page = page.replace(&format!("{{{}}}", family.name()), &cells(errors));
+    }
+    let mut classes: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+    compared.iter().for_each(|(error, layer)| classes.entry(layer.class()).or_default().push(*error));
+    let line = |(class, errors): (&str, Vec<f64>)| {
+        let too_fast = errors.iter().filter(|&&error| error < 0.0).count();
+        format!("| {class} | {} | {too_fast} |\n", cells(Errors::of(errors.into_iter()).unwrap()))
+    };
+    page.replace("{layers}\n", &classes.into_iter().map(line).collect::<String>())
 }
 
 /// The chips that a family's rows are of, and the errors of those rows.
@@ -164,6 +187,6 @@ fn data(name: &str) -> String {
     std::fs::read_to_string(repository(&format!("tests/data/{name}"))).unwrap()
 }
 
-fn rows(name: &str) -> impl Iterator<Item = Row> {
+fn rows<R: DeserializeOwned>(name: &str) -> impl Iterator<Item = R> {
     csv::Reader::from_reader(std::io::Cursor::new(data(name))).into_deserialize().map(Result::unwrap)
 }

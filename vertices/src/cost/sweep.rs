@@ -54,7 +54,7 @@ impl Sweep {
                 (block.field[1 + axis], block.depth[1 + axis], usize::from(axis == 2));
             if let Some(window) = window {
                 outputs[inner] *= field;
-                touched[inner] *= field.div_ceil(window.input_dilation);
+                touched[inner] *= field.div_ceil(window.sparseness());
                 kernel[inner] *= depth;
                 places = places.saturating_mul(window.reach(field, depth));
             } else {

@@ -179,7 +179,7 @@ impl Transfer {
         if halo == 0 {
             return self;
         }
-        let pieces = if self.sent == 0 { 1 } else { held / self.sent };
+        let pieces = held.checked_div(self.sent).unwrap_or(1);
         Self { sent: self.sent + halo / pieces, received: self.received + halo }
     }
 }

@@ -21,8 +21,8 @@ pub enum Pass {
     MatMul,
     /// They lie as unswapped operands need them.
     Activations,
-    /// Both operands have to be rearranged, whatever the plan.
-    WeightUpdate,
+    /// Both operands have to be transposed, whatever the plan, as in a weight update.
+    Transposed,
 }
 
 pub(super) struct ConvProblem {
@@ -50,7 +50,16 @@ pub(super) struct Choice {
 pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
     let ConvProblem { sizes, axes, pass, input, partials, output, wide_weight_loads, budget } = *problem;
     let (costs, tiles) = (ConvCosts::new(target, partials, output), target.tiles().into());
-    let mut search = Search { costs, pass, tiles, budget, fields: Vec::new(), best: None, cramped: false };
+    let mut search = Search {
+        costs,
+        pass,
+        tiles,
+        budget,
+        fields: Vec::new(),
+        best: None,
+        cramped: false,
+        least_bytes: u64::MAX,
+    };
     loop {
         for transform in transforms(&sizes, &axes, pass == Pass::MatMul) {
             let whole = if transform.swapped { sizes.swapped() } else { sizes };
@@ -75,7 +84,12 @@ pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
         }
         match search.best {
             Some(choice) => return choice,
-            None => search.budget = search.budget.max(1).saturating_mul(2),
+            None => {
+                let budget = search.budget.max(1);
+                let factor =
+                    search.least_bytes.div_ceil(budget).checked_next_power_of_two().unwrap_or(u64::MAX);
+                search.budget = budget.saturating_mul(factor.max(2));
+            }
         }
     }
 }
@@ -90,6 +104,8 @@ struct Search<'a> {
     best: Option<Choice>,
     /// The budget held back a plan that might have won, so more steps are worth a try.
     cramped: bool,
+    /// The fewest temporaries of any plan that it held back.
+    least_bytes: u64,
 }
 
 impl Search<'_> {
@@ -185,8 +201,10 @@ impl Search<'_> {
         let surcharge = self.surcharge(plan);
         if !self.could_win(at_least.saturating_add(surcharge)) {
             return;
-        } else if temporary_bytes(plan) > self.budget {
-            self.cramped = true;
+        }
+        let bytes = temporary_bytes(plan);
+        if bytes > self.budget {
+            (self.cramped, self.least_bytes) = (true, self.least_bytes.min(bytes));
             return;
         }
         let cycles = self.costs.cycles(plan);
@@ -201,7 +219,7 @@ impl Search<'_> {
         let combines = matches!(plan.vertex.method, ConvMethod::AmpWindows { groups: 2.., .. });
         if is_unusual || combines {
             self.costs.rearrangement(plan, true)
-        } else if plan.transform.expands() || self.pass == Pass::WeightUpdate {
+        } else if plan.transform.expands() || self.pass == Pass::Transposed {
             self.costs.rearrangement(plan, false)
         } else {
             0
@@ -221,6 +239,6 @@ fn channels(plan: &ConvPlan, shape: AmpShape) -> (Channels<'_>, Channels<'_>) {
 
 /// The most multiply-adds in a cycle, counting those by a dilated input's zeros, which a vertex may pass over.
 fn peak_rate(plan: &ConvPlan, shape: AmpShape) -> u64 {
-    let spacings = plan.transform.windows.iter().flatten().map(|window| window.input_dilation);
+    let spacings = plan.transform.windows.iter().flatten().map(|window| window.sparseness());
     spacings.fold(shape.macs_per_cycle, u64::saturating_mul)
 }

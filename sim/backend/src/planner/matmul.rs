@@ -36,7 +36,7 @@ pub struct MatMulPlan {
     /// The planner's estimate, for operands that have the plan's layouts.
     pub cycles: u64,
     /// What it was charged in the choice alone, for rearranging its tensors.
-    pub(super) surcharge: u64,
+    pub surcharge: u64,
     /// The budget that it keeps to, which is above the problem's if no plan kept to that.
     pub budget: u64,
 }

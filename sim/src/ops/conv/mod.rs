@@ -3,6 +3,7 @@
 mod expand;
 mod lower;
 mod op;
+mod roles;
 mod shape;
 
 pub use self::shape::Convolution;

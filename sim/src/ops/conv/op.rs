@@ -4,7 +4,7 @@ use backend::error::Result;
 use backend::tensor::Tensor;
 use vertices::sliding::ConvAxis;
 
-use super::lower::{Convolving, Direction};
+use super::roles::{Convolving, Source};
 use super::shape::{Convolution, Operand};
 use crate::graph::{Graph, Label};
 use crate::ops::expr::Expr;
@@ -25,12 +25,10 @@ impl Graph {
             let axes = options.forward(("x", x), ("weights", weights), ("out", out))?;
             let bias = graph.bias_for(out, bias)?;
             let convolving = Convolving {
-                input: activations(x, options.groups),
-                kernel: grouped(weights, 0, options.groups, [0, 2, 1]),
+                input: Source::new("x", activations(x, options.groups)),
+                kernel: Source::new("weights", grouped(weights, 0, options.groups, [0, 2, 1])),
                 result: activations(out, options.groups),
                 axes,
-                direction: Direction::Forward,
-                names: ["x", "weights"],
             };
             graph.convolve(convolving, options.plan)?;
             graph.add_bias(out, bias)
@@ -83,12 +81,10 @@ impl Graph {
             let axes = options.forward(("x", x), ("out", out), ("grad", grad))?;
             // The sum is over the batch, so that takes the place of the input channels, and they take its place.
             let convolving = Convolving {
-                input: grouped(x, 1, options.groups, [1, 2, 0]),
-                kernel: activations(grad, options.groups),
+                input: Source::new("x", grouped(x, 1, options.groups, [1, 2, 0])).transposed(),
+                kernel: Source::new("grad", activations(grad, options.groups)).transposed(),
                 result: grouped(out, 0, options.groups, [0, 2, 1]),
                 axes: axes.into_iter().map(ConvAxis::weight_update).collect(),
-                direction: Direction::WeightUpdate,
-                names: ["x", "grad"],
             };
             graph.convolve(convolving, options.plan)
         })
@@ -134,12 +130,10 @@ fn backward(
     groups: usize,
 ) -> Convolving {
     Convolving {
-        input: activations(grad, groups),
-        kernel: grouped(weights, 0, groups, [0, 1, 2]),
+        input: Source::new(name, activations(grad, groups)),
+        kernel: Source::new("weights", grouped(weights, 0, groups, [0, 1, 2])).flipped(),
         result: activations(out, groups),
         axes: axes.into_iter().map(ConvAxis::backward).collect(),
-        direction: Direction::Backward,
-        names: [name, "weights"],
     }
 }
 

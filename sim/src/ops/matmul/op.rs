@@ -68,6 +68,7 @@ impl Graph {
                 return graph.set(&out, 0, Work::Fill(out.ty));
             }
             let plan = graph.plan_product([&out, &a, &b], None, options.plan);
+            graph.warn_if_over_budget(&out, &plan, options.plan);
             graph.lower_matmul(&out, &a, &b, &plan)
         })
     }

@@ -69,7 +69,7 @@ impl Graph {
 
     /// Plans `out = a @ b`, whose first three axes are those of a batch of matrices.
     pub(in crate::ops) fn plan_product(
-        &mut self,
+        &self,
         [out, a, b]: [&Tensor; 3],
         spatial: Option<([ConvAxis; 3], Pass)>,
         options: PlanOptions,
@@ -81,17 +81,28 @@ impl Graph {
             partials: if a.ty == F32 { F32 } else { options.partials },
             output: out.ty,
             wide_weight_loads: options.wide_weight_loads,
-            budget: (options.available_memory * self.target.tile_bytes() as f64) as u64,
+            budget: self.budget(options),
         };
-        let plan = self.cache.of_target(&self.target).matmul_plan(problem);
-        if plan.budget > problem.budget {
-            let op = if spatial.is_some() { "convolution" } else { "matmul" };
-            let (name, asked, taken) = (&out.name, problem.budget, plan.budget);
+        self.cache.of_target(&self.target).matmul_plan(problem)
+    }
+
+    pub(in crate::ops) fn warn_if_over_budget(
+        &mut self,
+        out: &Tensor,
+        plan: &MatMulPlan,
+        options: PlanOptions,
+    ) {
+        let (name, asked, taken) = (&out.name, self.budget(options), plan.budget);
+        if taken > asked {
+            let op = if plan.split.spatial.is_some() { "convolution" } else { "matmul" };
             let message = format!(
                 "no plan for the {op} into `{name}` keeps to {asked} bytes a tile, so it may take {taken}"
             );
             self.warn("matmul_over_budget", message);
         }
-        plan
+    }
+
+    fn budget(&self, options: PlanOptions) -> u64 {
+        (options.available_memory * self.target.tile_bytes() as f64) as u64
     }
 }
