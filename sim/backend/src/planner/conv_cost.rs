@@ -14,6 +14,7 @@ pub(super) struct ConvCosts<'a> {
     target: &'a Target,
     /// The sync and the longest flight, which every exchange is taken to pay.
     exchange_overhead: u64,
+    expansion_launches: u64,
     has_paired_lanes: bool,
     /// From the partials to the output, if their types differ.
     cast: Option<Work>,
@@ -24,8 +25,11 @@ impl<'a> ConvCosts<'a> {
         let mut cast = Formula::default();
         let input = cast.input(partials, false);
         cast.push(Op::Cast(input), output);
+        let one_round = [Regions::contiguous(u64::from(target.workers()) * target.vector_width(output))];
+        let launch = |work: Work| price(target, &work, &one_round).cycles.total();
         Self {
             target,
+            expansion_launches: launch(Work::Fill(output)) + launch(Work::Copy(output)),
             exchange_overhead: target.sync().total() + target.latency(0, target.tiles() - 1),
             has_paired_lanes: target.partner(0).is_some(),
             cast: (partials != output).then(|| Work::Map { formula: Arc::new(cast), in_place: false }),
@@ -33,8 +37,7 @@ impl<'a> ConvCosts<'a> {
     }
 
     pub fn cycles(&self, plan: &ConvPlan) -> u64 {
-        let multiply = price(self.target, &plan.work(), &[]).cycles.total();
-        let step = multiply.saturating_add(self.reduction(plan) + self.slices(plan));
+        let step = self.multiply(plan).saturating_add(self.reduction(plan) + self.slices(plan));
         let last_cast = if plan.slices_input_channels() { self.cast(own_outputs(plan)) } else { 0 };
         step.saturating_mul(plan.steps).saturating_add(self.operand_exchanges(plan)).saturating_add(last_cast)
     }
@@ -42,8 +45,13 @@ impl<'a> ConvCosts<'a> {
     /// The cycles to bring a tile what it lacks of its two blocks, in all the steps.
     pub fn operand_exchanges(&self, plan: &ConvPlan) -> u64 {
         let (tiles, size) = (plan.tiles, plan.vertex.input.size() as u64);
-        let (all, held) = (plan.block_inputs() * size, inputs_without_halo(plan) * size);
-        let input = Transfer::of(held, tiles.output_channels, LEAST_INPUT_BYTES).with_halo(held, all);
+        let (all, spread) = (plan.block_inputs() * size, InputSpread::of(plan));
+        let (held, wanted) = (spread.held * size, spread.wanted.saturating_mul(size));
+        let mut input =
+            Transfer::of(held, tiles.output_channels, LEAST_INPUT_BYTES).with_halo(held, all, wanted);
+        if spread.splits_kernel {
+            input.received = all;
+        }
         let weights = Transfer::of(plan.block.weights() * size, tiles.field, LEAST_WEIGHT_BYTES);
         let lanes = if self.has_paired_lanes && tiles.output_channels.is_multiple_of(2) { 2 } else { 1 };
         let both = self.exchange((input.sent + weights.sent).max(input.received / lanes + weights.received));
@@ -60,6 +68,44 @@ impl<'a> ConvCosts<'a> {
         };
         of(plan.whole.inputs(&plan.transform.windows) + plan.whole.weights(), plan.vertex.input)
             + if output { of(plan.whole.outputs(), plan.output) } else { 0 }
+    }
+
+    /// The least that it takes to expand the input, where a tile sends what it holds once for each window.
+    pub fn expansion(&self, plan: &ConvPlan) -> u64 {
+        let (Transform { swapped, repeats, .. }, size) = (plan.transform, plan.vertex.input.size() as u64);
+        let (block, sharers, least) = match swapped {
+            true => (plan.block.weights(), plan.tiles.field, LEAST_WEIGHT_BYTES),
+            false => (plan.block_inputs(), plan.tiles.output_channels, LEAST_INPUT_BYTES),
+        };
+        self.words(piece(block.div_ceil(repeats) * size, sharers, least).saturating_mul(repeats))
+    }
+
+    /// What an expansion costs however small it is: a sync, a flight, and the vertices that write zeros and stray elements.
+    pub fn expansion_overhead(&self) -> u64 {
+        self.exchange_overhead + self.expansion_launches
+    }
+
+    /// By how much a smaller block at the end of the field outlasts a whole one, in all the steps. Its rows may
+    /// not divide among the workers.
+    pub fn slower_edges(&self, plan: &ConvPlan) -> u64 {
+        if !plan.transform.slides() {
+            return 0;
+        }
+        let mut blocks = vec![*plan];
+        for axis in 0..4 {
+            let rest = plan.step.field.0[axis] % plan.block.field.0[axis];
+            for number in 0..if rest > 0 { blocks.len() } else { 0 } {
+                let mut edge = blocks[number];
+                edge.block.field.0[axis] = rest;
+                blocks.push(edge);
+            }
+        }
+        let slowest = blocks.iter().map(|block| self.multiply(block)).fold(0, u64::max);
+        (slowest - self.multiply(plan)).saturating_mul(plan.steps)
+    }
+
+    fn multiply(&self, plan: &ConvPlan) -> u64 {
+        price(self.target, &plan.work(), &[]).cycles.total()
     }
 
     /// The cycles from a step's partials to its result.
@@ -138,24 +184,40 @@ fn expanded_share(plan: &ConvPlan) -> u64 {
     }
 }
 
-/// The part of a block's inputs that lies on the tiles that share the block. Its neighbours hold the rest.
-fn inputs_without_halo(plan: &ConvPlan) -> u64 {
-    if !plan.transform.slides() {
-        return plan.block_inputs();
+/// How a block's inputs lie, where windows overlap.
+struct InputSpread {
+    /// The elements on the tiles that share the block. Its neighbours hold the rest.
+    held: u64,
+    /// Those elements, once for each block that needs them.
+    wanted: u64,
+    /// Whether a kernel that slides is split. Some blocks then need nothing of what their own tiles hold.
+    splits_kernel: bool,
+}
+
+impl InputSpread {
+    fn of(plan: &ConvPlan) -> Self {
+        let (block, step) = (&plan.block, &plan.step);
+        let planes = block.groups * block.field.first() * block.input_channels.first();
+        let mut spread = Self { held: planes, wanted: planes, splits_kernel: false };
+        for (axis, window) in (1..).zip(&plan.transform.windows) {
+            let (field, kernel) = (block.field.0[axis], block.input_channels.0[axis]);
+            let (held, wanted) = window.map_or((field * kernel, field * kernel), |window| {
+                let (span, kernel_parts) =
+                    (window.span(field, kernel), step.input_channels.0[axis].div_ceil(kernel));
+                let parts = step.field.0[axis].div_ceil(field) * kernel_parts;
+                let held = match (parts, kernel_parts) {
+                    (1, _) => window.input,
+                    (_, 1) => (field * window.stride).div_ceil(window.input_dilation),
+                    _ => window.input.div_ceil(parts),
+                };
+                let (held, readers) = (held.min(span), parts.saturating_mul(span).div_ceil(window.input));
+                (held, if kernel_parts == 1 { span } else { span.max(held.saturating_mul(readers)) })
+            });
+            (spread.held, spread.wanted) = (spread.held * held, spread.wanted.saturating_mul(wanted));
+            spread.splits_kernel |= window.is_some() && kernel < step.input_channels.0[axis];
+        }
+        spread
     }
-    let (windows, block, step) = (&plan.transform.windows, &plan.block, &plan.step);
-    let along = |axis: usize| {
-        let (field, kernel) = (block.field.0[1 + axis], block.input_channels.0[1 + axis]);
-        let Some(window) = windows[axis] else { return field * kernel };
-        let whole = (step.field.0[1 + axis], step.input_channels.0[1 + axis]);
-        let held = match (field < whole.0, kernel < whole.1) {
-            (false, false) => window.input,
-            (true, false) => (field * window.stride).div_ceil(window.input_dilation),
-            _ => window.input.div_ceil(whole.0.div_ceil(field) * whole.1.div_ceil(kernel)),
-        };
-        held.min(window.span(field, kernel))
-    };
-    block.groups * block.field.first() * block.input_channels.first() * (0..3).map(along).product::<u64>()
 }
 
 /// The busiest tiles' bytes when several tiles hold a block in pieces, and each needs it all.
@@ -173,14 +235,13 @@ impl Transfer {
         Self { sent: piece(bytes, tiles, least), received: bytes - held_by_all }
     }
 
-    /// The same when the tiles hold only some of all the bytes that they need, and other blocks need as much of theirs.
-    fn with_halo(self, held: u64, all: u64) -> Self {
-        let halo = all - held;
-        if halo == 0 {
+    /// The same when the tiles hold only some of all the bytes that they need, and are asked for `wanted` in all.
+    fn with_halo(self, held: u64, all: u64, wanted: u64) -> Self {
+        if wanted == held {
             return self;
         }
         let pieces = held.checked_div(self.sent).unwrap_or(1);
-        Self { sent: self.sent + halo / pieces, received: self.received + halo }
+        Self { sent: self.sent + (wanted - held) / pieces, received: self.received + all - held }
     }
 }
 
@@ -191,7 +252,7 @@ fn piece(block: u64, tiles: u64, least: u64) -> u64 {
 
 fn own_inputs(plan: &ConvPlan) -> u64 {
     piece(
-        inputs_without_halo(plan),
+        InputSpread::of(plan).held,
         plan.tiles.output_channels,
         LEAST_INPUT_BYTES / plan.vertex.input.size() as u64,
     )

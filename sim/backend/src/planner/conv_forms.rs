@@ -28,7 +28,11 @@ pub(super) fn transforms(sizes: &ConvSizes, axes: &[ConvAxis; 3], usually_swappe
         {
             continue;
         }
-        let transform = Transform { expanded, windows, swapped: false };
+        let readers = |axis: &ConvAxis| {
+            axis.reach(1, axis.kernel).div_ceil(axis.stride).min(axis.kernel).min(axis.output)
+        };
+        let transform =
+            Transform { expanded, repeats: chosen().map(readers).product(), windows, swapped: false };
         match transform.slides() {
             true => all.push(transform),
             false => all.extend(

@@ -96,6 +96,8 @@ impl TileCounts {
 pub(super) struct Transform {
     /// The axes along which the input is written out for each element of the kernel.
     pub expanded: [bool; 3],
+    /// How many times over that writes an input, at most.
+    pub repeats: u64,
     /// The axes along which the kernel still slides.
     pub windows: Windows,
     /// Whether the operands have changed roles, which they can once no kernel slides.

@@ -207,7 +207,10 @@ impl Search<'_> {
             (self.cramped, self.least_bytes) = (true, self.least_bytes.min(bytes));
             return;
         }
-        let cycles = self.costs.cycles(plan);
+        let mut cycles = self.costs.cycles(plan);
+        if self.could_win(cycles.saturating_add(surcharge)) {
+            cycles = cycles.saturating_add(self.costs.slower_edges(plan));
+        }
         if self.could_win(cycles.saturating_add(surcharge)) {
             self.best = Some(Choice { plan: *plan, cycles, surcharge, budget: self.budget });
         }
@@ -217,10 +220,12 @@ impl Search<'_> {
         // On one tile there is only one layout.
         let is_unusual = plan.transform.swapped != (self.pass == Pass::MatMul) && plan.tiles.product() > 1;
         let combines = matches!(plan.vertex.method, ConvMethod::AmpWindows { groups: 2.., .. });
-        if is_unusual || combines {
-            self.costs.rearrangement(plan, true)
-        } else if plan.transform.expands() || self.pass == Pass::Transposed {
-            self.costs.rearrangement(plan, false)
+        let moves_output = is_unusual || combines;
+        if plan.transform.expands() {
+            self.costs.rearrangement(plan, moves_output).max(self.costs.expansion(plan))
+                + self.costs.expansion_overhead()
+        } else if moves_output || self.pass == Pass::Transposed {
+            self.costs.rearrangement(plan, moves_output)
         } else {
             0
         }

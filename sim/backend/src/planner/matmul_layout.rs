@@ -131,9 +131,9 @@ impl StoredMatrix {
 }
 
 /// An input's blocks along an axis on which the kernel slides. They follow the field's blocks, or the kernel's if
-/// those are more, and each is shared out among the other's.
+/// that reaches further, and each is shared out among the other's.
 fn without_halos(window: ConvAxis, field: &BlockedAxis, kernel: &BlockedAxis) -> BlockedAxis {
-    let by_field = field.blocks.len() >= kernel.blocks.len();
+    let by_field = window.reach(window.output, 1) >= window.reach(1, window.kernel);
     let (major, minor) = if by_field { (field, kernel) } else { (kernel, field) };
     // A block starts where the middle of its first window lies, so that its halo is on both sides.
     let start = |(block, _): &(Range<u64>, u64)| {

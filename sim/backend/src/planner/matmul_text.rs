@@ -62,7 +62,7 @@ impl MatMulPlan {
             }
             (0, Some(_)) => None,
             (_, Some(_)) => {
-                Some(format!("Choice: it won with poplin's estimate of {surcharge} to rearrange its tensors"))
+                Some(format!("Choice: it won with an allowance of {surcharge} to rearrange its tensors"))
             }
         });
         lines.join("\n")

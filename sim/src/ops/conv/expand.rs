@@ -7,6 +7,7 @@ use backend::tensor::Tensor;
 use vertices::cost::Work;
 use vertices::sliding::{ConvAxis, Meetings};
 
+use super::roles::Source;
 use crate::graph::{Graph, Label};
 
 /// The first of the input's three axes for the kernel, and of its three for the field.
@@ -17,13 +18,15 @@ impl Graph {
     /// The expanded input, in the layout that the plan prefers.
     pub(super) fn expand(
         &mut self,
-        input: &Tensor,
+        source: &Source,
         spatial: &Spatial,
         stored: StoredMatrix,
     ) -> Result<Tensor> {
+        let input = &source.as_read();
         let expanded = self.stored_temporary(Label::after(input, "expanded"), input.ty, stored);
         let axes = || (0..3).filter(|&axis| spatial.expanded[axis]).map(|axis| (axis, spatial.axes[axis]));
-        let mut copies = vec![TensorCopy::regrouping(expanded.clone(), input.clone())];
+        let mut copies =
+            vec![TensorCopy { dst: expanded.clone(), src: input.clone(), regroups: source.is_transposed }];
         for (number, axis) in axes() {
             copies = copies.iter().flat_map(|copy| copies_along(copy, number, axis)).collect();
         }
@@ -55,7 +58,7 @@ fn copies_along(whole: &TensorCopy, number: usize, axis: ConvAxis) -> impl Itera
         let mut order: Vec<usize> = (0..FIELD + 3).collect();
         order.swap(FIELD + number, moving);
         let src = stepped(&whole.src, FIELD + number, input, input_step, count).permute(&order);
-        Some(TensorCopy::regrouping(dst, src))
+        Some(TensorCopy { dst, src, regroups: whole.regroups })
     })
 }
 

@@ -56,12 +56,12 @@ impl Graph {
         if source.is_transposed {
             stored.order = channels_last(matrix);
         }
-        let operand = source.as_read();
         if let Some(spatial) =
             plan.split.spatial.filter(|spatial| matrix == Matrix::Left && spatial.expanded.contains(&true))
         {
-            return self.expand(&operand, &spatial, stored);
+            return self.expand(source, &spatial, stored);
         }
+        let operand = source.as_read();
         let is_sliced = plan.serial_axis().is_some_and(|axis| axis != matrix.shared_axis());
         let has_few_sharers = plan.split.tiles()[matrix.shared_axis()] <= MOST_DIRECT_SHARERS;
         if !source.is_transposed && (is_laid_out || has_few_sharers && !is_sliced) {
