@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import compiling
+import convolutions
 import engine
 import optimizers
 import scaling
@@ -22,6 +23,7 @@ GROUPS = {
     "scaling": scaling.rows,
     "compiling": compiling.rows,
     "slow_cases": slow_cases.rows,
+    "convolutions": convolutions.rows,
 }
 
 
