@@ -21,6 +21,22 @@ pub struct Profile {
     pub paths: Vec<Path>,
     pub memory: Memory,
     pub warnings: Vec<Warning>,
+    /// Present if the program was made from a whole model.
+    pub model: Option<ModelProfile>,
+}
+
+/// What a model's run gets done, whatever time that takes.
+#[derive(Clone, Copy, Debug)]
+pub struct ModelProfile {
+    /// Their elements.
+    pub weights: u64,
+    pub samples: u64,
+    /// The micro-batches that one replica runs, or in training the steps.
+    pub repeats: u64,
+    pub trains: bool,
+    pub flops: f64,
+    /// How long those would take if every IPU's matrix units were always busy.
+    pub seconds_at_peak: f64,
 }
 
 #[derive(Clone, Debug)]

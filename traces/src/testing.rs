@@ -50,6 +50,7 @@ pub fn profile(code: &[Code]) -> Profile {
             positions: (0..TILES).map(|tile| (tile / 2, tile % 2)).collect(),
         },
         replicas: 1,
+        model: None,
         params: Default::default(),
         steps: builder.steps,
         program,

@@ -9,10 +9,18 @@ use rustc_hash::FxHashMap;
 #[derive(Debug, Default)]
 pub(crate) struct OpenBlock {
     pub nodes: Vec<ProgramNode>,
-    /// How often each label has been used in the enclosing scope.
-    pub(super) labels: FxHashMap<String, u32>,
+    pub(super) labels: Labels,
     pub(super) next_op: NextOp,
     pub(super) depth: usize,
+}
+
+/// The labels of the ops in the enclosing scope.
+#[derive(Debug, Default)]
+pub(super) struct Labels {
+    /// How often each has been used.
+    pub uses: FxHashMap<String, u32>,
+    /// Those within each scope that can be entered again.
+    pub inner: FxHashMap<String, Labels>,
 }
 
 /// What has been said about the next op, before it is appended.

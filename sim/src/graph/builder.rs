@@ -13,7 +13,7 @@ use backend::program::{Named, ProgramNode, Step, Variable};
 use backend::tensor::Tensor;
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
-use traces::profile::Warning;
+use traces::profile::{ModelProfile, Warning};
 use vertices::kernel::FloatMode;
 
 use super::block::{OpContext, OpenBlock};
@@ -79,6 +79,18 @@ pub struct Graph {
     pub(crate) off_chip_bytes: u64,
     pub(crate) cache: Cache,
     pub(crate) warnings: Vec<Warning>,
+    pub(crate) model: Option<ModelRecord>,
+}
+
+/// What is known of the model that a graph was made from.
+#[derive(Debug)]
+pub(crate) struct ModelRecord {
+    pub profile: ModelProfile,
+    pub file: std::path::PathBuf,
+    /// The extents of its inputs' symbolic axes.
+    pub dimensions: model::onnx::Dimensions,
+    /// Says which inputs or weights are missing, if any are. It is then only timed.
+    pub missing: Option<String>,
 }
 
 /// Tensors that become outputs by themselves, once all of some others are.
@@ -139,6 +151,7 @@ impl Graph {
             off_chip_bytes: 0,
             cache: cache.clone(),
             warnings: Vec::new(),
+            model: None,
         }
     }
 

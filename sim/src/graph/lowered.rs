@@ -23,6 +23,7 @@ impl Graph {
             replica_index: self.replica_index.as_ref().map(|index| index.var),
             params: &self.params,
             warnings: &self.warnings,
+            model: self.model.as_ref().map(|model| model.profile),
         }
     }
 }

@@ -124,6 +124,17 @@ impl Graph {
         })
     }
 
+    /// If the variable is still `auto`, it becomes `linear_next`. Returns whether it did.
+    pub(crate) fn fix_layout_next(&mut self, var: VarId) -> bool {
+        let is_open = self.known_layout(var).is_none();
+        if is_open {
+            let layout =
+                self.linear_from(self.variables[var].len, self.variables[var].ty, self.layouts.next_tile);
+            self.prefer(var, layout);
+        }
+        is_open
+    }
+
     /// The variable's layout. One that is still `auto` takes this one.
     pub(crate) fn prefer(&mut self, var: VarId, layout: Arc<Layout>) -> Arc<Layout> {
         self.layouts.prefer(var, layout)

@@ -12,6 +12,7 @@ mod variable;
 mod view_layout;
 
 pub(crate) use self::block::OpContext;
+pub(crate) use self::builder::ModelRecord;
 pub use self::builder::{Graph, HalfOverflow};
 pub use self::mapping::Mapping;
 pub use self::operand::Scalar;

@@ -38,15 +38,26 @@ impl Graph {
         Ok(())
     }
 
+    /// Appends ops under a label, as if they followed those that were last appended under it.
+    pub(crate) fn resume(&mut self, label: &str, build: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let earlier = self.block.labels.inner.remove(label).unwrap_or_default();
+        let mut outer = std::mem::replace(&mut self.block.labels, earlier);
+        let body = self.capture(build);
+        outer.inner.insert(label.to_owned(), std::mem::take(&mut self.block.labels));
+        self.block.labels = outer;
+        self.block.nodes.push(ProgramNode::Scope { label: label.to_owned(), source: None, body: body? });
+        Ok(())
+    }
+
     fn unique_label(&mut self, name: String) -> String {
         let mut label = name.clone();
         // A user may have written `x#2` already.
-        while self.block.labels.contains_key(&label) {
-            let uses = self.block.labels.entry(name.clone()).or_default();
+        while self.block.labels.uses.contains_key(&label) {
+            let uses = self.block.labels.uses.entry(name.clone()).or_default();
             *uses += 1;
             label = format!("{name}#{uses}");
         }
-        self.block.labels.insert(label.clone(), 1);
+        self.block.labels.uses.insert(label.clone(), 1);
         label
     }
 

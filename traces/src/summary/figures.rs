@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::loops::{self, LoopSummary};
+use super::model::ModelSummary;
 use super::steps::{self, StepSummary};
 use crate::profile::{Advice, EvidenceCycles, Phase, Profile, Warning};
 use crate::timeline::{ScopeTiming, Timing};
@@ -21,6 +22,8 @@ pub struct Summary {
     pub replicas: u32,
     pub cycles: Cycles,
     pub seconds: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<ModelSummary>,
     pub evidence: EvidenceCycles,
     pub exchanged_bytes: u64,
     pub fits: bool,
@@ -79,6 +82,7 @@ impl Summary {
         let exchanges = steps.iter().filter(|step| step.kind == Phase::Exchange);
         let [compute, exchange, sync, control, host, link] = Phase::ALL.map(|phase| timing.phases[phase]);
         let chip = &profile.chip;
+        let seconds = timing.total as f64 / chip.clock_hz as f64;
         Self {
             format: FORMAT,
             timing_model: profile.timing_model,
@@ -86,7 +90,8 @@ impl Summary {
             target: TargetSummary { name: chip.name.clone(), tiles: chip.tiles, clock_hz: chip.clock_hz },
             replicas: profile.replicas,
             cycles: Cycles { total: timing.total, compute, exchange, sync, control, host, link },
-            seconds: timing.total as f64 / chip.clock_hz as f64,
+            seconds,
+            model: profile.model.as_ref().map(|model| ModelSummary::new(model, seconds)),
             evidence: timing.evidence,
             exchanged_bytes: exchanges.fold(0, |sum, step| sum.saturating_add(step.bytes)),
             fits: profile.fits(),

@@ -27,6 +27,9 @@ pub fn memory_breakdown(profile: &Profile) -> String {
 
 impl Display for Summary {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if let Some(model) = &self.model {
+            model.write(f, self.cycles.host as f64 / self.cycles.total as f64)?;
+        }
         self.write_time(f)?;
         self.write_steps(f)?;
         write!(f, "\n{}", self.memory)?;

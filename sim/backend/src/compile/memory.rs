@@ -42,8 +42,8 @@ pub(super) fn account(
     by_kind.insert("exchange_buffers", ledger.buffer(peak, fullest as u32));
     for &(var, ..) in ledger.spans.iter().filter(|&&(_, first, last)| (first..=last).contains(&peak)) {
         let (variable, bytes) = (&program.variables[var], ledger.bytes_on(var, fullest as u32));
-        *by_kind.entry(if variable.role == Role::Declared { "data" } else { "temporaries" }).or_default() +=
-            bytes;
+        let by_role = if variable.role == Role::Declared { "data" } else { "temporaries" };
+        *by_kind.entry(variable.kind.unwrap_or(by_role)).or_default() += bytes;
         *by_tensor.entry(&variable.name).or_default() += bytes;
     }
     let nearest = ledger.steps[peak..].iter().chain(ledger.steps[..peak].iter().rev()).flatten().next();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use index_vec::{IndexSlice, IndexVec};
 use isa::Target;
 use rustc_hash::FxHashSet;
-use traces::profile::Warning;
+use traces::profile::{ModelProfile, Warning};
 use vertices::kernel::FloatMode;
 
 use super::action::Step;
@@ -40,9 +40,10 @@ pub struct LoweredProgram<'g> {
     pub step_counters: &'g [VarId],
     /// Every tile knows its replica, so this scalar is never exchanged.
     pub replica_index: Option<VarId>,
-    /// These two only pass through to the profile.
+    /// These three only pass through to the profile.
     pub params: &'g serde_json::Map<String, serde_json::Value>,
     pub warnings: &'g [Warning],
+    pub model: Option<ModelProfile>,
 }
 
 impl LoweredProgram<'_> {

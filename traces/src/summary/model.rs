@@ -1,0 +1,60 @@
+//! The figures that only a whole model has.
+
+use std::fmt::{self, Formatter};
+
+use serde::{Deserialize, Serialize};
+
+use crate::profile::ModelProfile;
+use crate::text::{counted, duration, grouped};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelSummary {
+    /// Their elements.
+    pub weights: u64,
+    pub samples: u64,
+    pub samples_per_second: f64,
+    /// One micro-batch from its input to its output, or in training one step.
+    pub latency_seconds: f64,
+    pub flops: f64,
+    /// The flops, against those that all the IPUs could have done in the time.
+    pub peak_share: f64,
+}
+
+impl ModelSummary {
+    /// A model that only rearranges its inputs can take no time, and then has rates of 0.
+    pub fn new(model: &ModelProfile, seconds: f64) -> Self {
+        let per_second = |amount: f64| if seconds > 0.0 { amount / seconds } else { 0.0 };
+        Self {
+            weights: model.weights,
+            samples: model.samples,
+            samples_per_second: per_second(model.samples as f64),
+            latency_seconds: seconds / model.repeats as f64,
+            flops: model.flops,
+            peak_share: per_second(model.seconds_at_peak),
+        }
+    }
+
+    /// `host_share` is the part of the time that goes on transfers with the host.
+    pub(super) fn write(&self, f: &mut Formatter, host_share: f64) -> fmt::Result {
+        write!(f, "{} samples a second", rate(self.samples_per_second))?;
+        if host_share > 0.05 && host_share < 1.0 {
+            write!(
+                f,
+                " ({} without the host's transfers)",
+                rate(self.samples_per_second / (1.0 - host_share))
+            )?;
+        }
+        writeln!(f, ", with a latency of {}", duration(self.latency_seconds))?;
+        let (weights, samples) = (counted(self.weights, "weight"), counted(self.samples, "sample"));
+        writeln!(
+            f,
+            "{weights}, {samples}, {:.3e} flops: {:.1}% of the peak\n",
+            self.flops,
+            100.0 * self.peak_share
+        )
+    }
+}
+
+fn rate(per_second: f64) -> String {
+    if per_second < 99.95 { format!("{per_second:.1}") } else { grouped(per_second.round() as u128) }
+}
