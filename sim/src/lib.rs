@@ -15,6 +15,7 @@ pub mod cli;
 mod file;
 mod graph;
 mod jobs;
+mod lowering;
 mod ops;
 mod optimizers;
 mod program_file;

@@ -76,6 +76,8 @@ fn select<'s, 'r>(all: &'s [TimedStep<'r>], name: &str) -> Result<Vec<&'s TimedS
     };
     matching(|path, wanted| path.starts_with(wanted))
         .or_else(|| matching(|path, wanted| path.contains(wanted)))
+        // A model's modules are written with dots.
+        .or_else(|| matching(|path, wanted| path.replace('/', ".").contains(&wanted.replace('/', "."))))
         .ok_or_else(|| {
             let paths = all.iter().map(|stage| &*stage.step.name);
             let labels = paths.clone().flat_map(|path| path.split('/')).filter(|_| !name.contains('/'));

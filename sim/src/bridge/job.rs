@@ -67,7 +67,7 @@ impl Job {
 
     /// Runs it. A program that does not fit comes with the changes that would make it fit.
     pub fn run(&self, options: &RunOptions, keep_state: bool) -> Result<Finished> {
-        Built::new(&self.0, keep_state)?.run(options).map(Finished)
+        Built::new(&self.0, keep_state)?.run(options, false).map(Finished)
     }
 
     /// Finds what would fail at every point of a sweep over these keys.
@@ -77,13 +77,13 @@ impl Job {
 
     /// A cell for each of [`sweep_columns`].
     pub fn time_point(&self, point: &[(String, Json)], options: &RunOptions) -> Vec<Json> {
-        sweep::time_point(with_settings(self.0.clone(), point), options)
+        sweep::time_point(with_settings(self.0.clone(), point), self.0.is_model(), options)
     }
 }
 
 /// The columns of a sweep, after the varied keys.
 pub fn sweep_columns() -> Vec<&'static str> {
-    sweep::columns().collect()
+    sweep::columns(false).collect()
 }
 
 fn with_settings(mut job: jobs::Job, settings: &[(String, Json)]) -> Result<jobs::Job> {

@@ -98,5 +98,11 @@ fn is_baseline(path: &Path) -> bool {
 fn is_program(path: &Path) -> bool {
     EXTENSIONS.contains(&extension(path).as_str())
         && path.is_file()
-        && Document::read(path).ok().is_none_or(|document| document.root.member("program").is_some())
+        && Document::read(path).ok().is_none_or(|document| {
+            let has = |key| document.root.member(key).is_some();
+            // A saved summary has a `model` too, which names no file.
+            has("program")
+                || has("format")
+                    && document.root.get("model").is_some_and(|model| model.get("file").is_some())
+        })
 }

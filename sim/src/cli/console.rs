@@ -42,12 +42,12 @@ pub(super) struct Progress(ProgressBar);
 
 impl Progress {
     /// `None` unless stderr is a terminal. `units` are what it counts. It shows only if the work takes a while.
-    pub fn on_terminal(units: &'static str) -> Option<Self> {
+    pub fn on_terminal(doing: &'static str, units: &'static str) -> Option<Self> {
         const PATIENCE: Duration = Duration::from_millis(500);
         if !io::stderr().is_terminal() {
             return None;
         }
-        let bar = ProgressBar::hidden().with_message(units).with_style(style(None));
+        let bar = ProgressBar::hidden().with_prefix(doing).with_message(units).with_style(style(None));
         let unless_dropped = bar.downgrade();
         std::thread::spawn(move || {
             std::thread::sleep(PATIENCE);
@@ -80,8 +80,8 @@ impl Progress {
 
 fn style(total: Option<u64>) -> ProgressStyle {
     let template = match total {
-        Some(_) => "simulating {wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
-        None => "simulating {spinner} {elapsed}",
+        Some(_) => "{prefix} {wide_bar} {human_pos}/{human_len} {msg}, {eta} left",
+        None => "{prefix} {spinner} {elapsed}",
     };
     ProgressStyle::with_template(template).expect("the template is valid")
 }

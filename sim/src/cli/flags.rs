@@ -123,11 +123,22 @@ impl RunFlags {
         options
     }
 
+    /// Builds a job's graph, with a sign of life on a terminal.
+    pub fn build(&self, job: &Job, keep_state: bool) -> Result<Built> {
+        let progress = Progress::on_terminal("planning", "");
+        let built = Built::new(job, keep_state);
+        progress.iter().for_each(Progress::clear);
+        built
+    }
+
     /// Runs a job, with its progress on a terminal.
-    pub fn run(&self, built: Built) -> Result<Finished> {
-        let Some(progress) = Progress::on_terminal("trips") else { return built.run(&self.options()) };
+    pub fn run(&self, built: Built, is_reported: bool) -> Result<Finished> {
+        let Some(progress) = Progress::on_terminal("simulating", "trips") else {
+            return built.run(&self.options(), is_reported);
+        };
         let bar = progress.clone();
-        let run = built.run(&self.options().on_progress(move |done, total| bar.update(done, total)));
+        let run =
+            built.run(&self.options().on_progress(move |done, total| bar.update(done, total)), is_reported);
         progress.clear();
         run
     }

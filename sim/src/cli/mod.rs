@@ -9,6 +9,8 @@ mod diff;
 mod explain;
 mod failure;
 mod flags;
+mod generated;
+mod model;
 mod optimizer;
 mod outputs;
 mod run;
@@ -41,6 +43,8 @@ struct Cli {
 enum Command {
     /// Simulate a program: its results, cycles and memory
     Run(run::Arguments),
+    /// Simulate an ONNX model, in inference or training: its results, rate and memory
+    Model(Box<model::Arguments>),
     /// Simulate optimizer steps over a model's weights
     Optimizer(optimizer::Arguments),
     /// Show where a step's cycles come from
@@ -65,6 +69,7 @@ impl Command {
     fn execute(self) -> Result<u8> {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
+            Self::Model(arguments) => model::execute(&arguments)?,
             Self::Optimizer(arguments) => optimizer::execute(&arguments)?,
             Self::Explain(arguments) => explain::execute(&arguments)?,
             Self::Check(arguments) => return check::execute(&arguments),

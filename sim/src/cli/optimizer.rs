@@ -1,18 +1,16 @@
 //! `ipusim optimizer`: simulates optimizer steps over a model's weights, as a generated program.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use backend::error::{Error, Result};
+use backend::error::Result;
 use clap::Args;
 
-use super::console;
 use super::flags::{ProgramFlags, RunFlags, count};
-use super::outputs::{OutputFlags, check_extension};
-use super::sweep::{Axis, sweep};
+use super::generated::GeneratedFlags;
+use super::outputs::OutputFlags;
 use crate::file::tensors;
+use crate::jobs::Job;
 use crate::jobs::optimizer::{Checkpoint, Roles};
-use crate::jobs::{Built, Job};
-use crate::storage::Transaction;
 use crate::syntax::Value;
 
 #[derive(Args)]
@@ -45,19 +43,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "N", value_parser = count)]
     replicas: Option<u64>,
 
-    /// Write the equivalent program
-    #[arg(long, value_name = "FILE.json")]
-    emit: Option<PathBuf>,
-
-    /// Write the optimizer's state, from which `--input FILE` resumes
-    #[arg(long, value_name = "FILE")]
-    save_state: Option<PathBuf>,
-
-    /// Time every combination, as CSV. A key is one of `--set`, or kind, type, replicas, steps or target
-    #[arg(long, value_name = "KEY=A,B,C")]
-    #[arg(conflicts_with_all = ["emit", "save_state", "json", "output", "report", "trace"])]
-    vary: Vec<Axis>,
-
+    #[command(flatten)]
+    generated: GeneratedFlags,
     #[command(flatten)]
     program: ProgramFlags,
     #[command(flatten)]
@@ -67,31 +54,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments) -> Result<()> {
-    let Arguments { vary, outputs, simulation, emit, save_state, .. } = arguments;
-    let job = arguments.job()?;
-    job.notes.iter().for_each(|note| console::note(format!("note: {note}")));
-    if !vary.is_empty() {
-        return sweep(vary, simulation, &job);
-    }
-    arguments.check_values_exist(&job)?;
-
-    let built = Built::new(&job, save_state.is_some())?;
-    let mut files = built.graph.files.clone();
-    let mut destinations = outputs.claim(&built, simulation, &mut files)?;
-    destinations.state = save_state.as_ref().map(|path| built.claim_state(&mut files, path)).transpose()?;
-    if let Some(path) = emit {
-        check_extension(path, "--emit", "json")?;
-        let replaced: Vec<&Path> =
-            [&outputs.output, save_state].into_iter().flatten().map(PathBuf::as_path).collect();
-        let destination = files.claim(path, "the program")?;
-        Transaction::write(&destination, built.program.emitted(path, simulation.seed, &replaced)?)?;
-    }
-    if let Some(note) =
-        job.checkpoint().and_then(Checkpoint::gradients_note).filter(|_| !simulation.timing_only)
-    {
-        console::note(format!("note: {note}"));
-    }
-    outputs.deliver(&destinations, simulation.run(built))
+    arguments.generated.execute(&arguments.job()?, &arguments.outputs, &arguments.simulation)
 }
 
 impl Arguments {
@@ -108,19 +71,5 @@ impl Arguments {
         let flags: Vec<_> =
             texts.into_iter().chain(counts).filter_map(|(key, value)| Some((key, value?))).collect();
         self.program.apply(Job::of_checkpoint(checkpoint, &self.program.inputs()?).with(&flags)?)
-    }
-
-    fn check_values_exist(&self, job: &Job) -> Result<()> {
-        if !job.has_values() && (self.outputs.output.is_some() || self.save_state.is_some()) {
-            return Err(Error::invalid(format!(
-                "`{}` has only shapes, so there are no values to write",
-                self.checkpoint.display()
-            ))
-            .with_help("give a checkpoint, or leave out `--output` and `--save-state`"));
-        } else if self.save_state.is_some() && self.simulation.timing_only {
-            return Err(Error::invalid("`--save-state` needs the values that `--timing-only` leaves out")
-                .with_help("leave out one of the two"));
-        }
-        Ok(())
     }
 }

@@ -146,7 +146,7 @@ fn report_memory(error: &Error, report: &Destination) {
 /// A slip of the hand must not replace a program or a checkpoint, even one that this run does not read.
 pub(super) fn check_extension(path: &Path, flag: &str, usual: &str) -> Result<()> {
     let extension = extension(path);
-    if matches!(extension.as_str(), "json" | "jsonc" | "npy" | "npz" | "safetensors")
+    if matches!(extension.as_str(), "json" | "jsonc" | "onnx" | "npy" | "npz" | "safetensors")
         && !extension.starts_with(usual)
     {
         return Err(Error::invalid(format!(

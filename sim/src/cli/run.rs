@@ -7,7 +7,6 @@ use clap::Args;
 
 use super::flags::{ProgramFlags, RunFlags};
 use super::outputs::OutputFlags;
-use crate::jobs::Built;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -23,7 +22,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(Arguments { path, program, outputs, simulation }: &Arguments) -> Result<()> {
-    let built = Built::new(&program.load(path)?, false)?;
+    let built = simulation.build(&program.load(path)?, false)?;
     let destinations = outputs.claim(&built, simulation, &mut built.graph.files.clone())?;
-    outputs.deliver(&destinations, simulation.run(built))
+    outputs.deliver(&destinations, simulation.run(built, outputs.report.is_some()))
 }

@@ -77,9 +77,15 @@ pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job) -> Result<()> {
         let typed = point(axes, number);
         let settings: Vec<_> =
             keys(axes).into_iter().zip(typed.iter().copied().map(Value::from_argument)).collect();
-        csv::line(typed.into_iter().map(Into::into).chain(time_point(job.with(&settings), &options)))
+        csv::line(typed.into_iter().map(Into::into).chain(time_point(
+            job.with(&settings),
+            job.is_model(),
+            &options,
+        )))
     };
-    console::print_while_read(&csv::line(keys(axes).into_iter().chain(columns().map(|name| name as &str))))?;
+    console::print_while_read(&csv::line(
+        keys(axes).into_iter().chain(columns(job.is_model()).map(|name| name as &str)),
+    ))?;
 
     let (printer, interrupt) = (Mutex::new(RowPrinter::new(points)), Interrupt::default());
     interrupt.guard(|| {
@@ -131,7 +137,7 @@ struct RowPrinter {
 
 impl RowPrinter {
     fn new(points: usize) -> Self {
-        let progress = Progress::on_terminal("points");
+        let progress = Progress::on_terminal("simulating", "points");
         Self { points, printed: 0, waiting: BTreeMap::new(), progress, is_read: Ok(true) }
     }
 

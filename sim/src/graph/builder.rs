@@ -89,6 +89,11 @@ pub(crate) struct ModelRecord {
     pub file: std::path::PathBuf,
     /// The extents of its inputs' symbolic axes.
     pub dimensions: model::onnx::Dimensions,
+    /// These are the settings that another choice of could make it fit.
+    pub batch_dim: String,
+    pub micro_batches: u32,
+    pub available_memory: f64,
+    pub recomputes: bool,
     /// Says which inputs or weights are missing, if any are. It is then only timed.
     pub missing: Option<String>,
 }

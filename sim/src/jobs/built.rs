@@ -1,16 +1,19 @@
 //! A job from its graph to its results.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use backend::array::Array;
 use backend::error::{Error, Result};
 use serde_json::Value as Json;
 
 use super::fitting::suggest_changes;
+use super::fitting_model::changes_that_fit;
 use super::job::Job;
-use super::optimizer::OPTIMIZER;
 use crate::file::tensors::{NewTensor, TensorFile};
-use crate::graph::Graph;
+use crate::graph::{Graph, ModelRecord};
+use crate::lowering::RUNS;
+use crate::optimizers::OPTIMIZER;
 use crate::program_file::Program;
 use crate::run::{OUTPUTS, Run, RunOptions, STATE};
 use crate::storage::Files;
@@ -32,33 +35,58 @@ pub(crate) struct Finished {
 }
 
 impl Built {
-    /// `keep_state` is for a checkpoint's job, whose optimizer's state is then given back too.
+    /// `keep_state` is for a checkpoint's job or a model that trains, whose optimizer's state is then given back too.
     pub fn new(job: &Job, keep_state: bool) -> Result<Self> {
         let program = job.program()?;
         let mut graph = program.graph()?;
         job.checkpoint().iter().for_each(|checkpoint| checkpoint.protect(&mut graph.files));
         let own_outputs = graph.outputs.len();
-        if keep_state {
+        if keep_state && graph.model.as_ref().is_some_and(|model| !model.profile.trains) {
+            return Err(Error::invalid("a model that does not train has no optimizer's state to save")
+                .with_help("choose an optimizer, as with `--train adam`"));
+        } else if keep_state {
             graph.optimizer(OPTIMIZER)?.state_names().try_for_each(|name| graph.output(name))?;
+            graph.model.is_some().then(|| graph.output(RUNS)).transpose()?;
         }
         Ok(Self { job: job.clone(), program, graph, own_outputs })
     }
 
     pub fn claim_outputs(&self, files: &mut Files, path: &Path) -> Result<TensorFile> {
+        self.check_values()?;
         let whole = self.job.checkpoint().map(|checkpoint| &checkpoint.tensors);
         TensorFile::claim(files, path, OUTPUTS, &self.typed(&self.graph.outputs[..self.own_outputs])?, whole)
     }
 
     pub fn claim_state(&self, files: &mut Files, path: &Path) -> Result<TensorFile> {
+        self.check_values()?;
         TensorFile::claim(files, path, STATE, &self.typed(&self.graph.outputs[self.own_outputs..])?, None)
+    }
+
+    /// Refuses to write values that cannot be computed.
+    fn check_values(&self) -> Result<()> {
+        let (missing, remedy) = match (self.job.checkpoint(), self.graph.model.as_ref()) {
+            (Some(checkpoint), _) if !checkpoint.has_values() => {
+                (format!("`{}` has only shapes", checkpoint.tensors.origin), "give a checkpoint")
+            }
+            (_, Some(ModelRecord { missing: Some(missing), .. })) => {
+                (missing.clone(), "give what is missing")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(format!("{missing}, so there are no values to write"))
+            .with_help(format!("{remedy}, or leave out `--output` and `--save-state`")))
     }
 
     fn typed<'n>(&self, names: &'n [String]) -> Result<Vec<NewTensor<'n>>> {
         names.iter().map(|name| Ok((name.as_str(), self.graph.declared(name)?.0))).collect()
     }
 
-    /// A program that does not fit comes with the changes that would make it fit.
-    pub fn run(self, options: &RunOptions) -> Result<Finished> {
+    /// A program that does not fit comes with the changes that would make it fit. Finding those takes
+    /// long, so a model that is timed as if it fitted has them only if it `is_reported`.
+    pub fn run(self, options: &RunOptions, is_reported: bool) -> Result<Finished> {
+        if self.own_outputs < self.graph.outputs.len() && self.graph.model.is_some() {
+            self.check_values()?;
+        }
         let Self { job, program, graph, own_outputs } = self;
         let options = options.clone().timing_only(options.engine.timing_only || !job.has_values());
         if options.engine.timing_only && own_outputs < graph.outputs.len() {
@@ -67,6 +95,10 @@ impl Built {
         let mut run = graph
             .run(&options)
             .map_err(|error| suggest_changes(program.place(error), &job, &graph, &options))?;
+        if let Some(model) = graph.model.as_ref().filter(|_| is_reported && !run.profile.fits()) {
+            Arc::make_mut(&mut run.profile).memory.suggestions =
+                changes_that_fit(&job, &graph, model, &options);
+        }
         let state = run.outputs.split_off(own_outputs.min(run.outputs.len()));
         Ok(Finished { run, state, job })
     }

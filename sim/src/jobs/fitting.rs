@@ -1,21 +1,31 @@
-//! What would make a program with optimizers fit. Each change is compiled before it is suggested.
+//! What would make a program with optimizers, or a model, fit. Each change is compiled before it is suggested.
 
 use backend::error::Error;
 use isa::ElementType::F16;
 use traces::text::bytes;
 
-use super::job::{Job, Overrides};
+use super::fitting_model::changes_that_fit;
+use super::job::Job;
+use super::settings::{KeyValue, flags, word};
 use crate::graph::Graph;
 use crate::run::RunOptions;
 use crate::syntax::Value;
 
-type KeyValue = (String, Value);
-
 /// Adds to an out-of-memory error the changes that mend it, or why none can.
 pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &RunOptions) -> Error {
-    let Some(profile) = error.out_of_memory().filter(|_| graph.optimizers().next().is_some()) else {
+    let Some(mut profile) = error.out_of_memory().cloned() else { return error };
+    if let Some(model) = &graph.model {
+        profile.memory.suggestions = changes_that_fit(job, graph, model, options);
+        let help = match profile.memory.suggestions.is_empty() {
+            true => "no narrower type, smaller batch or other setting makes it fit; \
+                     `--allow-oversize` times it as if it did"
+                .to_owned(),
+            false => format!("it fits with {}", profile.memory.suggestions.join("; or with ")),
+        };
+        return error.with_out_of_memory(profile).with_help(help);
+    } else if graph.optimizers().next().is_none() {
         return error;
-    };
+    }
     let candidates = match job.checkpoint() {
         Some(checkpoint) => match why_nothing_fits(checkpoint.elements(), graph) {
             Some(reason) => return error.with_help(reason),
@@ -23,12 +33,11 @@ pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &
         },
         None => state_changes(graph),
     };
-    let mut found: Vec<Vec<(&str, Value)>> = Vec::new();
-    for change in &candidates {
-        let change: Vec<_> = change.iter().map(|(key, value)| (key.as_str(), value.clone())).collect();
+    let mut found: Vec<Vec<KeyValue>> = Vec::new();
+    for change in candidates {
         // One that only goes further than an earlier one is no news.
         let is_covered = |earlier: &Vec<_>| {
-            earlier.iter().all(|setting: &(&str, _)| setting.0 == "replicas" || change.contains(setting))
+            earlier.iter().all(|setting: &KeyValue| setting.0 == "replicas" || change.contains(setting))
         };
         let fits = || job.with(&change)?.program()?.graph()?.fits(options);
         if !found.iter().any(is_covered) && fits().unwrap_or(false) {
@@ -42,13 +51,8 @@ pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &
             .to_owned(),
         false => format!("it fits with `{}`", suggestions.join("`, or with `")),
     };
-    let mut profile = profile.clone();
     profile.memory.suggestions = suggestions;
     error.with_out_of_memory(profile).with_help(help)
-}
-
-fn word(key: &str, word: &str) -> KeyValue {
-    (key.to_owned(), Value::Text(word.to_owned()))
 }
 
 /// A program file's optimizers can have their state made narrower, or moved.
@@ -94,16 +98,4 @@ fn why_nothing_fits(weights: u64, graph: &Graph) -> Option<String> {
             bytes(room)
         )
     })
-}
-
-fn flags(change: &Overrides) -> String {
-    let flag = |(key, value): &(&str, Value)| {
-        let value = value.text().map_or_else(|_| value.to_json().to_string(), str::to_owned);
-        if matches!(*key, "type" | "replicas") {
-            format!("--{key} {value}")
-        } else {
-            format!("--set {key}={value}")
-        }
-    };
-    change.iter().map(flag).collect::<Vec<_>>().join(" ")
 }

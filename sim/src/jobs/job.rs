@@ -10,9 +10,6 @@ use crate::program_file::{Choices, Inputs, Program};
 use crate::syntax::Value;
 use crate::target::Target;
 
-/// Settings to be made together, each under its key of `--set`.
-pub(crate) type Overrides<'a> = [(&'a str, Value)];
-
 /// Every job becomes a program, and its settings are that program's.
 #[derive(Clone)]
 pub(crate) struct Job {
@@ -67,10 +64,18 @@ impl Job {
     }
 
     /// A copy with these settings made.
-    pub fn with(&self, change: &Overrides) -> Result<Self> {
+    pub fn with(&self, change: &[(impl AsRef<str>, Value)]) -> Result<Self> {
         let mut job = self.clone();
-        change.iter().try_for_each(|(key, value)| job.set(key, value.clone()))?;
+        change.iter().try_for_each(|(key, value)| job.set(key.as_ref(), value.clone()))?;
         Ok(job)
+    }
+
+    pub fn without_inputs(&self) -> Self {
+        Self { choices: Choices { inputs: Inputs::default(), ..self.choices.clone() }, ..self.clone() }
+    }
+
+    pub fn is_model(&self) -> bool {
+        matches!(&self.subject, Subject::Program(program) if program.is_model())
     }
 
     /// Finds what would fail at every point of a sweep over these keys.

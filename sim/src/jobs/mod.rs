@@ -2,8 +2,10 @@
 
 mod built;
 mod fitting;
+mod fitting_model;
 mod job;
 pub(crate) mod optimizer;
+mod settings;
 pub(crate) mod sweep;
 
 pub(crate) use self::built::{Built, Finished};

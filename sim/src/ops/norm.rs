@@ -3,6 +3,7 @@
 use backend::error::{Error, Result};
 use backend::tensor::Tensor;
 use isa::ElementType::F32;
+use vertices::cost::Work;
 use vertices::formula::{Binary, Unary};
 
 use super::constant::constant_bits;
@@ -94,8 +95,10 @@ impl Graph {
         for (field, tensor) in results.into_iter().chain([("scale", scale), ("bias", bias)]) {
             tensor.map_or(Ok(()), |tensor| self.check_float(field, tensor))?;
         }
-        check_apart(&results, &[Some(x), Some(out), scale, bias])?;
-        check_apart(&[("out", Some(out))], &[scale, bias])?;
+        // Outside training the running statistics are only read, so they may be one tensor with the bias.
+        check_apart(&results[..if norm.training { 4 } else { 2 }], &[Some(x), Some(out), scale, bias])?;
+        check_apart(&results[..2], &[running_mean, running_var])?;
+        check_apart(&[("out", Some(out))], &[scale, bias, running_mean, running_var])?;
         constant_bits("`eps`", norm.eps, F32).map_err(|error| error.at("eps"))?;
 
         let shape = NormShape::of(norm, x)?;
@@ -146,6 +149,13 @@ impl Graph {
             let difference = Expr::from(&variance) - Expr::from(&mean) * &mean;
             graph.pass("variance", &variance, difference.binary(Binary::Maximum, 0.0))
         })?;
+        if norm.has_exact_variance {
+            self.uncounted(|graph| {
+                let centred = graph.temporary_like(Label::after(x, "centred"), F32, x)?;
+                graph.evaluate_as(&centred, wide(x) - &mean, Work::Copy(F32))?;
+                mean_square(graph, &centred)
+            })?;
+        }
         Ok(Moments { mean: Some(mean), variance })
     }
 

@@ -31,12 +31,22 @@ pub struct Norm {
     pub(super) momentum: f64,
     pub(super) training: bool,
     pub(super) stable: bool,
+    pub(super) has_exact_variance: bool,
 }
 
 impl Norm {
     /// A norm with PyTorch's defaults.
     pub fn new(kind: NormKind) -> Self {
-        Self { kind, axis: None, groups: None, eps: 1e-5, momentum: 0.1, training: true, stable: false }
+        Self {
+            kind,
+            axis: None,
+            groups: None,
+            eps: 1e-5,
+            momentum: 0.1,
+            training: true,
+            stable: false,
+            has_exact_variance: false,
+        }
     }
 
     /// The first axis that a layer or RMS norm covers: the last by default.
@@ -74,6 +84,11 @@ impl Norm {
     #[must_use]
     pub fn stable(self, stable: bool) -> Self {
         Self { stable, ..self }
+    }
+
+    /// Gives the values of the stable form at the price of the usual one, since a model's values are ONNX's.
+    pub(crate) fn with_exact_variance(self) -> Self {
+        Self { has_exact_variance: true, ..self }
     }
 }
 

@@ -72,6 +72,13 @@ impl Graph {
         })
     }
 
+    /// A dropout whose mask follows `key` alone, which is a `u32` that it leaves as it is. So it is its own gradient.
+    pub(crate) fn dropout_with_key(&mut self, x: &Tensor, out: &Tensor, p: f64, key: &Tensor) -> Result<()> {
+        self.op("dropout", |graph| {
+            graph.mask(out, x, p, Stream { key: Purpose::Mask as u64, state: key.clone() })
+        })
+    }
+
     /// Fills `dst` evenly from `low` up to, but without, `high`. `seed` is as for [`dropout`](Self::dropout).
     pub fn random_uniform(
         &mut self,

@@ -2,11 +2,13 @@
 
 use backend::error::Result;
 use backend::tensor::Tensor;
-use isa::ElementType::F32;
-use vertices::formula::Unary;
+use half::f16;
+use isa::ElementType::{F16, F32};
+use vertices::formula::{Binary, Unary};
 
 use super::expr::Expr;
 use super::reduce::Reduction;
+use super::scaled_add::wide;
 use crate::graph::{Graph, Label};
 
 impl Graph {
@@ -23,7 +25,8 @@ impl Graph {
         self.op("log_softmax", |graph| {
             let (out, axis) = graph.check_softmax(x, out, axis)?;
             graph.unless_empty(x, |graph| {
-                graph.subtract_maximum(out, x, axis)?;
+                let maxima = graph.maxima(out, x, axis)?;
+                graph.pass("shift", out, Expr::from(x) - &maxima)?;
                 let powers = graph.temporary_like(Label::after(out, "exp"), out.ty, out)?;
                 graph.pass("exp", &powers, Expr::from(out).unary(Unary::Exp))?;
                 let sums = graph.along(&powers, Reduction::Sum, F32, &[axis])?;
@@ -81,7 +84,13 @@ impl Graph {
     }
 
     fn softmax_into(&mut self, out: &Tensor, x: &Tensor, axis: usize) -> Result<()> {
-        self.subtract_maximum(out, x, axis)?;
+        let maxima = self.maxima(out, x, axis)?;
+        // A masked score less the maximum may pass the end of `f16`. Its power is 0 either way, so that is no overflow.
+        let shifted = (wide(x) - wide(&maxima)).binary(Binary::Maximum, f16::MIN.to_f64());
+        self.op("shift", |graph| match x.ty {
+            F16 => graph.evaluate_priced_as(out, shifted, &(Expr::from(x) - &maxima)),
+            _ => graph.evaluate(out, Expr::from(x) - &maxima),
+        })?;
         self.pass("exp", out, Expr::from(out).unary(Unary::Exp))?;
         let sums = self.along(out, Reduction::Sum, F32, &[axis])?;
         self.pass("reciprocal", &sums, Expr::from(&sums).unary(Unary::Reciprocal))?;
@@ -89,9 +98,8 @@ impl Graph {
         self.pass("multiply", out, Expr::from(out) * &factors)
     }
 
-    fn subtract_maximum(&mut self, out: &Tensor, x: &Tensor, axis: usize) -> Result<()> {
+    fn maxima(&mut self, out: &Tensor, x: &Tensor, axis: usize) -> Result<Tensor> {
         self.fix_layouts_together(&[out, x]);
-        let maxima = self.along(x, Reduction::Max, x.ty, &[axis])?;
-        self.pass("shift", out, Expr::from(x) - &maxima)
+        self.along(x, Reduction::Max, x.ty, &[axis])
     }
 }

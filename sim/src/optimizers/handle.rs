@@ -16,7 +16,7 @@ use crate::graph::{Graph, Mapping};
 
 /// An optimizer that has been added to a graph.
 #[derive(Clone, Debug)]
-pub struct OptimizerHandle(Arc<Instance>);
+pub struct OptimizerHandle(pub(super) Arc<Instance>);
 
 impl OptimizerHandle {
     /// The names of its state tensors. With the weights, they are all that a run needs to resume.

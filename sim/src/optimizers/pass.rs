@@ -20,7 +20,7 @@ impl<'a> OptimizerPass<'a> {
     pub fn lower(
         graph: &mut Graph,
         optimizer: &'a Instance,
-        build: fn(&mut Self, &mut Graph) -> Result<()>,
+        build: impl FnOnce(&mut Self, &mut Graph) -> Result<()>,
     ) -> Result<()> {
         if optimizer.graph != graph.id {
             return Err(Error::invalid("the optimizer belongs to another graph"));

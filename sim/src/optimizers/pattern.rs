@@ -7,14 +7,26 @@ use fast_glob::glob_match;
 #[derive(Debug)]
 pub(crate) struct NamePattern {
     text: String,
+    /// Whether it may match only the start of a name, up to a dot.
+    takes_starts: bool,
 }
 
 impl NamePattern {
     pub fn new(text: &str) -> Self {
-        Self { text: text.to_owned() }
+        Self { text: text.to_owned(), takes_starts: false }
     }
 
-    fn matches(&self, name: &str) -> bool {
+    /// A glob over modules' paths, which matches all that is inside a module that it matches.
+    pub fn of_paths(text: &str) -> Self {
+        Self { takes_starts: true, ..Self::new(text) }
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let starts = name.match_indices('.').filter(|_| self.takes_starts).map(|(end, _)| &name[..end]);
+        starts.chain([name]).any(|start| self.matches_whole(start))
+    }
+
+    fn matches_whole(&self, name: &str) -> bool {
         // A name is no path, so `*` must pass a `/`. A leading `!` is no negation either.
         let flat = |text: &str| format!(".{}", text.replace('/', "\0"));
         name == self.text || glob_match(flat(&self.text), flat(name))

@@ -7,6 +7,9 @@ use super::instance::Instance;
 use super::weight::ACCUMULATOR;
 use crate::graph::Graph;
 
+/// The optimizer's name in a generated program, with which the names of its state begin.
+pub(crate) const OPTIMIZER: &str = "opt";
+
 /// The letters of all the kinds' state. `a` is the accumulator, which depends on the settings and not the kind.
 const LETTERS: [&str; 8] = ["m", "v", "t", "s", "c", "d", "p", ACCUMULATOR];
 

@@ -17,7 +17,7 @@ use crate::ops::{Accumulation, Expr};
 impl<'a> OptimizerPass<'a> {
     /// State that starts as a multiple of its weight takes the weight that the first gradient meets, which
     /// the program may have loaded. State that the program has written itself is left alone.
-    fn start_state(&self, graph: &mut Graph) -> Result<()> {
+    pub fn start_state(&self, graph: &mut Graph) -> Result<()> {
         let Instance { kind, weights, .. } = self.optimizer;
         let mut starts =
             weights.iter().flat_map(|weight| weight.starts(*kind, self.settings(weight))).peekable();

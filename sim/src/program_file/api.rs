@@ -11,9 +11,10 @@ use super::choices::Choices;
 use super::inputs::Values;
 use super::node::Loader;
 use super::op_table::OP_TABLE;
-use super::outline::{check_key, check_outline};
+use super::outline::{FORMAT, check_key, check_outline};
 use super::program::Program;
 use crate::file::document::Document;
+use crate::file::extension;
 use crate::graph::Graph;
 use crate::run::{Run, RunOptions};
 use crate::storage::Files;
@@ -21,10 +22,30 @@ use crate::syntax::Value;
 use crate::target::Target;
 
 impl Program {
-    /// Reads a program file. Its ops are checked when its graph is built.
+    /// Reads a program file, or takes an `.onnx` file as a program's `model`. Its ops are checked when its graph is built.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        if extension(path) == "onnx" {
+            return Self::of_model(path, serde_json::Map::new());
+        }
         Ok(Self::new(Document::read(path)?, path.parent().unwrap_or(path))?.read_from(path))
+    }
+
+    /// A program whose `model` has this file and these other keys.
+    pub(crate) fn of_model(
+        file: &Path,
+        mut keys: serde_json::Map<String, serde_json::Value>,
+    ) -> Result<Self> {
+        let text = file.to_str().ok_or_else(|| {
+            Error::invalid(format!("the path `{}` is not UTF-8 text", file.display()))
+                .with_help("rename the file")
+        })?;
+        keys.shift_insert(0, "file".to_owned(), text.into());
+        Self::from_json(&serde_json::json!({"format": FORMAT, "model": keys}))
+    }
+
+    pub(crate) fn is_model(&self) -> bool {
+        self.document.root.get("model").is_some()
     }
 
     /// Reads the text of a program file.
@@ -117,11 +138,10 @@ impl Program {
     /// Builds the graph. An error in the file is shown at its line.
     pub fn graph(&self) -> Result<Graph> {
         let _span = tracing::info_span!("build").entered();
-        let (mut graph, mut inputs) = Loader::new(self, OP_TABLE)
+        let (mut graph, inputs) = Loader::new(self, OP_TABLE)
             .and_then(|loader| loader.build())
             .map_err(|e| self.document.place(e))?;
         self.path.iter().for_each(|path| graph.files.protect(path, "the program"));
-        inputs.extend(&self.choices.inputs);
         inputs.apply(&mut graph)?;
         Ok(graph)
     }
@@ -138,6 +158,8 @@ impl Program {
         let paths =
             listed.iter().filter_map(|input| input.value.get("file").unwrap_or(&input.value).as_text());
         paths.for_each(|path| files.protect(&self.folder.join(path), "an input"));
+        let model = self.document.root.get("model").and_then(|model| model.get("file")?.as_text());
+        model.iter().for_each(|path| files.protect(&self.folder.join(path), "a model"));
         self.choices.inputs.record(files);
     }
 

@@ -7,12 +7,12 @@ use super::functions::check_unused_functions;
 use super::inputs::Inputs;
 use super::node::{FileNode, Loader};
 use super::outline::check_for_build;
-use super::{listed_inputs, optimizers, tensors};
+use super::{listed_inputs, model, optimizers, tensors};
 use crate::graph::{Graph, HalfOverflow};
 use crate::syntax::Value;
 
 impl<'a> Loader<'a> {
-    /// The graph, and the inputs that the file lists.
+    /// The graph, and its inputs: those that the file lists, and then the chosen ones.
     pub fn build(&'a self) -> Result<(Graph, Inputs)> {
         let root = self.root();
         let params = self.bindings.all()?;
@@ -29,6 +29,11 @@ impl<'a> Loader<'a> {
         })?;
         self.configure("float.seed", |seed| seed.whole().map(|seed| graph.seed = seed))?;
 
+        let mut inputs = listed_inputs::read(&mut graph.files, root, &self.program.folder)?;
+        inputs.extend(&self.program.choices.inputs);
+        if let Some(node) = root.get("model") {
+            model::build(&mut graph, node, inputs.shapes())?;
+        }
         tensors::declare(&mut graph, root)?;
         optimizers::declare(&mut graph, root)?;
         build_block(&mut graph, root.get("program"))?;
@@ -39,7 +44,8 @@ impl<'a> Loader<'a> {
             let name = exact.map_or_else(|| output.text(), |name| Ok(name.to_owned()))?;
             output.blame(graph.output(&name))?;
         }
-        let inputs = listed_inputs::read(&mut graph, root, &self.program.folder)?;
+        listed_inputs::check(&graph, root)?;
+        let inputs = inputs.wanted_by(&graph);
         Ok((graph, inputs))
     }
 

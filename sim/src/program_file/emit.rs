@@ -6,12 +6,21 @@ use backend::error::Result;
 use serde_json::json;
 
 use super::inputs::Values;
+use super::model::DIMENSION;
 use super::program::Program;
+use crate::graph::Graph;
+use crate::optimizers::OPTIMIZER;
 use crate::target::Target;
 
 impl Program {
-    /// The file's text, for a file at `path`. Inputs from the `replaced` files are left for the reader to give.
-    pub(crate) fn emitted(&self, path: &Path, seed: Option<u64>, replaced: &[&Path]) -> Result<String> {
+    /// The text for a file at `path`, given its graph. Inputs from the `replaced` files are left for the reader to give.
+    pub(crate) fn emitted(
+        &self,
+        graph: &Graph,
+        path: &Path,
+        seed: Option<u64>,
+        replaced: &[&Path],
+    ) -> Result<String> {
         let mut file = self.document.root.to_serde(&|leaf| leaf.plain("a value").cloned())?;
         let target = self.target()?;
         let is_builtin = Target::builtin(target.name()).is_ok_and(|builtin| builtin == target);
@@ -21,6 +30,9 @@ impl Program {
             match key.rsplit_once('.') {
                 _ if file["params"].get(key).is_some() => file["params"][key] = value,
                 _ if key == "target" || key.starts_with("target.") => {}
+                _ if graph.model.is_some() && key.starts_with(DIMENSION) => {}
+                Some(("model", field)) if graph.model.is_some() => file["model"][field] = value,
+                Some((OPTIMIZER, field)) if graph.model.is_some() => file["model"][OPTIMIZER][field] = value,
                 Some(("float", field)) => file["float"][field] = value,
                 Some((optimizer, field)) => file["optimizers"][optimizer][field] = value,
                 None => file[key] = value,
@@ -30,10 +42,13 @@ impl Program {
             file["float"]["seed"] = seed.into();
         }
         let replaced: Vec<PathBuf> = replaced.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let (graph, folder) = (self.graph()?, path.with_file_name(".").canonicalize().unwrap_or_default());
-        for (name, (_, values)) in
-            self.choices.inputs.latest().into_iter().filter(|(name, _)| graph.has_tensor(name))
-        {
+        let folder = path.with_file_name(".").canonicalize().unwrap_or_default();
+        if let Some(model) = &graph.model {
+            file["model"]["file"] = json!(relative(&model.file, &folder));
+            file["model"]["dims"] = json!(model.dimensions);
+        }
+        let inputs = self.choices.inputs.wanted_by(graph);
+        for (name, (_, values)) in inputs.latest().into_iter().filter(|(name, _)| graph.has_tensor(name)) {
             let entry = if let Values::Entry(entry) = values { Some(entry) } else { None };
             let source = entry.and_then(|entry| entry.file()).map(|file| &file.path);
             let source =

@@ -8,6 +8,7 @@ use backend::error::{Error, Result};
 use backend::program::{Init, Initial};
 use indexmap::IndexMap;
 use isa::ElementType;
+use model::train::LOSS;
 
 use crate::file::tensors::{Collection, Entry};
 use crate::graph::Graph;
@@ -91,6 +92,22 @@ impl Inputs {
             kept.groups.push(Arc::new(InputGroup { values, source: group.source.clone(), ..**group }));
         }
         (kept, dropped)
+    }
+
+    /// A model that resumes from what it wrote finds its own `loss` there, and passes over it.
+    pub(super) fn wanted_by(&self, graph: &Graph) -> Self {
+        let is_input = graph.has_tensor(LOSS) && !graph.outputs.iter().any(|output| output == LOSS);
+        self.without(|name| name == LOSS && graph.model.is_some() && !is_input).0
+    }
+
+    /// The shapes of the values that are there.
+    pub(super) fn shapes(&self) -> IndexMap<String, Vec<usize>> {
+        let shape = |(name, (_, values)): (&str, (usize, &Values))| match values {
+            Values::Entry(entry) => Some((name.to_owned(), entry.shape.clone())),
+            Values::Array(array) => Some((name.to_owned(), array.shape().to_vec())),
+            Values::Missing(_) => None,
+        };
+        self.latest().into_iter().filter_map(shape).collect()
     }
 
     /// Each tensor's values, with the number of the group that they come from.

@@ -10,6 +10,7 @@ use super::inputs::{Inputs, Values, pick};
 use super::node::FileNode;
 use crate::file::tensors;
 use crate::graph::Graph;
+use crate::storage::Files;
 
 pub(super) const FORM: Form = Form::Map(&Form::Either(&[Form::Text, Form::Object(KEYS)]));
 
@@ -19,10 +20,9 @@ const KEYS: &[Key] = &[
 ];
 
 /// A file that cannot be read is an error only if the run turns out to need its values.
-pub(super) fn read(graph: &mut Graph, root: FileNode, folder: &Path) -> Result<Inputs> {
+pub(super) fn read(ledger: &mut Files, root: FileNode, folder: &Path) -> Result<Inputs> {
     let (mut inputs, mut files) = (Inputs::default(), FxHashMap::<Option<String>, Vec<_>>::default());
     for (member, input) in root.members_of("inputs")? {
-        graph.declared(&member.key).map_err(|error| member.blame(error))?;
         // A path or a name is never a parameter.
         let text = |node: Option<FileNode>| node.and_then(|node| node.json.as_text()).map(str::to_owned);
         let (file, tensor) =
@@ -34,7 +34,7 @@ pub(super) fn read(graph: &mut Graph, root: FileNode, folder: &Path) -> Result<I
     }
     for (file, wanted) in files {
         // The program may make up its gradients, so what it starts from is never updated in place.
-        file.iter().for_each(|file| graph.files.protect(&folder.join(file), "one of the program's `inputs`"));
+        file.iter().for_each(|file| ledger.protect(&folder.join(file), "one of the program's `inputs`"));
         let source = file.map(|file| tensors::open(&folder.join(file)));
         let values = |stored: &str| match source
             .as_ref()
@@ -48,4 +48,11 @@ pub(super) fn read(graph: &mut Graph, root: FileNode, folder: &Path) -> Result<I
         inputs.push(values, source.and_then(Result::ok).map(|source| (source, "an input")));
     }
     Ok(inputs)
+}
+
+/// Each must name one of the graph's tensors.
+pub(super) fn check(graph: &Graph, root: FileNode) -> Result<()> {
+    root.members_of("inputs")?.try_for_each(|(member, _)| {
+        graph.declared(&member.key).map(drop).map_err(|error| member.blame(error))
+    })
 }

@@ -17,6 +17,7 @@ mod inputs;
 mod layers;
 mod listed_inputs;
 mod losses;
+mod model;
 mod node;
 mod op_table;
 mod ops;

@@ -12,15 +12,19 @@ use crate::optimizers::{
 use crate::syntax::Value;
 
 pub(super) const KEYS: &[Key] = &with_hyperparameters::<{ HYPERPARAMETERS.len() + 4 }>(&[
-    required(
-        "kind",
-        Form::Choice(|| OptimizerKind::all().map(|kind| kind.name).collect()),
-        "Such as `sgd1` or `adam`",
-    ),
+    required("kind", KIND, "Such as `sgd1` or `adam`"),
     required("weights", Form::List(&OPERAND), "The tensors that it updates"),
     required("grads", Form::List(&OPERAND), "The gradient of each weight"),
-    optional("groups", Form::List(&Form::Object(GROUP)), "Other hyperparameters for some of the weights"),
+    GROUPS,
 ]);
+
+/// A model has its own weights and gradients, and says the kind itself.
+pub(super) const OF_A_MODEL: &[Key] = &with_hyperparameters::<{ HYPERPARAMETERS.len() + 1 }>(&[GROUPS]);
+
+pub(super) const KIND: Form = Form::Choice(|| OptimizerKind::all().map(|kind| kind.name).collect());
+
+const GROUPS: Key =
+    optional("groups", Form::List(&Form::Object(GROUP)), "Other hyperparameters for some of the weights");
 
 const GROUP: &[Key] = &with_hyperparameters::<{ HYPERPARAMETERS.len() + 1 }>(&[required(
     "weights",
@@ -92,9 +96,19 @@ fn read(graph: &Graph, member: &Member, node: FileNode) -> Result<Optimizer> {
         Some(kind) => kind,
         None => node.blame(OptimizerKind::named(&node.at("kind").text()?))?,
     };
-    let mut optimizer = weights(graph, node, Optimizer::new(kind.name)?)?;
+    configured(graph, name, node, kind, weights(graph, node, Optimizer::new(kind.name)?)?)
+}
+
+/// The optimizer with its hyperparameters and its groups.
+pub(super) fn configured(
+    graph: &Graph,
+    name: &str,
+    node: FileNode,
+    kind: OptimizerKind,
+    mut optimizer: Optimizer,
+) -> Result<Optimizer> {
     for &(key, domain, _) in HYPERPARAMETERS {
-        let set = bindings.setting(&format!("{name}.{key}"), |value| {
+        let set = node.loader.bindings.setting(&format!("{name}.{key}"), |value| {
             let value = plain(graph, domain, value);
             kind.check(graph, key, &value).map(|_| value)
         })?;

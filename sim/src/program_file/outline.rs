@@ -8,7 +8,7 @@ use super::node::{FileNode, Loader};
 use super::op_table::OP_TABLE;
 use super::program::Program;
 use super::validate::check_keys;
-use super::{checks, functions, listed_inputs, optimizers, tensors};
+use super::{checks, functions, listed_inputs, model, optimizers, tensors};
 use crate::file::json::Json;
 use crate::target::Target;
 
@@ -25,7 +25,8 @@ pub(super) const KEYS: &[Key] = &[
     optional("inputs", listed_inputs::FORM, "The files that tensors start from, by the tensors' names"),
     optional("optimizers", Form::Map(&Form::Object(optimizers::KEYS)), "The optimizers, by name"),
     optional("functions", Form::Map(&functions::FORM), "What `call` runs, by name"),
-    required("program", OPS, "The list of ops to run"),
+    optional("program", OPS, "The list of ops to run"),
+    optional("model", Form::Object(model::KEYS), "A whole model, in place of `tensors` and `program`"),
     optional("outputs", Form::List(&Form::Text), "The tensors whose final values are reported"),
     optional(
         "checks",
@@ -50,8 +51,25 @@ pub(super) fn check_outline(program: &Program) -> Result<()> {
         return Err(error.with_help(format!("this version of ipusim reads only `\"format\": {FORMAT}`")));
     }
     check_keys(root, &[KEYS], root)?;
+    check_subject(root)?;
     let loader = Loader::new(program, OP_TABLE)?;
     loader.root().members_of("checks")?.try_for_each(|(_, case)| Form::Object(checks::KEYS).check(case))
+}
+
+/// A file has either a model, or ops with all that they work on.
+fn check_subject(root: &Json) -> Result<()> {
+    let of_ops = ["program", "tensors", "optimizers", "functions", "outputs"];
+    match of_ops.into_iter().filter(|key| root.get(key).is_some()).find_map(|key| root.member(key)) {
+        Some(member) if root.get("model").is_some() => Err(member.blame(
+            Error::invalid(format!("a file with a `model` has no `{}`", member.key))
+                .with_help("remove one of the two"),
+        )),
+        _ if root.get("model").or(root.get("program")).is_none() => Err(root.blame(
+            Error::invalid("missing key `program`")
+                .with_help("add the list of ops to run, or else a `model`"),
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Checks the rest. The cases are left out, since there is a build for each of them.
@@ -67,6 +85,9 @@ pub(super) fn check_key(root: &Json, key: &str) -> Result<()> {
     keys.extend(["replicas", "target", "target.tiles"].map(String::from));
     let optimizers = root.get("optimizers").map_or(Ok(&[][..]), Json::members)?;
     keys.extend(optimizers.iter().flat_map(|optimizer| optimizers::settable(&optimizer.key)));
+    if root.get("model").is_some() {
+        keys.extend(model::settable().chain(key.starts_with(model::DIMENSION).then(|| key.to_owned())));
+    }
     let is_field = |field| Target::default().get(field).map(drop);
     match key.strip_prefix("target.") {
         _ if keys.iter().any(|known| known == key) => Ok(()),

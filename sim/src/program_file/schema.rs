@@ -25,6 +25,7 @@ pub(crate) fn schema() -> Value {
         schema[key] = value.clone();
     }
     schema["properties"]["format"]["const"] = outline::FORMAT.into();
+    schema["anyOf"] = json!([{"required": ["program"]}, {"required": ["model"]}]);
     schema["definitions"] = json!({
         "parameter": {"description": "A parameter, `$name`, or a computed one, `$(expression)`", "type": "string", "pattern": "^\\$"},
         "elements": {"type": "array", "items": {"anyOf": [describe(Form::Number), {"type": "boolean"}, reference("elements")]}},

@@ -20,6 +20,8 @@ use crate::graph::Graph;
 impl Graph {
     /// Compiles and simulates the program. One that does not fit is refused before any memory is allocated.
     pub fn run(&self, options: &RunOptions) -> Result<Run> {
+        let lacks_values = self.model.as_ref().is_some_and(|model| model.missing.is_some());
+        let options = &options.clone().timing_only(options.engine.timing_only || lacks_values);
         self.compile_and_simulate(options).map_err(|error| {
             let source = error.step().and_then(|step| source_of(&self.block.nodes, step));
             source.into_iter().fold(error, Error::spanning)

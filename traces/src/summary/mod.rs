@@ -10,7 +10,7 @@ mod tests;
 
 pub use self::figures::{Cycles, FORMAT, FullestTile, MemorySummary, Summary, TargetSummary};
 pub use self::loops::LoopSummary;
-pub use self::model::ModelSummary;
+pub use self::model::{ModelSummary, rate};
 pub use self::steps::StepSummary;
 pub use self::terminal::memory_breakdown;
 pub use crate::timeline::ScopeTiming;

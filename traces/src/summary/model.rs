@@ -55,6 +55,7 @@ impl ModelSummary {
     }
 }
 
-fn rate(per_second: f64) -> String {
+/// Writes a rate, with a decimal only if it is small.
+pub fn rate(per_second: f64) -> String {
     if per_second < 99.95 { format!("{per_second:.1}") } else { grouped(per_second.round() as u128) }
 }

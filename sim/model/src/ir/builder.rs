@@ -22,6 +22,7 @@ pub struct Builder {
     /// What the next nodes come from, and what their results are called.
     pub origin: Arc<Origin>,
     pub pass: Pass,
+    pub stage: usize,
     pub name: Arc<str>,
     /// The position of the node that makes each value.
     producers: IndexVec<ValueId, Option<usize>>,
@@ -89,10 +90,10 @@ impl Builder {
 
     pub fn apply_all(&mut self, op: Op, inputs: &[ValueId]) -> Result<Vec<ValueId>> {
         let results = infer(&op, &Vec::from_iter(inputs.iter().map(|&input| self.type_of(input))))?;
-        count_elements(&results[0].shape)?;
+        results.iter().try_for_each(|result| count_elements(&result.shape).map(drop))?;
         let constants: Option<Vec<&Constant>> =
             inputs.iter().map(|&input| self.model.constant(input)).collect();
-        if let Some(constants) = constants
+        if let Some(constants) = constants.filter(|_| !op.is_hand_over())
             && let Some(folded) = fold(&op, &constants, &results[0])?
         {
             self.count_constant(if folded.shares_elements_with(constants[0]) {
@@ -109,8 +110,8 @@ impl Builder {
         let outputs =
             results.into_iter().map(|result| self.add_value(self.name.clone(), result, Source::Node));
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let (origin, pass) = (self.origin.clone(), self.pass);
-        self.keep(Node { op, inputs: inputs.to_vec(), outputs: outputs.clone(), origin, pass });
+        let (origin, pass, stage) = (self.origin.clone(), self.pass, self.stage);
+        self.keep(Node { op, inputs: inputs.to_vec(), outputs: outputs.clone(), origin, pass, stage });
         Ok(outputs)
     }
 

@@ -21,8 +21,6 @@ pub struct Model {
     pub outputs: Vec<(String, ValueId)>,
     /// The stored tensors that each run changes, as a batch norm does its statistics, each with its new value.
     pub updates: Vec<(ValueId, ValueId)>,
-    /// The weights that are trained, each with its gradient.
-    pub gradients: Vec<(ValueId, ValueId)>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +41,19 @@ pub enum Source {
     /// An `f32` that the loss is multiplied by before it is differentiated.
     LossScale,
     Node,
+    /// Views are nodes until they are [detached](crate::passes::detach_views).
+    View(Box<View>),
+}
+
+/// Another value's elements, rearranged.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub op: Op,
+    pub input: ValueId,
+    /// The value at the start of the chain of views.
+    pub root: ValueId,
+    /// Chains of the same ops have the same number, which is never 0.
+    pub chain: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +63,8 @@ pub struct Node {
     pub outputs: Vec<ValueId>,
     pub origin: Arc<Origin>,
     pub pass: Pass,
+    /// Its stage of the pipeline. With N forward stages, the backward pass of stage s is in stage 2(N - 1) - s.
+    pub stage: usize,
 }
 
 /// The node of the file that a node comes from.
@@ -92,21 +105,30 @@ impl Model {
 
     /// The values that are needed once the last node has run.
     pub fn results(&self) -> impl Iterator<Item = ValueId> {
-        let pairs = self.updates.iter().chain(&self.gradients);
-        self.outputs.iter().map(|output| output.1).chain(pairs.map(|pair| pair.1))
+        self.outputs.iter().map(|output| output.1).chain(self.updates.iter().map(|update| update.1))
     }
 
-    /// For each value, the position of the last node that reads it. That of a result is past the last node.
+    pub fn view(&self, value: ValueId) -> Option<&View> {
+        if let Source::View(view) = &self.values[value].source { Some(view) } else { None }
+    }
+
+    /// The value that a detached view is of, or else the value itself.
+    pub fn root(&self, value: ValueId) -> ValueId {
+        self.view(value).map_or(value, |view| view.root)
+    }
+
+    /// For each value, the position of the last node that reads it or a detached view of it. That of a result is
+    /// past the last node.
     pub fn last_reads(&self) -> IndexVec<ValueId, Option<usize>> {
         let mut last = index_vec![None; self.values.len()];
         for (position, node) in self.nodes.iter().enumerate() {
-            node.inputs.iter().for_each(|&input| last[input] = Some(position));
+            node.inputs.iter().for_each(|&input| last[self.root(input)] = Some(position));
         }
-        self.results().for_each(|result| last[result] = Some(self.nodes.len()));
+        self.results().for_each(|result| last[self.root(result)] = Some(self.nodes.len()));
         last
     }
 
-    /// For each value, the one whose elements it is a view of, or else itself.
+    /// For each value, the one that a chain of view nodes makes it from, or else itself.
     pub fn roots(&self) -> IndexVec<ValueId, ValueId> {
         let mut roots: IndexVec<ValueId, ValueId> = self.values.indices().collect();
         for node in self.nodes.iter().filter(|node| node.op.is_view()) {
@@ -130,6 +152,12 @@ impl Model {
             _ => (0, 0),
         };
         2.0 * outputs as f64 * depth as f64
+    }
+}
+
+impl Pass {
+    pub fn name(self) -> &'static str {
+        ["forward", "recomputed", "backward"][self as usize]
     }
 }
 

@@ -52,7 +52,9 @@ pub(super) fn infer(op: &Op, inputs: &[&TensorType]) -> Result<Vec<TensorType>> 
             same_floats(inputs).and_then(|()| pooling.result_shape(x))?
         }
         Op::MaxPoolGrad(_) => inputs[1].shape.clone(),
-        Op::Embed { shape, .. } | Op::AveragePoolGrad(_, shape) | Op::NllGrad(_, shape) => shape.clone(),
+        Op::Embed { shape, .. } | Op::AveragePoolGrad(_, shape) => shape.clone(),
+        Op::NllGrad(_) => return Ok(vec![inputs[2].clone()]),
+        Op::HandOver(..) => return Ok(Vec::new()),
         Op::Nll(nll) => {
             let labels = inputs[1];
             let suits = x.rank() >= 2 && labels.shape == [&x.shape[..1], &x.shape[2..]].concat();

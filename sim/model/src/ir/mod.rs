@@ -16,9 +16,9 @@ mod window;
 
 pub use self::builder::Builder;
 pub use self::constant::Constant;
-pub use self::graph::{Model, Node, Origin, Pass, Source, Value, ValueId};
+pub use self::graph::{Model, Node, Origin, Pass, Source, Value, ValueId, View};
 pub use self::number::Number;
-pub use self::op::{Activation, LossReduction, Nll, Norm, NormKind, Op, Reduction, Span};
+pub use self::op::{Activation, HandOver, LossReduction, Nll, Norm, NormKind, Op, Reduction, Span};
 pub use self::shape::{broadcast_shapes, count_elements, from_either_end};
 pub use self::stored::{Location, StoredTensor};
 pub use self::term::{Expression, Function, Term};

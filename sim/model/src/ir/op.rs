@@ -1,6 +1,6 @@
 //! The ops. Each is a primitive, or else one that the vendor's library runs as a whole, which decides its cycles.
 
-use super::term::Term;
+use super::term::{Term, ValueId};
 use super::window::{Convolution, Pooling};
 
 /// An op has one result, unless it says otherwise. A gradient's first input is that of the forward op's result.
@@ -82,8 +82,21 @@ pub enum Op {
     },
     /// Of log-probabilities, whose classes are on axis 1, and labels.
     Nll(Nll),
-    /// Of a gradient and the labels, for log-probabilities of this shape.
-    NllGrad(Nll, Vec<usize>),
+    /// Of a gradient, the labels and the log-probabilities, whose values it does not read.
+    NllGrad(Nll),
+    /// Gives its inputs to this stored tensor. It has no result.
+    HandOver(HandOver, ValueId),
+}
+
+/// What a run leaves to a stored tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HandOver {
+    /// A part of a weight's gradient. There is one for each reader of the weight.
+    Gradient,
+    /// The same for a gather along this axis, as the gradient of its result and its indices.
+    Rows { axis: usize },
+    /// A batch norm's new running statistic.
+    Statistic,
 }
 
 /// `len` positions along an axis, from `start` on.
@@ -184,5 +197,9 @@ impl Op {
     /// Whether its result is its input's own elements, so that it costs nothing.
     pub fn is_view(&self) -> bool {
         matches!(self, Self::Reshape(_) | Self::Permute(_) | Self::Slice(_) | Self::Broadcast(_))
+    }
+
+    pub fn is_hand_over(&self) -> bool {
+        matches!(self, Self::HandOver(..))
     }
 }

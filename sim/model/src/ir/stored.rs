@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::constant::Constant;
 use super::number::Number;
-use super::types::TensorType;
+use super::types::{DataType, TensorType};
 use crate::error::{ModelError, Result};
 
 #[derive(Clone, Debug)]
@@ -33,16 +33,38 @@ impl StoredTensor {
         self.tensor_type.elements() * self.tensor_type.ty.size()
     }
 
-    /// The elements, if they are in the model's own file.
-    pub fn inside(&self) -> Option<impl Iterator<Item = Number>> {
-        if let Location::Inside(bytes) = &self.location { Some(self.decode(bytes)) } else { None }
+    /// Whether it is in the model's own file, and has an element of this value or less.
+    pub fn reaches_down_to(&self, limit: f32) -> bool {
+        let Location::Inside(bytes) = &self.location else { return false };
+        match self.tensor_type.ty {
+            // Every weight is searched, and without an early exit this vectorises.
+            DataType::F32 => {
+                bytes.as_chunks().0.iter().fold(false, |is, &x| is | (f32::from_le_bytes(x) <= limit))
+            }
+            _ => self.decode(bytes).any(|number| number.to_f64() <= limit.into()),
+        }
+    }
+
+    /// Whether all its elements are known to be equal. Usually only the first few are read.
+    pub fn is_uniform(&self) -> bool {
+        let size = self.tensor_type.ty.size();
+        let is_uniform = |bytes: Bytes| bytes.chunks_exact(size).all(|element| *element == bytes[..size]);
+        [64 * size, usize::MAX]
+            .into_iter()
+            .all(|most| self.bytes(most.min(self.byte_count())).is_ok_and(is_uniform))
     }
 
     pub fn read(&self) -> Result<Constant> {
-        let bytes = match &self.location {
-            Location::Inside(bytes) => bytes.clone(),
+        let bytes = self.bytes(self.byte_count())?;
+        Ok(Constant::new(self.tensor_type.ty, &self.tensor_type.shape, self.decode(&bytes)))
+    }
+
+    /// The first so many bytes.
+    fn bytes(&self, count: usize) -> Result<Bytes> {
+        Ok(match &self.location {
+            Location::Inside(bytes) => bytes.slice(..count),
             Location::External { path, offset } => {
-                let mut bytes = vec![0; self.byte_count()];
+                let mut bytes = vec![0; count];
                 File::open(path)
                     .and_then(|mut file| {
                         file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_exact(&mut bytes))
@@ -50,8 +72,7 @@ impl StoredTensor {
                     .map_err(|cause| ModelError::unreadable(path, &cause))?;
                 bytes.into()
             }
-        };
-        Ok(Constant::new(self.tensor_type.ty, &self.tensor_type.shape, self.decode(&bytes)))
+        })
     }
 
     fn decode(&self, bytes: &[u8]) -> impl Iterator<Item = Number> {

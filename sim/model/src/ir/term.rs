@@ -207,6 +207,19 @@ impl<Leaf: Copy> Term<Leaf> {
         }
     }
 
+    /// The type of its result. `None` if only literals decide it.
+    pub fn data_type(&self, leaf: &impl Fn(Leaf) -> DataType) -> Option<DataType> {
+        match self {
+            Self::Operand(operand) => Some(leaf(*operand)),
+            Self::Literal(_) => None,
+            Self::Apply(Function::Cast(ty), _) => Some(*ty),
+            Self::Apply(function, _) if function.gives_bool() => Some(DataType::Bool),
+            Self::Apply(function, operands) => operands[usize::from(*function == Function::Where)..]
+                .iter()
+                .find_map(|term| term.data_type(leaf)),
+        }
+    }
+
     /// Its value for one element. `None` if an integer is divided by 0.
     pub fn evaluate(&self, leaf: &impl Fn(Leaf) -> Number) -> Option<Number> {
         match self {

@@ -26,6 +26,8 @@ pub(super) struct Context<'c> {
     pub folder: &'c Path,
     /// Whether the model is to be trained.
     pub trains: bool,
+    /// Whether the run is given values under the name of the node's result.
+    pub is_given: bool,
 }
 
 impl<'c> Context<'c> {

@@ -123,7 +123,8 @@ impl<'i> Importer<'i> {
         self.builder.origin = node.origin.clone();
         self.builder.name = names.iter().find(|name| !name.is_empty()).map_or("", String::as_str).into();
         let (folder, trains) = (self.file.folder(), self.options.trains);
-        let mut context = Context { builder: &mut self.builder, node, inputs, folder, trains };
+        let is_given = self.options.given.contains_key(&*self.builder.name);
+        let mut context = Context { builder: &mut self.builder, node, inputs, folder, trains, is_given };
         let mut results =
             translation(&node.proto.op_type).map_or(Ok(Vec::new()), |op| op.run(&mut context))?.into_iter();
         for name in names {

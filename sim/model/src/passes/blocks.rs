@@ -1,6 +1,6 @@
 //! Finds the blocks that a model repeats, such as a transformer's layers, so that they can share their code.
 //!
-//! This comes last and changes no node, so every other pass sees one flat list.
+//! This comes last, once the views are detached, and changes no node. So every other pass sees one flat list.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use index_vec::IndexVec;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Model, Node, ValueId};
+use crate::ir::{Model, Node, Op, ValueId};
 
 /// A call copies its arguments, which a smaller block would not repay.
 const FEWEST_OPS: usize = 4;
@@ -28,7 +28,7 @@ pub struct Block {
     /// Such as `bert.encoder.layer.3`.
     pub module: String,
     pub nodes: Range<usize>,
-    /// What it reads of the values that are made outside it, less single numbers.
+    /// What it reads of the values that are made outside it, less single numbers. None is a view.
     pub inputs: Vec<ValueId>,
     /// What it makes that is read after it.
     pub outputs: Vec<ValueId>,
@@ -54,7 +54,7 @@ fn is_number(part: &str) -> bool {
 }
 
 /// The start of a module's name, up to and with a number. `level` says how many earlier numbers to pass.
-pub fn numbered_module(module: &str, level: usize) -> Option<&str> {
+fn numbered_module(module: &str, level: usize) -> Option<&str> {
     let ends = module.match_indices('.').map(|(at, _)| at).chain([module.len()]);
     ends.map(|end| &module[..end])
         .filter(|start| is_number(start.rsplit('.').next().unwrap_or_default()))
@@ -76,7 +76,8 @@ pub fn outline(model: &Model) -> Vec<Piece> {
         let mut uses = vec![0; functions.len()];
         blocks.iter().for_each(|block| uses[block.function] += 1);
         let is_large = |block: &Block| {
-            model.nodes[block.nodes.clone()].iter().filter(|node| !node.op.is_view()).count() >= FEWEST_OPS
+            model.nodes[block.nodes.clone()].iter().filter(|node| !node.op.is_hand_over()).count()
+                >= FEWEST_OPS
         };
         let (repeated, single): (Vec<_>, Vec<_>) =
             blocks.into_iter().filter(is_large).partition(|block| uses[block.function] > 1);
@@ -94,14 +95,15 @@ pub fn outline(model: &Model) -> Vec<Piece> {
     pieces
 }
 
-/// The runs of nodes from one numbered module and one pass. An exporter may leave unnamed nodes within a run.
-fn numbered_runs(model: &Model, nodes: Range<usize>, level: usize) -> Vec<(&str, Range<usize>)> {
+/// The runs of nodes from one numbered module, pass and stage. An exporter may leave unnamed nodes within a run.
+pub fn numbered_runs(model: &Model, nodes: Range<usize>, level: usize) -> Vec<(&str, Range<usize>)> {
     let mut runs: Vec<(&str, Range<usize>)> = Vec::new();
     for position in nodes {
         let node = &model.nodes[position];
         let Some(module) = numbered_module(&node.origin.module, level) else { continue };
+        let continues = |first: &Node| (first.pass, first.stage) == (node.pass, node.stage);
         match runs.last_mut() {
-            Some((last, run)) if *last == module && model.nodes[run.start].pass == node.pass => {
+            Some((last, run)) if *last == module && continues(&model.nodes[run.start]) => {
                 run.end = position + 1
             }
             _ => runs.push((module, position..position + 1)),
@@ -118,17 +120,21 @@ fn block(
     functions: &mut FxHashMap<String, usize>,
 ) -> Block {
     // The text names values by the order in which they appear, so it is the same for blocks that do the same.
-    let (mut text, mut seen) = (String::new(), IndexSet::new());
+    let (mut text, mut seen) = (model.nodes[range.start].stage.to_string(), IndexSet::new());
     let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
     for node in &model.nodes[range.clone()] {
-        let _ = write!(text, "\n{:?} {:?}", inner_module(node, module), node.op);
+        let _ = match &node.op {
+            Op::HandOver(kind, _) => write!(text, "\n{kind:?}"),
+            op => write!(text, "\n{:?} {op:?}", inner_module(node, module)),
+        };
         for &input in &node.inputs {
             let _ = match model.scalar(input) {
                 Some(number) => write!(text, " {number:?} {:?}", model.type_of(input)),
                 None => {
-                    let (number, is_new) = seen.insert_full(input);
-                    inputs.extend(is_new.then_some(input));
-                    write!(text, " #{number} {:?}", model.type_of(input))
+                    let (root, chain) = (model.root(input), model.view(input).map_or(0, |view| view.chain));
+                    let (number, is_new) = seen.insert_full(root);
+                    inputs.extend(is_new.then_some(root));
+                    write!(text, " #{number} {:?} {chain}", model.type_of(root))
                 }
             };
         }

@@ -9,7 +9,7 @@ pub fn drop_dead_nodes(model: &mut Model) {
     model.results().for_each(|result| is_needed[result] = true);
     model.nodes.reverse();
     model.nodes.retain(|node| {
-        let is_live = node.outputs.iter().any(|&output| is_needed[output]);
+        let is_live = node.op.is_hand_over() || node.outputs.iter().any(|&output| is_needed[output]);
         node.inputs.iter().for_each(|&input| is_needed[input] |= is_live);
         is_live
     });

@@ -11,10 +11,7 @@ impl Model {
         let is_low = |number: Number| number.to_f64() <= half::f16::MIN.to_f64();
         self.type_of(value).ty.is_float()
             && (self.constant(value).is_some_and(|constant| constant.kept().any(is_low))
-                || self
-                    .stored(value)
-                    .and_then(|stored| stored.inside())
-                    .is_some_and(|mut all| all.any(is_low)))
+                || self.stored(value).is_some_and(|stored| stored.reaches_down_to(half::f16::MIN.into())))
     }
 }
 

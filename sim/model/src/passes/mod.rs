@@ -4,8 +4,14 @@ mod blocks;
 mod dead;
 mod masks;
 mod recognise;
+mod statistics;
+mod views;
+mod weights;
 
-pub use self::blocks::{Block, Piece, inner_module, module_parts, numbered_module, outline};
+pub use self::blocks::{Block, Piece, inner_module, module_parts, numbered_runs, outline};
 pub use self::dead::drop_dead_nodes;
 pub use self::masks::mark_masks;
 pub use self::recognise::{recognise, use_tanh_gelu};
+pub use self::statistics::widen_statistics;
+pub use self::views::detach_views;
+pub use self::weights::{Weight, weights_of};

@@ -1,7 +1,8 @@
 //! One tensor of a file, and the streaming of its values.
 
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use backend::array::ArraySource;
@@ -66,11 +67,33 @@ impl Encoding {
     }
 }
 
-pub(super) fn malformed(path: &std::path::Path, why: impl std::fmt::Display) -> Error {
+pub(super) fn malformed(path: &Path, why: impl std::fmt::Display) -> Error {
     Error::invalid(format!("cannot read tensors from `{}`: {why}", path.display()))
 }
 
 impl Entry {
+    /// A tensor whose elements are these bytes. Messages say that it is in `origin`.
+    pub fn in_memory(
+        name: &str,
+        ty: &str,
+        shape: &[usize],
+        origin: &Path,
+        bytes: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    ) -> Self {
+        Self::plain(name, ty, shape, origin.to_owned(), Location::Memory(bytes))
+    }
+
+    /// A tensor whose elements are this part of a file that says nothing of them itself.
+    pub fn in_file(name: &str, ty: &str, shape: &[usize], file: Arc<SourceFile>, part: Range<u64>) -> Self {
+        let extent = Extent { offset: part.start, bytes: part.end - part.start, header: 0, packing: None };
+        Self::plain(name, ty, shape, file.path.clone(), Location::File(file, extent))
+    }
+
+    fn plain(name: &str, ty: &str, shape: &[usize], origin: PathBuf, location: Location) -> Self {
+        let encoding = Encoding::plain(Stored::named(ty));
+        Self { name: name.to_owned(), shape: shape.to_vec(), origin, encoding, location }
+    }
+
     /// The type in the file, such as `bf16`.
     pub fn type_name(&self) -> &str {
         self.encoding.stored.name()

@@ -8,9 +8,9 @@ use backend::error::{Error, Result};
 use serde_json::{Map, Value as Json, json};
 use traces::text::{counted, listed};
 
-use super::roles::{OPTIMIZER, Roles, Untrained, is_saved_state};
+use super::roles::{Roles, Untrained, is_saved_state};
 use crate::file::tensors::{Collection, Entry};
-use crate::optimizers::{NamePattern, split_state_name};
+use crate::optimizers::{NamePattern, OPTIMIZER, split_state_name};
 use crate::program_file::Inputs;
 use crate::storage::Files;
 

@@ -6,5 +6,4 @@ mod roles;
 
 pub(crate) use self::checkpoint::Checkpoint;
 pub(super) use self::program::{chosen_kind, program, program_key};
-pub(crate) use self::roles::OPTIMIZER;
 pub use self::roles::Roles;

@@ -4,8 +4,7 @@ use backend::error::{Error, Result};
 use serde_json::{Map, Value as Json, json};
 
 use super::checkpoint::Checkpoint;
-use super::roles::OPTIMIZER;
-use crate::optimizers::{HYPERPARAMETERS, OptimizerKind};
+use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, OptimizerKind};
 use crate::program_file::{Choices, Program};
 use crate::syntax::Value;
 use crate::target::Target;

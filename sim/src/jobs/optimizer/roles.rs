@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::file::tensors::{Collection, Entry};
-use crate::optimizers::split_state_name;
-
-/// The optimizer's name in the generated program, with which the names of its state begin.
-pub(crate) const OPTIMIZER: &str = "opt";
+use crate::optimizers::{OPTIMIZER, split_state_name};
 
 /// What a framework knows of a model's tensors, and a file does not.
 #[derive(Clone, Debug, Default)]

@@ -17,6 +17,10 @@ pub struct MatMul {
 }
 
 impl MatMul {
+    pub(crate) fn with_plan(plan: PlanOptions) -> Self {
+        Self { plan, ..Self::default() }
+    }
+
     /// Swaps the last two axes of `a`.
     #[must_use]
     pub fn transpose_a(self, transpose_a: bool) -> Self {

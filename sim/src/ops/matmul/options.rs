@@ -18,11 +18,13 @@ pub struct PlanOptions {
 
 impl Default for PlanOptions {
     fn default() -> Self {
-        Self { partials: F32, available_memory: 0.6, wide_weight_loads: false }
+        Self { partials: F32, available_memory: Self::USUAL_MEMORY, wide_weight_loads: false }
     }
 }
 
 impl PlanOptions {
+    pub(crate) const USUAL_MEMORY: f64 = 0.6;
+
     /// The type that sums are kept in: `f32` by default, which `f32` operands always use.
     #[must_use]
     pub fn partials(self, partials: ElementType) -> Self {

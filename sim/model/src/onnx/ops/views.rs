@@ -19,10 +19,11 @@ pub(super) const OPS: OpTable = &[
     ("SpaceToDepth", One(space_to_depth)),
 ];
 
-/// Exporters merge weights that are merely equal, and mark each further one so. Training must keep them apart.
+/// Exporters merge weights that are merely equal, and mark each further one so. Training keeps them apart,
+/// and so must a run that is given what training wrote.
 fn identity(cx: &mut Context) -> Result<ValueId> {
     let x = cx.input(0)?;
-    match cx.model.stored(x).filter(|stored| cx.trains && stored.is_initializer).cloned() {
+    match cx.model.stored(x).filter(|stored| (cx.trains || cx.is_given) && stored.is_initializer).cloned() {
         Some(stored) => {
             cx.builder.add_value(cx.name.clone(), stored.tensor_type.clone(), Source::Stored(stored))
         }

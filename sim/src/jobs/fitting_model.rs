@@ -1,0 +1,92 @@
+//! What would make a model fit. Each change is compiled and timed before it is suggested.
+
+use isa::ElementType::F32;
+use traces::summary::rate;
+
+use super::job::Job;
+use super::settings::{KeyValue, flags, word};
+use crate::graph::{Graph, ModelRecord};
+use crate::run::RunOptions;
+use crate::syntax::Value;
+
+/// The flags of each change that fits, with the rate that it gives.
+pub(super) fn changes_that_fit(
+    job: &Job,
+    graph: &Graph,
+    model: &ModelRecord,
+    options: &RunOptions,
+) -> Vec<String> {
+    // The inputs would pin the batch, and their values change no cycle.
+    let fixed = model.dimensions.iter().map(|(name, &extent)| number(&format!("dim.{name}"), extent as u64));
+    let Ok(job) = job.without_inputs().with(&Vec::from_iter(fixed)) else { return Vec::new() };
+    let options = RunOptions { threads: options.threads, ..RunOptions::default() }.timing_only(true);
+    let suggestion = |change: &Vec<KeyValue>| {
+        let run = job.with(change).and_then(|job| job.program()?.run(&options)).ok()?;
+        Some(format!(
+            "`{}`, at {} samples a second",
+            flags(change),
+            rate(run.summary().model?.samples_per_second)
+        ))
+    };
+
+    let (changes, batches) = (single_changes(graph, model), smaller_batches(model));
+    let alone = changes.iter().chain(batches.first()).filter_map(suggestion);
+    let found = Vec::from_iter(alone);
+    if !found.is_empty() {
+        return found;
+    }
+    let several = (2..=changes.len()).map(|count| changes[..count].concat());
+    let all = batches.iter().map(|batch| [changes.concat(), batch.clone()].concat());
+    let mut combined = Vec::from_iter(several.chain(all));
+    // Each goes further than the one before it, so the first that fits is found by halving.
+    let mut best = combined.pop().as_ref().and_then(suggestion);
+    while best.is_some() && !combined.is_empty() {
+        let middle = combined.len() / 2;
+        match suggestion(&combined[middle]) {
+            Some(milder) => (best, combined) = (Some(milder), combined[..middle].to_vec()),
+            None => drop(combined.drain(..=middle)),
+        }
+    }
+    Vec::from_iter(best)
+}
+
+fn number(key: &str, number: u64) -> KeyValue {
+    (key.to_owned(), Value::Integer(number.into()))
+}
+
+/// Those that cost least come first.
+fn single_changes(graph: &Graph, model: &ModelRecord) -> Vec<Vec<KeyValue>> {
+    const LESS_MEMORY: f64 = 0.15;
+    let weights = graph.variables.iter().filter(|variable| variable.kind == Some("weights"));
+    let (wide, narrow) = weights.fold((0, 0), |(wide, narrow), weight| match weight.ty {
+        F32 => (wide + weight.len, narrow),
+        _ => (wide, narrow + weight.len),
+    });
+    let location = if graph.replicas > 1 { "remote_sharded" } else { "remote" };
+    let has_state =
+        graph.variables.iter().any(|variable| variable.kind == Some("optimizer_state") && variable.len > 1);
+    let changes = [
+        (wide > narrow, word("model.type", "f16")),
+        (model.profile.trains && !model.recomputes, ("model.recompute".to_owned(), Value::Bool(true))),
+        (
+            model.available_memory > LESS_MEMORY,
+            ("model.available_memory".to_owned(), Value::Float(LESS_MEMORY)),
+        ),
+        (has_state, word("opt.state_location", location)),
+    ];
+    changes.into_iter().filter(|change| change.0).map(|change| vec![change.1]).collect()
+}
+
+/// The batch halved again and again, with as many more micro-batches.
+fn smaller_batches(model: &ModelRecord) -> Vec<Vec<KeyValue>> {
+    let Some(&batch) = model.dimensions.get(&model.batch_dim) else { return Vec::new() };
+    let smaller = (1..=batch.ilog2()).map(|halvings| batch as u64 >> halvings);
+    let change = |smaller: u64| {
+        let micro_batches = (u64::from(model.micro_batches) * batch as u64).div_ceil(smaller);
+        vec![
+            number(&format!("dim.{}", model.batch_dim), smaller),
+            number("model.micro_batches", micro_batches),
+        ]
+    };
+    smaller.map(change).collect()
+}

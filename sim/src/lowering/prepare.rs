@@ -1,0 +1,159 @@
+//! Takes a model from its file through the passes, to the list of nodes that is lowered.
+
+use backend::error::{Error, ErrorKind, Result};
+use model::error::{ModelError, Problem};
+use model::ir::{DataType, HandOver, Model, Op, ValueId};
+use model::onnx::{Dimensions, ImportOptions, OnnxFile, import};
+use model::passes::{self, Weight};
+use model::train;
+use rustc_hash::FxHashSet;
+use traces::text::listed;
+
+use super::settings::{ModelSettings, Training};
+use crate::graph::Graph;
+use crate::optimizers::NamePattern;
+
+pub(super) struct Prepared {
+    pub model: Model,
+    pub dimensions: Dimensions,
+    pub weights: Vec<Weight>,
+    /// The weights that get a gradient, in the order in which the model first reads them.
+    pub trained: Vec<ValueId>,
+}
+
+pub(crate) fn from_model_error(ModelError { problem, message, help }: ModelError) -> Error {
+    let kind = match problem {
+        Problem::Invalid => ErrorKind::Invalid,
+        Problem::Limit => ErrorKind::Limit,
+        Problem::Unreadable => ErrorKind::Io,
+    };
+    help.into_iter().fold(Error::new(kind, message), Error::with_help)
+}
+
+/// The graph only takes the warnings.
+pub(super) fn prepare(graph: &mut Graph, settings: &ModelSettings) -> Result<Prepared> {
+    let _span = tracing::info_span!("import").entered();
+    let options = ImportOptions {
+        dimensions: settings.dimensions.clone(),
+        shapes: settings.shapes.clone(),
+        given: settings.given.clone(),
+        trains: settings.training.is_some(),
+    };
+    let imported = OnnxFile::open(&settings.file).and_then(|file| import(&file, &options));
+    let (model, dimensions) = imported.map_err(from_model_error)?;
+    transform(graph, settings, model, dimensions).map_err(|error| in_file(settings, error))
+}
+
+pub(super) fn in_file(settings: &ModelSettings, error: Error) -> Error {
+    error.reworded(|why| format!("`{}`: {why}", settings.file.display()))
+}
+
+fn transform(
+    graph: &mut Graph,
+    settings: &ModelSettings,
+    model: Model,
+    dimensions: Dimensions,
+) -> Result<Prepared> {
+    let mut model = passes::recognise(model).map_err(from_model_error)?;
+    if settings.uses_tanh_gelu {
+        passes::use_tanh_gelu(&mut model);
+    }
+    if let Some(training) = &settings.training {
+        model = train::choose_loss(model, &training.loss).map_err(from_model_error)?;
+    }
+    if settings.float.is_none() && model.values.iter().any(|value| value.tensor_type.ty == DataType::Bf16) {
+        graph
+            .warn("bf16", "the IPU has no bf16, so this runs in f32; `--type f16` is much faster".to_owned());
+    }
+    passes::widen_statistics(&mut model);
+    passes::mark_masks(&mut model);
+    let (weights, mut trained) = (passes::weights_of(&model), Vec::new());
+    if let Some(training) = &settings.training {
+        trained = unfrozen(&model, &weights, &training.freeze)?;
+        model = with_backward_pass(graph, model, training, &mut trained)?;
+        check_ties(graph, &model, &weights, &trained)?;
+    }
+    passes::detach_views(&mut model, settings.float);
+    Ok(Prepared { model, dimensions, weights, trained })
+}
+
+fn unfrozen(model: &Model, weights: &[Weight], globs: &[String]) -> Result<Vec<ValueId>> {
+    let names = |weight| names_of(model, weight);
+    let patterns = Vec::from_iter(globs.iter().map(|glob| NamePattern::of_paths(glob)));
+    for pattern in &patterns {
+        pattern.select("weight, and no node that reads one", weights.iter().flat_map(names))?;
+    }
+    let is_frozen = |weight| names(weight).any(|name| patterns.iter().any(|pattern| pattern.matches(name)));
+    Ok(weights
+        .iter()
+        .filter(|weight| !weight.is_statistic && !is_frozen(weight))
+        .map(|weight| weight.value)
+        .collect())
+}
+
+/// Its own name, and the paths of its readers.
+fn names_of<'m>(model: &'m Model, weight: &'m Weight) -> impl Iterator<Item = &'m str> + Clone {
+    [&*model.values[weight.value].name].into_iter().chain(weight.readers.iter().map(|reader| &*reader.path))
+}
+
+/// Drops from `trained` the weights that no gradient reaches.
+fn with_backward_pass(
+    graph: &mut Graph,
+    model: Model,
+    training: &Training,
+    trained: &mut Vec<ValueId>,
+) -> Result<Model> {
+    let mut segments = if training.recomputes { train::blocks_to_recompute(&model) } else { Vec::new() };
+    if !segments.is_empty() {
+        segments = train::segments_to_recompute(&model, segments);
+    } else if training.recomputes {
+        let text =
+            "`--recompute` changes nothing, since no module is one of a numbered run, such as `layer.3`";
+        graph.warn("no_blocks", text.to_owned());
+    }
+    let model = train::append_backward_pass(model, trained, &segments).map_err(from_model_error)?;
+    let reached = FxHashSet::from_iter(model.nodes.iter().filter_map(|node| match node.op {
+        Op::HandOver(kind, weight) if kind != HandOver::Statistic => Some(weight),
+        _ => None,
+    }));
+    trained.retain(|weight| reached.contains(weight));
+    if trained.is_empty() {
+        return Err(Error::invalid("the loss depends on no weight that can be trained").with_help(
+            "weights are floating-point initializers with an axis; freeze fewer, or export with them",
+        ));
+    }
+    Ok(model)
+}
+
+/// Exporters merge tensors that are merely equal, and training those as one would give another model.
+fn check_ties(graph: &mut Graph, model: &Model, weights: &[Weight], trained: &[ValueId]) -> Result<()> {
+    let mut changed = FxHashSet::from_iter(trained.iter().copied());
+    changed.extend(statistics(model));
+    let shared = weights.iter().filter(|weight| weight.readers.len() > 1 && changed.contains(&weight.value));
+    let (merged, tied): (Vec<_>, Vec<_>) =
+        shared.partition(|weight| model.stored(weight.value).is_some_and(|stored| stored.is_uniform()));
+    let names = |weights: &[&Weight]| {
+        listed(&Vec::from_iter(weights.iter().map(|weight| &*model.values[weight.value].name)))
+    };
+    if !merged.is_empty() {
+        return Err(Error::invalid(format!(
+            "the exporter seems to have merged equal weights: several nodes read {}, whose elements are all equal",
+            names(&merged)
+        ))
+        .with_help("export with `torch.onnx.export(..., optimize=False)`, or freeze them with `--freeze`"));
+    } else if !tied.is_empty() {
+        graph.warn(
+            "tied_weights",
+            format!("several nodes read {}, so each is trained as one weight", names(&tied)),
+        );
+    }
+    Ok(())
+}
+
+/// The running statistics that each run moves.
+pub(super) fn statistics(model: &Model) -> impl Iterator<Item = ValueId> {
+    model.nodes.iter().filter_map(|node| match node.op {
+        Op::HandOver(HandOver::Statistic, statistic) => Some(statistic),
+        _ => None,
+    })
+}
