@@ -48,6 +48,10 @@ class Control:
         self._ops().append(placed({"op": op, "name": name, **fields}))
         return self._ops()[-1]
 
+    def _append_call(self, op: str, arguments: Mapping[str, Any]) -> None:
+        """Adds an op whose keys are exactly its method's arguments, given as that method's `locals()`."""
+        self._append(op, **{key: value for key, value in arguments.items() if key != "self"})
+
     def _block(self, op: Placed, key: str | None, value: T) -> AbstractContextManager[T]:
         """Opens the op's own block. An exception in it takes the op away, so a notebook's cell can run again."""
         siblings = self._ops()

@@ -30,21 +30,7 @@ class Convolutions(Ops):
         name: str | None = None,
     ) -> None:
         """Convolves `x`, which is `[batch, channels, ...]` with one to three spatial axes, as PyTorch does."""
-        self._append(
-            "conv",
-            name,
-            out=out,
-            x=x,
-            weights=weights,
-            bias=bias,
-            stride=stride,
-            dilation=dilation,
-            padding=padding,
-            groups=groups,
-            partials=partials,
-            available_memory=available_memory,
-            wide_weight_loads=wide_weight_loads,
-        )
+        self._append_call("conv", locals())
 
     def conv_transpose(
         self,
@@ -64,22 +50,7 @@ class Convolutions(Ops):
         name: str | None = None,
     ) -> None:
         """The transpose of `conv`. The weights are `[input channels, output channels / groups, ...]`."""
-        self._append(
-            "conv_transpose",
-            name,
-            out=out,
-            x=x,
-            weights=weights,
-            bias=bias,
-            stride=stride,
-            dilation=dilation,
-            padding=padding,
-            groups=groups,
-            output_padding=output_padding,
-            partials=partials,
-            available_memory=available_memory,
-            wide_weight_loads=wide_weight_loads,
-        )
+        self._append_call("conv_transpose", locals())
 
     def conv_grad(
         self,
@@ -97,20 +68,7 @@ class Convolutions(Ops):
         name: str | None = None,
     ) -> None:
         """Writes the gradient of the input of `conv` to `out`."""
-        self._append(
-            "conv_grad",
-            name,
-            grad=grad,
-            weights=weights,
-            out=out,
-            stride=stride,
-            dilation=dilation,
-            padding=padding,
-            groups=groups,
-            partials=partials,
-            available_memory=available_memory,
-            wide_weight_loads=wide_weight_loads,
-        )
+        self._append_call("conv_grad", locals())
 
     def conv_weights_grad(
         self,
@@ -128,17 +86,4 @@ class Convolutions(Ops):
         name: str | None = None,
     ) -> None:
         """Writes the gradient of the weights of `conv` to `out`."""
-        self._append(
-            "conv_weights_grad",
-            name,
-            grad=grad,
-            x=x,
-            out=out,
-            stride=stride,
-            dilation=dilation,
-            padding=padding,
-            groups=groups,
-            partials=partials,
-            available_memory=available_memory,
-            wide_weight_loads=wide_weight_loads,
-        )
+        self._append_call("conv_weights_grad", locals())

@@ -23,7 +23,7 @@ class Pooling(Ops):
         name: str | None = None,
     ) -> None:
         """The greatest element of each window. The `stride` is the `kernel` by default."""
-        self._append("max_pool", name, out=out, x=x, kernel=kernel, stride=stride, padding=padding)
+        self._append_call("max_pool", locals())
 
     def max_pool_grad(
         self,
@@ -37,9 +37,7 @@ class Pooling(Ops):
         name: str | None = None,
     ) -> None:
         """The gradient of `max_pool`. At a tie, the first of a window's greatest elements gets it all."""
-        self._append(
-            "max_pool_grad", name, grad=grad, x=x, out=out, kernel=kernel, stride=stride, padding=padding
-        )
+        self._append_call("max_pool_grad", locals())
 
     def avg_pool(
         self,
@@ -53,16 +51,7 @@ class Pooling(Ops):
         name: str | None = None,
     ) -> None:
         """The mean of each window. The padding counts as zeros unless `count_include_pad` is false."""
-        self._append(
-            "avg_pool",
-            name,
-            out=out,
-            x=x,
-            kernel=kernel,
-            stride=stride,
-            padding=padding,
-            count_include_pad=count_include_pad,
-        )
+        self._append_call("avg_pool", locals())
 
     def avg_pool_grad(
         self,
@@ -77,14 +66,4 @@ class Pooling(Ops):
         name: str | None = None,
     ) -> None:
         """The gradient of `avg_pool`."""
-        self._append(
-            "avg_pool_grad",
-            name,
-            grad=grad,
-            x=x,
-            out=out,
-            kernel=kernel,
-            stride=stride,
-            padding=padding,
-            count_include_pad=count_include_pad,
-        )
+        self._append_call("avg_pool_grad", locals())
