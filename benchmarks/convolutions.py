@@ -18,7 +18,9 @@ def rows(bench: Bench) -> Iterator[Row]:
             "out": [BATCH, outputs, field // stride, field // stride],
         }
         names = {key: f"{key}{number}" for key in shapes}
-        tensors |= {names[key]: {"type": "f16", "shape": shape, "mapping": "auto"} for key, shape in shapes.items()}
+        tensors |= {
+            names[key]: {"type": "f16", "shape": shape, "mapping": "auto"} for key, shape in shapes.items()
+        }
         ops.append({"op": "conv", **names, "stride": [stride] * 2, "padding": [kernel // 2] * 2})
     [ours] = bench.usages([*bench.program("convolutions", ops, tensors), "--timing-only"])
     square = torch.ones(2048, 2048)

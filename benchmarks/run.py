@@ -22,8 +22,8 @@ GROUPS = {
     "engine": engine.rows,
     "scaling": scaling.rows,
     "compiling": compiling.rows,
-    "slow_cases": slow_cases.rows,
     "convolutions": convolutions.rows,
+    "slow_cases": slow_cases.rows,
 }
 
 
