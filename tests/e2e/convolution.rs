@@ -1,10 +1,8 @@
 //! A convolution's plans: which one each kind of layer gets, and how the cycles follow the planner's estimate.
 //! `tests/python/test_convolutions.py` compares the values with PyTorch's.
 
-use std::sync::Arc;
-
-use backend::planner::{MatMulPlan, MatMulProblem, Pass};
-use ipusim::{Cache, Convolution, Graph, Init, Mapping, PlanOptions, RunOptions};
+use backend::planner::{MatMulPlan, Pass};
+use ipusim::{Convolution, Graph, Init, Mapping, PlanOptions, RunOptions};
 use isa::ElementType::{self, F16, F32};
 use isa::Target;
 use proptest::prelude::*;
@@ -13,6 +11,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use vertices::sliding::ConvAxis;
 
+use crate::matmul::planned;
 use crate::support::{Folder, summary, total_cycles};
 
 /// A square convolution that is padded by half of its kernel.
@@ -61,19 +60,8 @@ impl Case {
     }
 
     fn plan(&self) -> MatMulPlan {
-        let (target, Self { extents, input, partials, .. }) = (Target::default(), *self);
-        let budget = (self.available_memory * target.tile_bytes() as f64) as u64;
         let spatial = Some(([ConvAxis::pointwise(1), self.axis(), self.axis()], Pass::Activations));
-        let problem = MatMulProblem {
-            extents,
-            spatial,
-            input,
-            partials,
-            output: input,
-            wide_weight_loads: false,
-            budget,
-        };
-        Cache::default().of_target(&Arc::new(target)).matmul_plan(problem)
+        planned(Target::default(), self.extents, spatial, (self.input, self.partials), self.available_memory)
     }
 
     fn timed(&self) -> Value {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use backend::planner::{MatMulPlan, MatMulProblem};
+use backend::planner::{MatMulPlan, MatMulProblem, Pass};
 use ipusim::{Cache, Program, RunOptions};
 use isa::ElementType::{self, F16, F32};
 use isa::Target;
@@ -10,6 +10,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+use vertices::sliding::ConvAxis;
 
 use crate::support::{summary, values};
 
@@ -46,19 +47,22 @@ impl Case {
     fn plan(&self) -> MatMulPlan {
         let mut target = Target::default();
         target.set("tiles", &self.tiles.into()).unwrap();
-        let Self { extents, input, partials, .. } = *self;
-        let budget = (self.available_memory * target.tile_bytes() as f64) as u64;
-        let problem = MatMulProblem {
-            extents,
-            spatial: None,
-            input,
-            partials,
-            output: input,
-            wide_weight_loads: false,
-            budget,
-        };
-        Cache::default().of_target(&Arc::new(target)).matmul_plan(problem)
+        planned(target, self.extents, None, (self.input, self.partials), self.available_memory)
     }
+}
+
+/// The planner's choice for a product that has its operands' type.
+pub fn planned(
+    target: Target,
+    extents: [u64; 4],
+    spatial: Option<([ConvAxis; 3], Pass)>,
+    (input, partials): (ElementType, ElementType),
+    available_memory: f64,
+) -> MatMulPlan {
+    let budget = (available_memory * target.tile_bytes() as f64) as u64;
+    let problem =
+        MatMulProblem { extents, spatial, input, partials, output: input, wide_weight_loads: false, budget };
+    Cache::default().of_target(&Arc::new(target)).matmul_plan(problem)
 }
 
 fn cycles(program: &Value) -> f64 {
