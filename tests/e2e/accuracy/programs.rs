@@ -185,6 +185,8 @@ fn whole_chip_matmul(id: &str, ty: &str, sizes: &[u64]) -> Option<Rebuilt> {
         ("conv_step_f16_proj", _) => return Some(multiply_alone(&[], [729, 1152, 1152])),
         ("conv_step_f16_up", _) => return Some(multiply_alone(&[], [729, 1152, 4304])),
         ("conv_step_f16_qk", _) => return Some(multiply_alone(&[16], [729, 72, 729])),
+        ("conv_step_f16_pv", _) => return Some(multiply_alone(&[16], [729, 729, 72])),
+        ("conv_step_f16_down", _) => return Some(multiply_alone(&[], [729, 4304, 1152])),
         (_, &[m, k, n]) if id.starts_with("matmul_loop") => {
             let feed_back = json!({"op": "copy", "dst": "b", "src": "c"});
             rebuilt("matmul_loop", Role::Check, then(matmul(ty, ty, &[], [m, k, n]), feed_back))
