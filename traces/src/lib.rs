@@ -7,6 +7,7 @@ pub mod path;
 pub mod perfetto;
 pub mod profile;
 pub mod report;
+pub mod schedule;
 mod series;
 pub mod summary;
 #[cfg(test)]

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::path::Path;
+use crate::schedule::{Lane, Pipeline};
 
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub timing_model: u32,
     pub chip: Chip,
     pub replicas: u32,
+    /// The IPUs of one replica.
+    pub ipus: Vec<IpuProfile>,
     pub params: serde_json::Map<String, serde_json::Value>,
     /// Each step stands at exactly one place in `program`. Those of one name and phase are reported as one.
     pub steps: Vec<ProfileStep>,
@@ -19,10 +22,19 @@ pub struct Profile {
     /// There is one path if all replicas went the same way, or else one for each. There is none if the
     /// program did not run.
     pub paths: Vec<Path>,
+    /// That of the fullest IPU.
     pub memory: Memory,
     pub warnings: Vec<Warning>,
     /// Present if the program was made from a whole model.
     pub model: Option<ModelProfile>,
+}
+
+#[derive(Clone, Debug)]
+pub struct IpuProfile {
+    /// The forward stages that it runs.
+    pub stages: Vec<u32>,
+    pub fullest_tile: u32,
+    pub max_tile_bytes: u64,
 }
 
 /// What a model's run gets done, whatever time that takes.
@@ -73,6 +85,8 @@ pub enum ProfileNode {
         site: usize,
         arms: Vec<Vec<ProfileNode>>,
     },
+    /// Each run of a part starts and ends with all its tiles together.
+    Pipeline(Pipeline<ProfileNode>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -101,6 +115,7 @@ pub struct ProfileStep {
     pub name: Arc<str>,
     pub phase: Phase,
     pub barrier: Barrier,
+    pub lane: Lane,
     /// The tiles that take part, in rising order. Equal steps share one list.
     pub spans: Arc<[Span]>,
     /// In an exchange, these are the bytes that tiles receive from other tiles. Otherwise they are what
@@ -115,7 +130,9 @@ pub struct ProfileStep {
     pub transfers: Arc<[Transfer]>,
     /// All of an exchange's bytes, between groups of tiles: see [`traffic_group`].
     pub traffic: Arc<[Transfer]>,
-    /// What is live on the fullest tile during this step.
+    /// What a copy over the links moves, from IPU to IPU.
+    pub crossings: Arc<[Transfer]>,
+    /// What is live on its IPU's fullest tile during this step.
     pub live_bytes: u64,
 }
 
@@ -157,6 +174,7 @@ pub fn traffic_group(tile: u32, tiles: u32) -> u32 {
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
+    pub ipu: u32,
     /// Each tile's own peak.
     pub per_tile_bytes: Vec<u64>,
     pub fullest_tile: u32,
@@ -185,6 +203,11 @@ pub struct Advice {
 }
 
 impl Profile {
+    /// The IPU that `memory` is of, if there is more than one that it could be.
+    pub fn fullest_ipu(&self) -> Option<u32> {
+        (self.ipus.len() > 1).then_some(self.memory.ipu)
+    }
+
     pub fn fits(&self) -> bool {
         self.memory.max_tile_bytes() <= self.chip.tile_bytes
     }

@@ -4,7 +4,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::path::Path;
-use crate::profile::{Barrier, Chip, EvidenceCycles, Memory, Phase, Profile, ProfileNode, ProfileStep, Span};
+use crate::profile::{
+    Barrier, Chip, EvidenceCycles, IpuProfile, Memory, Phase, Profile, ProfileNode, ProfileStep, Span,
+};
+use crate::schedule::{Lane, Pipeline};
 
 pub const TILES: u32 = 6;
 
@@ -26,6 +29,7 @@ pub enum Code {
     Repeat(u64, Vec<Code>),
     While(Vec<Code>),
     Branch(Vec<Vec<Code>>),
+    Pipeline(Pipeline<Code>),
 }
 
 pub fn compute(name: &str, cycles: &[u64]) -> Code {
@@ -50,12 +54,16 @@ pub fn profile(code: &[Code]) -> Profile {
             positions: (0..TILES).map(|tile| (tile / 2, tile % 2)).collect(),
         },
         replicas: 1,
+        ipus: (0..=builder.last_ipu)
+            .map(|ipu| IpuProfile { stages: vec![ipu], fullest_tile: 1, max_tile_bytes: 8192 })
+            .collect(),
         model: None,
         params: Default::default(),
         steps: builder.steps,
         program,
         paths: vec![Path::new(builder.sites)],
         memory: Memory {
+            ipu: 0,
             per_tile_bytes: vec![6000, 8192, 100, 100, 100, 100],
             fullest_tile: 1,
             peak_step: "a".into(),
@@ -71,6 +79,7 @@ pub fn profile(code: &[Code]) -> Profile {
 struct ProfileBuilder {
     steps: Vec<ProfileStep>,
     sites: usize,
+    last_ipu: u32,
 }
 
 impl ProfileBuilder {
@@ -99,6 +108,12 @@ impl ProfileBuilder {
             Code::Branch(arms) => {
                 ProfileNode::Branch { site, arms: arms.iter().map(|arm| self.nodes(arm, name)).collect() }
             }
+            Code::Pipeline(pipeline) => ProfileNode::Pipeline(pipeline.map(|part| {
+                let (first, nodes) = (self.steps.len(), self.nodes(&part.nodes, name));
+                self.steps[first..].iter_mut().for_each(|step| step.lane = part.lane);
+                self.last_ipu = self.last_ipu.max(part.lane.ipu().unwrap_or(0));
+                nodes
+            })),
         }
     }
 }
@@ -116,6 +131,7 @@ fn step(name: &str, phase: Phase, barrier: Barrier, cycles: &[u64]) -> ProfileSt
         name: name.into(),
         phase,
         barrier,
+        lane: Lane::Compute(0),
         spans: spans.collect(),
         bytes: if phase == Phase::Exchange { 64 } else { 0 },
         flops: 0,
@@ -123,6 +139,7 @@ fn step(name: &str, phase: Phase, barrier: Barrier, cycles: &[u64]) -> ProfileSt
         tensors: "".into(),
         transfers: [].into(),
         traffic: [].into(),
+        crossings: [].into(),
         live_bytes: 4096,
     }
 }
@@ -169,6 +186,7 @@ pub fn walk(profile: &mut Profile, seeds: &[u64]) -> Vec<Vec<usize>> {
                     [vec![test], [body, test].repeat(decide(*site) as usize)].concat()
                 }
                 ProfileNode::Branch { site, arms } => vec![&arms[decide(*site) as usize]],
+                ProfileNode::Pipeline(_) => unreachable!("a pipeline's steps are in no one order"),
             };
             blocks.into_iter().for_each(|block| visit(block, seed, path, steps));
         }

@@ -69,10 +69,25 @@ parameters! {
     ControlCodeBytes "control_code_bytes" CODE,
     HostLatencyNs "host_latency_ns" NANOSECONDS,
     HostBytesPerSecond "host_bytes_per_second" RATE,
+    /// What the IPUs of one machine can move through its gateway between them, to the host or to its DRAM.
+    HostLinkBytesPerSecond "host_link_bytes_per_second" RATE,
     RemoteLatencyNs "remote_latency_ns" NANOSECONDS,
     RemoteBytesPerSecond "remote_bytes_per_second" RATE,
     LinkLatencyNs "link_latency_ns" NANOSECONDS,
-    /// The bandwidth from one chip to the next in the ring.
+    /// What each hop after the first adds to that.
+    LinkHopNs "link_hop_ns" NANOSECONDS,
+    /// The bandwidth of one IPU-Link, each way.
     LinkBytesPerSecond "link_bytes_per_second" RATE,
     LinkSyncCycles "link_sync_cycles" CYCLES,
+    /// The links between the two IPUs of a rung of the ladder.
+    RungLinks "rung_links" 1..=1024,
+    /// The links from an IPU to its neighbour on the next rung.
+    RailLinks "rail_links" 1..=1024,
+    /// The IPUs that share a gateway, and so a link to the host.
+    IpusPerMachine "ipus_per_machine" 1..=1024,
+    /// The IPUs of one ladder. When all are used, its ends are joined.
+    IpusPerRack "ipus_per_rack" 2..=1024,
+    GatewayLatencyNs "gateway_latency_ns" NANOSECONDS,
+    /// The bandwidth from one machine to the other racks, each way.
+    GatewayBytesPerSecond "gateway_bytes_per_second" RATE,
 }

@@ -20,7 +20,7 @@ pub(super) fn imbalance<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> 
             let (out, held) = (&maps[0].out, Regions::elements(regions));
             let share = out
                 .elements()
-                .div_ceil(program.target.tiles().into())
+                .div_ceil(program.compute_tiles.into())
                 .max(LEAST_SHARE_BYTES / out.ty.size() as u64);
             if 10 * share > 9 * held {
                 return None;

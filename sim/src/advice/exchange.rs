@@ -43,7 +43,7 @@ pub(super) fn mapping<'r>(program: &LoweredProgram, stage: &TimedStep<'r>, sync:
             let share =
                 program.layouts[dst.var].shares().iter().map(|share| share.len).max()?.min(dst.elements());
             let local = price(program.target, &Work::Copy(dst.ty), &[Regions::contiguous(share)]).cycles;
-            cycles -= i128::from((local * stage.timing.count).total());
+            cycles -= i128::from((local * stage.timing.critical_count).total());
         }
         format!("`{from}` is not mapped like `{to}`; map one `like` the other")
     };

@@ -116,7 +116,7 @@ fn merge<'s, 'r>(stages: &[&'s TimedStep<'r>]) -> Vec<Merged<'s, 'r>> {
 fn describe(program: &LoweredProgram, stage: &TimedStep, all: &[TimedStep]) -> String {
     let (target, load) = (&**program.target, stage.timing.load);
     match stage.cause {
-        Cause::Plain => fixed(program, stage),
+        Cause::Plain | Cause::Links { .. } | Cause::SharedGateway { .. } => fixed(program, stage),
         Cause::Exchange { .. } => {
             exchange(program, stage) + &line("Why", why_exchanged(&stage.source.action))
         }
@@ -242,7 +242,24 @@ fn fixed(program: &LoweredProgram, stage: &TimedStep) -> String {
         (Phase::Sync, _) if step.barrier == Barrier::Replicas => {
             ("after the last replica arrives".into(), &[LinkSyncCycles])
         }
+        (Phase::Sync, Action::LinkCopy(_)) => ("after the last IPU arrives".into(), &[LinkSyncCycles]),
         (Phase::Sync, _) => ("after the last tile arrives".into(), &[SyncCycles]),
+        (Phase::Link, _) if let Cause::Links { load, tile_bytes } = stage.cause => {
+            let links = counted(program.target.value(load.links), "link");
+            let what = format!(
+                "to copy {moved} between IPUs, over at most {}; the busiest neighbours pass {} on {links}, and the busiest tile {}",
+                counted(load.hops.into(), "hop"),
+                bytes(load.bytes),
+                bytes(*tile_bytes),
+            );
+            (what, &[LinkLatencyNs, LinkHopNs, LinkBytesPerSecond, load.links])
+        }
+        (Phase::Host, _) if let Cause::SharedGateway { all_bytes } = stage.cause => {
+            let all = bytes(*all_bytes);
+            let what =
+                format!("to copy {moved} on or off the chip, while the machine's IPUs move {all} in all");
+            (what, &[HostLinkBytesPerSecond, IpusPerMachine])
+        }
         (Phase::Link, _) => {
             let what = format!(
                 "for each of {} to pass {moved} round the ring",

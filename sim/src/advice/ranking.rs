@@ -17,7 +17,7 @@ pub(crate) fn advise(executable: &Executable, timing: &Timing) -> Vec<Advice> {
     let _span = tracing::info_span!("advise").entered();
     let Executable { program, profile, facts, .. } = executable;
     let stages: Vec<TimedStep> = TimedStep::all(program, &profile.steps, facts, timing)
-        .filter(|stage| stage.timing.count > 0)
+        .filter(|stage| stage.timing.critical_count > 0)
         .collect();
     let constants = exchange::Constants::of(program);
     let mut findings = small_steps::find(program, &stages);

@@ -80,7 +80,7 @@ fn queued(program: &LoweredProgram, phases: &[TimedStep]) -> Option<Queued> {
     let stage = phases.iter().rfind(|stage| matches!(stage.cause, Cause::Vertices { .. }))?;
     let (load, cycles) = (stage.timing.load, stage.timing.critical_cycles - fixed_cycles(program, stage));
     let busy =
-        load.tile_cycles as f64 / (load.slowest_cycles.max(1) as f64 * f64::from(program.target.tiles()));
+        load.tile_cycles as f64 / (load.slowest_cycles.max(1) as f64 * f64::from(program.compute_tiles));
     Some(Queued {
         cycles,
         slowest_tile: load.slowest_tile,
@@ -106,7 +106,7 @@ fn fixed_cycles(program: &LoweredProgram, stage: &TimedStep) -> u64 {
             price(program.target, &work[0].0, &[Regions::contiguous(1)]).cycles.total()
         }
         Cause::Plain if stage.step.phase == Phase::Sync => stage.timing.load.slowest_cycles,
-        Cause::Plain => 0,
+        Cause::Plain | Cause::Links { .. } | Cause::SharedGateway { .. } => 0,
     };
-    each.saturating_mul(stage.timing.count).min(stage.timing.critical_cycles)
+    each.saturating_mul(stage.timing.critical_count).min(stage.timing.critical_cycles)
 }

@@ -48,7 +48,8 @@ impl<'r> TimedStep<'r> {
 
     /// The cycles that the run would lose if the slowest tile took `cycles`.
     pub fn saving(&self, cycles: u64) -> i128 {
-        i128::from(self.timing.critical_cycles) - i128::from(cycles.saturating_mul(self.timing.count))
+        i128::from(self.timing.critical_cycles)
+            - i128::from(cycles.saturating_mul(self.timing.critical_count))
     }
 }
 

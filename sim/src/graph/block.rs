@@ -34,6 +34,8 @@ pub(super) struct NextOp {
 /// How the ops being appended are to be treated.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct OpContext {
+    /// The IPU that runs them, and that holds the variables that they declare.
+    pub ipu: u32,
     /// They take no cycles and no memory.
     pub free: bool,
     /// They give state its first values, and so have no say in any layout.

@@ -41,8 +41,14 @@ use crate::target::Target;
 #[derive(Debug)]
 pub struct Graph {
     pub(crate) id: u64,
+    /// The chip as plans and mappings see it, which is without its I/O tiles.
     pub(crate) target: Arc<isa::Target>,
+    pub(crate) whole_chip: Arc<isa::Target>,
     pub(crate) replicas: u32,
+    /// The IPUs of one replica.
+    pub(crate) ipus: u32,
+    /// The IPU of each forward stage. If it is empty, each IPU has the stage of its own number.
+    pub(crate) stage_ipus: Vec<u32>,
     pub(crate) float: FloatMode,
     /// The seed of stochastic rounding and the random ops, unless the run's options give one.
     pub(crate) seed: u64,
@@ -124,8 +130,11 @@ impl Graph {
         target.file.iter().for_each(|file| files.protect(file, "the target"));
         Self {
             id: GRAPHS.fetch_add(1, Ordering::Relaxed),
-            target: target.chip,
+            target: target.chip.clone(),
+            whole_chip: target.chip,
             replicas: 1,
+            ipus: 1,
+            stage_ipus: Vec::new(),
             float: FloatMode::default(),
             seed: 0,
             step_counters: Vec::new(),

@@ -22,8 +22,8 @@ pub(crate) struct LayoutTable {
     distinct: FxHashSet<Arc<Layout>>,
     /// Linear layouts by their length, type, first tile and count of tiles.
     linear: FxHashMap<(u64, ElementType, u32, u32), Arc<Layout>>,
-    /// Where the next `linear_next` tensor starts.
-    pub(super) next_tile: u32,
+    /// Where the next `linear_next` tensor starts, on each IPU that has had one.
+    pub(super) next_tiles: FxHashMap<u32, u32>,
 }
 
 impl LayoutTable {

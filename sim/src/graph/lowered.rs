@@ -7,8 +7,10 @@ use super::builder::Graph;
 impl Graph {
     pub(crate) fn lowered(&self) -> LoweredProgram<'_> {
         LoweredProgram {
-            target: &self.target,
+            target: &self.whole_chip,
+            compute_tiles: self.target.tiles(),
             replicas: self.replicas,
+            ipus: self.ipus,
             float: self.float,
             seed: self.seed,
             variables: &self.variables,
@@ -21,6 +23,7 @@ impl Graph {
             output_vars: &self.output_vars,
             step_counters: &self.step_counters,
             replica_index: self.replica_index.as_ref().map(|index| index.var),
+            stage_ipus: &self.stage_ipus,
             params: &self.params,
             warnings: &self.warnings,
             model: self.model.as_ref().map(|model| model.profile),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use backend::error::{Error, Result};
 use backend::geometry::{HOST, Layout, REMOTE, even_cuts};
 use backend::ids::VarId;
+use backend::program::Variable;
 use backend::tensor::Tensor;
 use isa::ElementType;
 
@@ -57,8 +58,10 @@ impl Graph {
             Mapping::Like(other) => return self.place_like(name, shape, &other),
             Mapping::Auto => None,
             Mapping::Linear => Some(self.linear(len, ty, 0, tiles)),
-            Mapping::LinearFrom(first) => Some(self.linear_from(len, ty, self.tile(first)?)),
-            Mapping::LinearNext => Some(self.linear_from(len, ty, self.layouts.next_tile)),
+            Mapping::LinearFrom(first) => {
+                Some(self.linear_from(len, ty, self.context.ipu, Some(self.tile(first)?)))
+            }
+            Mapping::LinearNext => Some(self.linear_from(len, ty, self.context.ipu, None)),
             Mapping::Tiles(range) if range.is_empty() => {
                 return Err(Error::invalid(format!("the range of tiles {range:?} for `{name}` is empty"))
                     .with_help("a range is half-open: [first, end]"));
@@ -91,9 +94,11 @@ impl Graph {
         self.layouts.linear(&self.target, len, ty, first, count)
     }
 
-    fn linear_from(&mut self, len: u64, ty: ElementType, first: u32) -> Arc<Layout> {
+    /// Without a `first` tile, it starts where the IPU's last such layout ended.
+    fn linear_from(&mut self, len: u64, ty: ElementType, ipu: u32, first: Option<u32>) -> Arc<Layout> {
+        let first = first.or(self.layouts.next_tiles.get(&ipu).copied()).unwrap_or(0);
         let layout = self.linear(len, ty, first, self.target.tiles());
-        self.layouts.next_tile = (first + layout.shares().len() as u32) % self.target.tiles();
+        self.layouts.next_tiles.insert(ipu, (first + layout.shares().len() as u32) % self.target.tiles());
         layout
     }
 
@@ -128,8 +133,8 @@ impl Graph {
     pub(crate) fn fix_layout_next(&mut self, var: VarId) -> bool {
         let is_open = self.known_layout(var).is_none();
         if is_open {
-            let layout =
-                self.linear_from(self.variables[var].len, self.variables[var].ty, self.layouts.next_tile);
+            let Variable { len, ty, ipu, .. } = self.variables[var];
+            let layout = self.linear_from(len, ty, ipu, None);
             self.prefer(var, layout);
         }
         is_open
@@ -153,15 +158,17 @@ impl Graph {
             if self.known_layout(operand.var).is_some() {
                 continue;
             }
-            let on_chip = |other: &Tensor| {
-                self.known_layout(other.var).is_some_and(|layout| layout.off_chip().is_none())
+            // The I/O tiles and the memories off the chip are all numbered after the compute tiles.
+            let on_compute_tiles = |other: &Tensor| {
+                let first = |layout: &Arc<Layout>| layout.shares().first().map_or(0, |share| share.tile);
+                self.known_layout(other.var).is_some_and(|layout| first(layout) < self.target.tiles())
             };
             let order = operand.storage_order();
             let model = (operands.iter())
                 .filter(|other| {
                     other.shape() == operand.shape() && other.shifts.is_empty() && !other.repeats()
                 })
-                .find(|other| on_chip(other) && other.storage_order() == order);
+                .find(|other| on_compute_tiles(other) && other.storage_order() == order);
             if let Some(model) = model.filter(|_| operand.permute(&order).is_variable()) {
                 let layout = self.layout_of_view(&model.permute(&order));
                 self.prefer(operand.var, layout);

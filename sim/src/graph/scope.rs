@@ -156,8 +156,8 @@ impl Graph {
     }
 
     pub(crate) fn add_step(&mut self, action: Action) -> StepId {
-        let OpContext { bookkeeping, in_optimizer, shared_rounding, unrolled, .. } = self.context;
-        self.steps.push(Step { action, bookkeeping, in_optimizer, shared_rounding, unrolled })
+        let OpContext { ipu, bookkeeping, in_optimizer, shared_rounding, unrolled, .. } = self.context;
+        self.steps.push(Step { action, ipu, bookkeeping, in_optimizer, shared_rounding, unrolled })
     }
 
     pub(crate) fn emit(&mut self, action: Action) {

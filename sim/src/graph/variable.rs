@@ -160,7 +160,15 @@ impl Graph {
         let mut layer = Layer::row_major(shape);
         order.iter().zip(&stored.strides).for_each(|(&axis, &stride)| layer.strides[axis] = stride);
         let (Label { text: name, derivation }, len) = (label, layer.elements());
-        let var = self.variables.push(Variable { name: name.clone(), ty, len, role, kind: None, derivation });
+        let var = self.variables.push(Variable {
+            name: name.clone(),
+            ty,
+            len,
+            role,
+            ipu: self.context.ipu,
+            kind: None,
+            derivation,
+        });
         self.layouts.slot_of.push(slot);
         Tensor { graph: self.id, var, var_len: len, name, ty, layers: smallvec![layer], shifts: Vec::new() }
     }

@@ -104,8 +104,10 @@ impl Graph {
     /// ```
     pub fn function(&mut self, body: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Function> {
         let (called, outer) = (self.called_nodes, self.parameters.replace(Vec::new()));
-        let body =
-            self.with_context(|context| *context = OpContext::default(), |graph| graph.scope_body(body));
+        let body = self.with_context(
+            |context| *context = OpContext { ipu: context.ipu, ..OpContext::default() },
+            |graph| graph.scope_body(body),
+        );
         let tensors = std::mem::replace(&mut self.parameters, outer).unwrap_or_default();
         self.called_nodes = called;
         let (body, mut written, mut parameters) = (body?, FxHashSet::default(), Vec::new());

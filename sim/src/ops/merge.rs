@@ -55,7 +55,7 @@ impl Graph {
             (ProgramNode::Scope { label: a, .. }, ProgramNode::Scope { label: b, .. }) => a == b,
             // Only the first remark of a kind is ever shown.
             (ProgramNode::Remark { code: a, .. }, ProgramNode::Remark { code: b, .. }) => a == b,
-            (&ProgramNode::Step(a), &ProgramNode::Step(b)) => {
+            (&ProgramNode::Step(a), &ProgramNode::Step(b)) if self.steps[a].ipu == self.steps[b].ipu => {
                 match self
                     .steps
                     .raw

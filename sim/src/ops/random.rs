@@ -147,7 +147,8 @@ impl Graph {
         };
         match *seed {
             Scalar::Constant(seed) if seed.fract() == 0.0 && (0.0..=2f64.powi(53)).contains(&seed) => {
-                let key = mix(seed as u64, purpose as u64);
+                // Each IPU keeps a state of its own, so it needs a key of its own to draw other bits.
+                let key = mix(seed as u64, purpose as u64 | u64::from(self.context.ipu) << 32);
                 if !self.random_states.contains_key(&key) {
                     let state =
                         self.add_variable("random state", U32, &[], Mapping::Tile(0), Role::Declared)?;

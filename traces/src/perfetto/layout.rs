@@ -142,7 +142,7 @@ impl TrackLayout {
 
 fn tiles_that_matter(profile: &Profile, timing: &Timing) -> BTreeMap<u32, Vec<&'static str>> {
     let tiles = 0..profile.chip.tiles;
-    let busy = |tile: &u32| timing.busy[*tile as usize];
+    let busy = |tile: &u32| timing.ipus[0].computing[*tile as usize];
     let ran = profile.steps.iter().zip(&timing.steps).filter(|(_, timed)| timed.count > 0);
     let largest =
         ran.filter_map(|(step, _)| step.transfers.first()).rev().max_by_key(|transfer| transfer.bytes);

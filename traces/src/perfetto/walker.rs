@@ -136,6 +136,10 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
                 }
                 self.clock.mark_divergence();
             }
+            ProfileNode::Pipeline(_) => {
+                let whole = self.lowered.block([std::slice::from_ref(node), &[]]);
+                self.fold(SliceLabel::FoldedRest { owner: self.owner() }, &whole, 1)?;
+            }
         }
         Ok(())
     }

@@ -35,8 +35,11 @@ pub fn write(
 }
 
 fn data(profile: &Profile, timing: Option<&Timing>, advice: &[Advice]) -> Value {
-    let once =
-        |step: &ProfileStep| StepTiming { count: 1, critical_cycles: 0, load: StepLoad::new(&step.spans) };
+    let once = |step: &ProfileStep| StepTiming {
+        count: 1,
+        load: StepLoad::new(&step.spans),
+        ..StepTiming::default()
+    };
     let steps =
         timing.map_or_else(|| profile.steps.iter().map(once).collect(), |timing| timing.steps.clone());
     let run = timing.map(|timing| {
@@ -48,15 +51,18 @@ fn data(profile: &Profile, timing: Option<&Timing>, advice: &[Advice]) -> Value 
             "evidence": summary.evidence,
             "exchanged_bytes": summary.exchanged_bytes,
             "scopes": summary.scopes,
-            "busy": timing.busy,
+            "busy": timing.ipus[profile.memory.ipu as usize].computing,
+            "ipus": summary.ipus,
         })
     });
-    let mut live: Vec<_> = profile.steps.iter().map(|step| (&*step.name, step.live_bytes)).collect();
+    let on_fullest_ipu = profile.steps.iter().filter(|step| step.lane.ipu() == Some(profile.memory.ipu));
+    let mut live: Vec<_> = on_fullest_ipu.map(|step| (&*step.name, step.live_bytes)).collect();
     live.dedup();
     let chip = &profile.chip;
     json!({
         "chip": {"name": chip.name, "tiles": chip.tiles, "clock": frequency(chip.clock_hz), "positions": chip.positions},
         "replicas": profile.replicas,
+        "ipus": profile.ipus.len(),
         "params": profile.params,
         "timing_model": profile.timing_model,
         "run": run,

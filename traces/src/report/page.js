@@ -5,21 +5,25 @@ const { chip, memory, run } = data;
 const PHASES = ['compute', 'exchange', 'sync', 'control', 'host', 'link'];
 const tilesOverLimit = memory.per_tile_bytes.filter((used) => used > memory.limit_bytes).length;
 
+// With several IPUs, the figures by tile are those of the fullest.
+const ofIpu = 'ipu' in memory.fullest ? ` of IPU ${memory.fullest.ipu}` : '';
+
 const nameColumn = (title) => ({ title, value: (row) => row.name, show: breakable });
 const numberColumn = (title, key, about, show = grouped) => ({ title, about, show, value: (row) => row[key] });
 const shareColumn = (key, whole) => numberColumn('Share', key, '', (part) => [percent(part / whole), meter(part / whole)]);
 
 function header() {
-  const target = `${data.replicas > 1 ? `${data.replicas} × ` : ''}${chip.name}, ${counted(chip.tiles, 'tile')} at ${chip.clock}`;
+  const factors = [data.replicas, data.ipus].filter((count) => count > 1).map((count) => `${count} × `);
+  const target = `${factors.join('')}${chip.name}, ${counted(chip.tiles, 'tile')} at ${chip.clock}`;
   const params = Object.entries(data.params).map(([name, value]) => `${name} = ${value}`);
   const card = (title, figure, note, style = '') => html('div', { class: `card ${style}` }, quiet(title), html('b', {}, figure), quiet(note));
-  const fullness = `${percent(memory.max_tile_bytes / memory.limit_bytes)} of ${bytes(memory.limit_bytes)}, on tile ${memory.fullest.tile}`;
+  const fullness = `${percent(memory.max_tile_bytes / memory.limit_bytes)} of ${bytes(memory.limit_bytes)}, on tile ${memory.fullest.tile}${ofIpu}`;
   const used = sum(memory.per_tile_bytes);
   const cards = [
     run && card('Cycles', run.exact_total, run.duration),
-    run && card('Tiles computing', percent(sum(run.busy) / chip.tiles / run.cycles.total), 'on average over the run'),
+    run && card(`Tiles${ofIpu} computing`, percent(sum(run.busy) / chip.tiles / run.cycles.total), 'on average over the run'),
     card('Fullest tile', bytes(memory.max_tile_bytes), fullness, tilesOverLimit ? 'bad' : ''),
-    card('All tiles, at their peaks', bytes(used), `${percent(used / chip.tiles / memory.limit_bytes)} of the chip's memory`),
+    card(`All tiles${ofIpu}, at their peaks`, bytes(used), `${percent(used / chip.tiles / memory.limit_bytes)} of the chip's memory`),
     run && card('Exchanged', bytes(run.exchanged_bytes), 'between tiles'),
   ];
   const about = html('p', { class: 'quiet' }, [target, ...params].join(' · '));
@@ -30,7 +34,7 @@ function outOfMemory() {
   const excess = counted(memory.max_tile_bytes - memory.limit_bytes, 'byte');
   return panel(
     { id: 'out-of-memory', title: 'This program does not fit', style: 'wide bad' },
-    html('p', {}, `Tile ${memory.fullest.tile} needs ${excess} more than it has. `,
+    html('p', {}, `Tile ${memory.fullest.tile}${ofIpu} needs ${excess} more than it has. `,
       `Over the limit: ${grouped(tilesOverLimit)} of ${counted(chip.tiles, 'tile')}.`, run && ' It was timed as if it did fit.'),
     memory.suggestions && [html('h3', {}, 'Each of these makes it fit'), list(memory.suggestions.map(prose))],
   );
@@ -45,6 +49,20 @@ function evidence() {
   const sources = { measured: 'measured on silicon', vendor: "vendor's estimates", inferred: 'inferred' };
   const parts = Object.entries(sources).map(([source, name]) => [source, name, run.evidence[source]]);
   return panel({ id: 'evidence', title: 'Evidence', about: 'The same cycles, by what their timing parameters rest on.' }, stack(parts));
+}
+
+function ipus() {
+  const columns = [
+    nameColumn('IPU'),
+    { title: 'Stages', value: (ipu) => ipu.stages.join(', '), show: String },
+    numberColumn('Busy', 'busy_cycles', 'Cycles in which it waits neither for other IPUs nor for transfers off the chip.'),
+    shareColumn('busy_cycles', run.cycles.total),
+    numberColumn('Fullest tile', 'max_tile_bytes', '', bytes),
+    { ...shareColumn('max_tile_bytes', memory.limit_bytes), title: 'Full' },
+  ];
+  const rows = run.ipus.map((ipu) => ({ ...ipu, name: `IPU ${ipu.ipu}` }));
+  const about = 'The IPUs of one replica. The busiest sets the rate.';
+  return panel({ id: 'ipus', title: 'IPUs', about, style: 'wide' }, table(rows, columns, { sortBy: 'Busy' }));
 }
 
 function advice() {
@@ -131,7 +149,7 @@ function chipMap() {
 
   colourBy(views[0]);
   const map = svg('svg', { viewBox, role: 'img', 'aria-label': 'Map of the tiles' }, cells);
-  const about = 'Each tile where it sits on the die. Point at one for its figures.';
+  const about = `Each tile${ofIpu} where it sits on the die. Point at one for its figures.`;
   return panel({ id: 'chip', title: 'The chip', about, control: run && html('div', {}, buttons) }, map, legend);
 }
 
@@ -142,7 +160,7 @@ function fullestTile() {
     const columns = [nameColumn(title), numberColumn('Size', 'size', '', bytes), shareColumn('size', memory.max_tile_bytes)];
     return rows.length > 0 && html('div', { class: 'more' }, table(rows, columns, { sortBy: 'Size', shown: 6 }));
   };
-  const about = `Tile ${tile}, at its peak${step && ` in ${step}`}.`;
+  const about = `Tile ${tile}${ofIpu}, at its peak${step && ` in ${step}`}.`;
   return panel({ id: 'fullest', title: 'The fullest tile', about }, parts('Kind', by_kind), parts('Tensor', by_tensor));
 }
 
@@ -170,7 +188,7 @@ function memoryOverProgram() {
     top >= memory.limit_bytes && [level(memory.limit_bytes, 'limit'), label(LEFT + 6, y(memory.limit_bytes) + 14, 'start', 'limit')],
     label(LEFT, 188, 'start', 'first step'), label(LEFT + WIDTH, 188, 'end', 'last step'), frame,
   );
-  const about = `What is live on tile ${memory.fullest.tile} in each step, in the program's order, with a loop's body once. Point at a step for its name.`;
+  const about = `What is live on tile ${memory.fullest.tile}${ofIpu} in each step, in the program's order, with a loop's body once. Point at a step for its name.`;
   return panel({ id: 'live', title: 'Memory over the program', about, style: 'wide' }, chart);
 }
 
@@ -213,6 +231,7 @@ const sections = [
   header(),
   tilesOverLimit > 0 && outOfMemory(),
   run && [phases(), evidence()],
+  run && data.ipus > 1 && ipus(),
   data.warnings.length > 0 && warnings(),
   (run || data.advice.length > 0) && advice(),
   tilesOverLimit > 0 ? [...space, ...time] : [...time, ...space],

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::ipus::{self, IpuSummary};
 use super::loops::{self, LoopSummary};
 use super::model::ModelSummary;
 use super::steps::{self, StepSummary};
@@ -24,6 +25,8 @@ pub struct Summary {
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<ModelSummary>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ipus: Vec<IpuSummary>,
     pub evidence: EvidenceCycles,
     pub exchanged_bytes: u64,
     pub fits: bool,
@@ -70,6 +73,9 @@ pub struct MemorySummary {
 /// The fullest tile at its peak.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FullestTile {
+    /// Its IPU, if a replica has several. All the memory's figures are that IPU's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ipu: Option<u32>,
     pub tile: u32,
     pub step: String,
     pub by_kind: IndexMap<String, u64>,
@@ -82,7 +88,8 @@ impl Summary {
         let exchanges = steps.iter().filter(|step| step.kind == Phase::Exchange);
         let [compute, exchange, sync, control, host, link] = Phase::ALL.map(|phase| timing.phases[phase]);
         let chip = &profile.chip;
-        let seconds = timing.total as f64 / chip.clock_hz as f64;
+        let in_seconds = |cycles: u64| cycles as f64 / chip.clock_hz as f64;
+        let (seconds, through_pipeline) = (in_seconds(timing.total), timing.latency.map(in_seconds));
         Self {
             format: FORMAT,
             timing_model: profile.timing_model,
@@ -91,7 +98,8 @@ impl Summary {
             replicas: profile.replicas,
             cycles: Cycles { total: timing.total, compute, exchange, sync, control, host, link },
             seconds,
-            model: profile.model.as_ref().map(|model| ModelSummary::new(model, seconds)),
+            model: profile.model.as_ref().map(|model| ModelSummary::new(model, seconds, through_pipeline)),
+            ipus: ipus::summarize(profile, timing),
             evidence: timing.evidence,
             exchanged_bytes: exchanges.fold(0, |sum, step| sum.saturating_add(step.bytes)),
             fits: profile.fits(),
@@ -127,6 +135,7 @@ impl MemorySummary {
             limit_bytes: profile.chip.tile_bytes,
             per_tile_bytes: memory.per_tile_bytes.clone(),
             fullest: FullestTile {
+                ipu: profile.fullest_ipu(),
                 tile: memory.fullest_tile,
                 step: memory.peak_step.clone(),
                 by_kind: by_name(&memory.by_kind),

@@ -45,6 +45,7 @@ fn collect<'a>(
                 vec![test, body],
             ),
             ProfileNode::Branch { arms, .. } => (None, arms.iter().collect()),
+            ProfileNode::Pipeline(pipeline) => (None, pipeline.parts().map(|part| &part.nodes).collect()),
         };
         loops.extend(trips.map(|trips| LoopSummary { name: labels.join("/"), trips }));
         blocks.into_iter().for_each(|block| collect(profile, timing, block, labels, loops));

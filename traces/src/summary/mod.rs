@@ -1,6 +1,7 @@
 //! A run in figures: what `--json` prints, and what the terminal shows.
 
 mod figures;
+mod ipus;
 mod loops;
 mod model;
 pub(crate) mod steps;
@@ -9,6 +10,7 @@ mod terminal;
 mod tests;
 
 pub use self::figures::{Cycles, FORMAT, FullestTile, MemorySummary, Summary, TargetSummary};
+pub use self::ipus::IpuSummary;
 pub use self::loops::LoopSummary;
 pub use self::model::ModelSummary;
 pub use self::steps::StepSummary;

@@ -22,13 +22,16 @@ pub struct ModelSummary {
 
 impl ModelSummary {
     /// A model that only rearranges its inputs can take no time, and then has rates of 0.
-    pub fn new(model: &ModelProfile, seconds: f64) -> Self {
+    /// `through_pipeline` is the longest that a micro-batch takes through a pipeline, if there is one.
+    pub fn new(model: &ModelProfile, seconds: f64, through_pipeline: Option<f64>) -> Self {
         let per_second = |amount: f64| if seconds > 0.0 { amount / seconds } else { 0.0 };
         Self {
             weights: model.weights,
             samples: model.samples,
             samples_per_second: per_second(model.samples as f64),
-            latency_seconds: seconds / model.repeats as f64,
+            latency_seconds: through_pipeline
+                .filter(|_| !model.trains)
+                .unwrap_or(seconds / model.repeats as f64),
             flops: model.flops,
             peak_share: per_second(model.seconds_at_peak),
         }

@@ -59,6 +59,7 @@ impl Rows<'_> {
                     [test, body].into_iter().for_each(|nodes| self.add_nodes(nodes, counts))
                 }
                 ProfileNode::Branch { arms, .. } => arms.iter().for_each(|arm| self.add_nodes(arm, counts)),
+                ProfileNode::Pipeline(pipeline) => pipeline.parts().for_each(|part| self.add_op(&part.nodes)),
             }
         }
     }

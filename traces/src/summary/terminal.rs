@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use unicode_width::UnicodeWidthStr;
 
 use super::figures::{MemorySummary, Summary};
+use super::ipus;
 use crate::profile::Profile;
 use crate::text::{
     bytes, counted, duration, frequency, grouped, printable, share, shortened, table, wrapped,
@@ -31,6 +32,7 @@ impl Display for Summary {
             model.write(f, self.cycles.host as f64 / self.cycles.total as f64)?;
         }
         self.write_time(f)?;
+        ipus::write(f, &self.ipus, self.cycles.total, self.memory.limit_bytes)?;
         self.write_steps(f)?;
         write!(f, "\n{}", self.memory)?;
         self.write_notes(f)
@@ -40,7 +42,8 @@ impl Display for Summary {
 impl Summary {
     fn write_time(&self, f: &mut Formatter) -> fmt::Result {
         let (total, target) = (self.cycles.total, &self.target);
-        let ipus = if self.replicas > 1 { format!("{} × ", self.replicas) } else { String::new() };
+        let factors = [self.replicas as usize, self.ipus.len()].into_iter().filter(|&count| count > 1);
+        let ipus: String = factors.map(|count| format!("{count} × ")).collect();
         writeln!(
             f,
             "{}, {} on {ipus}{} ({} at {})",
@@ -162,8 +165,9 @@ impl Display for MemorySummary {
         let (used, limit, fullest) = (self.max_tile_bytes, self.limit_bytes, &self.fullest);
         writeln!(
             f,
-            "Fullest tile: tile {}, with {} of {} ({})",
+            "Fullest tile: tile {}{}, with {} of {} ({})",
             fullest.tile,
+            fullest.ipu.map_or(String::new(), |ipu| format!(" of IPU {ipu}")),
             bytes(used),
             bytes(limit),
             share(used, limit)

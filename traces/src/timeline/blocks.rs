@@ -5,8 +5,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::cache::SegmentCache;
 use super::op::{TimingBlock, TimingOp};
-use super::segments::SplitSegment;
+use super::rounds::Timetable;
+use super::saturating::add_times;
+use super::segments::{Segment, SplitSegment, scaled};
+use super::supersteps::{CountsId, Tally};
 use crate::profile::{Barrier, Profile, ProfileNode};
+use crate::schedule::Pipeline;
 
 /// Lowers a profile's nodes to blocks, and adds their segments to the cache.
 pub(crate) struct BlockBuilder<'a> {
@@ -14,6 +18,8 @@ pub(crate) struct BlockBuilder<'a> {
     pub cache: SegmentCache<'a>,
     /// The full name of each scope that has scopes inside it, with all of its steps.
     pub(super) scopes: IndexMap<String, Vec<usize>, FxBuildHasher>,
+    /// The longest that a micro-batch takes through any pipeline.
+    pub(super) latency: Option<u64>,
     /// The full name of the scope that is being lowered, with a `/` at its end.
     prefix: String,
     /// The steps that have been lowered so far. Each scope owns a range of them.
@@ -27,12 +33,21 @@ struct PartialBlock {
     segment: SplitSegment,
 }
 
+/// One run of a pipeline's part.
+struct PartRun {
+    /// Each with how often it runs.
+    supersteps: Vec<(CountsId, u64)>,
+    cycles: u64,
+    has_collective: bool,
+}
+
 impl<'a> BlockBuilder<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         Self {
             profile,
             cache: SegmentCache::new(profile),
             scopes: IndexMap::default(),
+            latency: None,
             prefix: String::new(),
             steps_seen: Vec::new(),
         }
@@ -53,6 +68,7 @@ impl<'a> BlockBuilder<'a> {
         let decision = match node {
             ProfileNode::Step(step) => return self.add_step(*step, &mut block.segment),
             ProfileNode::Scope { label, body } => return self.add_scope(label, body, block),
+            ProfileNode::Pipeline(pipeline) => return self.add_pipeline(pipeline, &mut block.segment),
             ProfileNode::Repeat { count, body } => match self.start_block(body) {
                 body if body.ops.is_empty() => {
                     return block.segment.append(&body.segment, *count, &mut self.cache.supersteps);
@@ -92,7 +108,7 @@ impl<'a> BlockBuilder<'a> {
             let entry = self.scopes.entry(self.prefix.clone());
             let scope = entry.index();
             entry.or_default();
-            block.segment.end().tail.push((self.profile.steps.len() + scope, 1));
+            block.segment.end().tail.push((Tally::Scope(scope).index(self.profile), 1));
             scope
         });
         self.prefix.push('/');
@@ -101,6 +117,46 @@ impl<'a> BlockBuilder<'a> {
         if let Some(scope) = scope {
             self.scopes[scope].extend(&self.steps_seen[first_step..]);
         }
+    }
+
+    /// Appends the slowest lane of each phase of each round. The other lanes are only counted.
+    fn add_pipeline(&mut self, pipeline: &Pipeline<ProfileNode>, segment: &mut SplitSegment) {
+        let parts: Vec<_> = pipeline.parts().map(|part| self.part_run(&part.nodes)).collect();
+        let timetable = Timetable::new(pipeline, &Vec::from_iter(parts.iter().map(|part| part.cycles)));
+        if !pipeline.is_side_by_side() {
+            self.latency = self.latency.max(timetable.latency(pipeline));
+        }
+        let mut runs = vec![[0; 2]; parts.len()];
+        for stretch in &timetable.stretches {
+            for slot in &stretch.slots {
+                runs[slot.part][usize::from(slot.is_critical)] += stretch.rounds.end - stretch.rounds.start;
+            }
+        }
+        if parts.iter().any(|part| part.has_collective) {
+            segment.after.get_or_insert_default();
+        }
+        let end = segment.end();
+        end.barrier(&mut self.cache.supersteps);
+        for (part, [beside, critical]) in parts.iter().zip(runs) {
+            end.middle.extend(scaled(&part.supersteps, critical));
+            let tallies = scaled(&part.supersteps, beside);
+            end.tail.extend(tallies.map(|(steps, times)| (Tally::Beside(steps).index(self.profile), times)));
+        }
+        end.barrier(&mut self.cache.supersteps);
+    }
+
+    fn part_run(&mut self, nodes: &[ProfileNode]) -> PartRun {
+        let PartialBlock { ops, segment: SplitSegment { before, after } } = self.start_block(nodes);
+        assert!(ops.is_empty(), "a pipeline's parts make no decisions");
+        let (mut whole, supersteps) = (Segment::default(), &mut self.cache.supersteps);
+        whole.barrier(supersteps);
+        [&before].into_iter().chain(&after).for_each(|half| whole.append(half, 1, supersteps));
+        whole.barrier(supersteps);
+        let mut cycles = 0;
+        for &(steps, times) in &whole.middle {
+            add_times(&mut cycles, supersteps.resolve(steps).phases.total(), times);
+        }
+        PartRun { supersteps: whole.middle, cycles, has_collective: after.is_some() }
     }
 
     /// Appends a copy of `other`.
@@ -139,5 +195,6 @@ fn has_scopes(nodes: &[ProfileNode]) -> bool {
         ProfileNode::Repeat { body, .. } => has_scopes(body),
         ProfileNode::While { test, body, .. } => has_scopes(test) || has_scopes(body),
         ProfileNode::Branch { arms, .. } => arms.iter().any(|arm| has_scopes(arm)),
+        ProfileNode::Pipeline(pipeline) => pipeline.parts().any(|part| has_scopes(&part.nodes)),
     })
 }

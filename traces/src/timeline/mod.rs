@@ -36,6 +36,8 @@
 //! 4. `cache` joins the tail of one segment to the head of the next, and counts how often each pair occurs.
 //! 5. `supersteps` times each distinct superstep, and asks `loads` for its critical tile.
 //!
+//! A pipeline makes no decisions, so it is part of a segment. `rounds` finds the slowest lane of each phase.
+//!
 //! Replicas that decide differently wait for each other at the next collective, which is their *rendezvous*.
 //! Each is therefore timed twice: first alone, to find the last to arrive, and then with the waits.
 //!
@@ -48,6 +50,7 @@ pub(crate) mod clock;
 mod loads;
 pub(crate) mod op;
 mod phases;
+pub(crate) mod rounds;
 mod saturating;
 pub(crate) mod segments;
 pub(crate) mod supersteps;
@@ -59,8 +62,10 @@ use self::clock::{Clock, ReplicaMode};
 pub use self::loads::StepLoad;
 pub use self::phases::Phases;
 pub(crate) use self::saturating::add_times;
+use self::supersteps::Tally;
 use crate::path::NO_DECISIONS;
-use crate::profile::{EvidenceCycles, Phase, Profile};
+use crate::profile::{EvidenceCycles, Phase, Profile, ProfileStep};
+use crate::schedule::Lane;
 use crate::series::Series;
 
 /// Times the run that `profile` records.
@@ -102,15 +107,27 @@ pub struct Timing {
     pub evidence: EvidenceCycles,
     /// The scopes that ran and have scopes inside them, in the program's order.
     pub scopes: Vec<ScopeTiming>,
-    /// The cycles that each tile spends in compute steps.
-    pub busy: Vec<u64>,
+    /// These are indexed like [`Profile::ipus`].
+    pub ipus: Vec<IpuTiming>,
+    /// The longest that a micro-batch takes through a pipeline, if there is one.
+    pub latency: Option<u64>,
     pub(crate) rendezvous: RendezvousLog,
+}
+
+#[derive(Clone, Debug)]
+pub struct IpuTiming {
+    /// The cycles in which its compute tiles wait neither for other IPUs nor for transfers off the chip.
+    pub busy_cycles: u64,
+    /// The cycles that each tile spends in compute steps.
+    pub computing: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct StepTiming {
     pub count: u64,
-    /// The cycles that the critical tile spent in the step, over all of its executions.
+    /// The executions that the run waited for. In a pipeline, others run beside a slower lane.
+    pub critical_count: u64,
+    /// The cycles that the critical tile spent in those.
     pub critical_cycles: u64,
     /// How one execution of the step falls on the tiles.
     pub load: StepLoad,
@@ -136,17 +153,32 @@ impl Timing {
             .collect();
         let mut entries = vec![0; blocks.scopes.len()];
         let (mut phases, mut evidence) = (Phases::default(), EvidenceCycles::default());
+        let mut busy_cycles = vec![0; profile.ipus.len()];
 
-        for (superstep, repeats) in blocks.cache.superstep_counts() {
+        let critical = blocks.cache.superstep_counts().map(|(superstep, repeats)| (superstep, repeats, true));
+        let mut uncounted: Vec<_> = critical.collect();
+        while let Some((superstep, repeats, is_critical)) = uncounted.pop() {
             for &(item, times) in supersteps.steps(superstep.steps) {
                 let times = times.saturating_mul(repeats);
-                // An index past the steps counts an entry into a scope.
-                let Some(step) = profile.steps.get(item) else {
-                    add_times(&mut entries[item - steps.len()], 1, times);
+                if let Some(tally) = Tally::at(item, profile) {
+                    match tally {
+                        Tally::Scope(scope) => add_times(&mut entries[scope], 1, times),
+                        Tally::Beside(beside) => uncounted.push((supersteps.timed(beside), times, false)),
+                    }
                     continue;
-                };
+                }
+                let step = &profile.steps[item];
                 let cycles = step.cycles_on(superstep.critical_tile);
                 add_times(&mut steps[item].count, 1, times);
+                if let (Lane::Compute(ipu), false) =
+                    (step.lane, matches!(step.phase, Phase::Host | Phase::Link))
+                {
+                    add_times(&mut busy_cycles[ipu as usize], cycles.total(), times);
+                }
+                if !is_critical {
+                    continue;
+                }
+                add_times(&mut steps[item].critical_count, 1, times);
                 add_times(&mut steps[item].critical_cycles, cycles.total(), times);
                 phases.add_step(step, steps[item].load, cycles.total(), times);
                 add_times(&mut evidence.measured, cycles.measured, times);
@@ -160,8 +192,13 @@ impl Timing {
         if counts.chain([total]).any(|count| count == u64::MAX) {
             return Err(TooManyCycles);
         }
-        let computing = (0..steps.len()).filter(|&step| profile.steps[step].phase == Phase::Compute);
-        let busy = supersteps.loads.per_tile(computing.map(|step| (step, steps[step].count)));
+        let ipu = |(ipu, busy_cycles)| {
+            let computes = |step: &ProfileStep| step.phase == Phase::Compute && step.lane.ipu() == Some(ipu);
+            let own = (0..steps.len()).filter(|&step| computes(&profile.steps[step]));
+            let computing = supersteps.loads.per_tile(own.map(|step| (step, steps[step].count)));
+            IpuTiming { busy_cycles, computing }
+        };
+        let ipus = (0..).zip(busy_cycles).map(ipu).collect();
         let scopes = blocks.scopes.iter().zip(entries).filter(|&(_, count)| count > 0);
         let scopes = scopes
             .map(|((name, inside), count)| {
@@ -169,7 +206,7 @@ impl Timing {
                 ScopeTiming { name: name.clone(), count, cycles }
             })
             .collect();
-        Ok(Self { total, steps, phases, evidence, scopes, busy, rendezvous })
+        Ok(Self { total, steps, phases, evidence, scopes, ipus, latency: blocks.latency, rendezvous })
     }
 }
 

@@ -8,8 +8,31 @@ use super::phases::Phases;
 use crate::profile::Profile;
 
 /// Indices of steps, each with how often it runs. Their order does not affect their time, so it is not kept.
-/// Index `profile.steps.len() + n` counts the entries into scope `n`, so that loops multiply those too.
+/// An index past the steps is a [`Tally`].
 pub(crate) type StepCounts = Vec<(usize, u64)>;
+
+/// What takes no time, but is counted among the steps so that loops multiply it too.
+#[derive(Clone, Copy)]
+pub(super) enum Tally {
+    /// An entry into the scope of this number.
+    Scope(usize),
+    /// A superstep that runs beside the critical path, on a lane that is not the slowest.
+    Beside(CountsId),
+}
+
+impl Tally {
+    pub fn index(self, profile: &Profile) -> usize {
+        match self {
+            Self::Scope(scope) => profile.steps.len() + 2 * scope,
+            Self::Beside(steps) => profile.steps.len() + 2 * steps + 1,
+        }
+    }
+
+    pub fn at(index: usize, profile: &Profile) -> Option<Self> {
+        let past = index.checked_sub(profile.steps.len())?;
+        Some(if past % 2 == 0 { Self::Scope(past / 2) } else { Self::Beside(past / 2) })
+    }
+}
 
 /// Identifies interned [`StepCounts`]. Equal counts have the same id.
 pub(crate) type CountsId = usize;
@@ -62,6 +85,11 @@ impl<'a> Supersteps<'a> {
             self.loads.last_tile(steps.iter().copied().filter(|&(item, _)| item < self.profile.steps.len()));
         let phases = phases_on(self.profile, steps, critical_tile, |step| self.loads.of(step));
         *self.interned[id].insert(Superstep { steps: id, critical_tile, phases })
+    }
+
+    /// A superstep that [`resolve`](Self::resolve) has timed.
+    pub fn timed(&self, id: CountsId) -> Superstep {
+        self.interned[id].expect("it has been resolved")
     }
 
     /// Every superstep that has been timed, whether or not it ran.

@@ -62,7 +62,7 @@ proptest! {
         }
         for tile in 0..TILES {
             let busy = |step: usize, _| u64::from(profile.steps[step].phase == Phase::Compute) * profile.steps[step].cycles_on(tile).total();
-            prop_assert_eq!(timing.busy[tile as usize], sum(&busy));
+            prop_assert_eq!(timing.ipus[0].computing[tile as usize], sum(&busy));
         }
         for scope in &timing.scopes {
             let inside = |step: usize| format!("{}/", profile.steps[step].name).starts_with(&format!("{}/", scope.name));

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use traces::profile::{Chip, Profile};
+use traces::profile::{Chip, IpuProfile, Memory, Profile};
 
 use super::expand::{Expanded, Item, expand};
 use super::liveness::Liveness;
 use super::outline::{Outline, StepFacts};
 use super::prices::Prices;
-use super::{memory, unknown};
+use super::{gateway, memory, placement, unknown};
 use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::ids::Position;
@@ -41,19 +41,26 @@ pub fn compile<'g>(program: &'g LoweredProgram<'g>, cache: &Cache, pool: &Pool) 
         .with_help("shorten the names of the outer ops, which each step repeats"));
     }
     let Expanded { items, sites, warnings } = expand(program);
+    if program.ipus > 1 {
+        placement::check(program, &items, None)?;
+    }
     let unknown_readers = unknown::readers(program, &items)?;
     let liveness = Liveness::of(program, &items);
     let prices = Prices::of(program, &items, cache, pool);
-    let (memory, live_bytes) = memory::account(program, &items, &liveness, &prices);
+    let (memories, live_bytes) = memory::account(program, &items, &liveness, &prices);
+    let ipus = memories.iter().map(|memory| ipu(program, memory)).collect();
+    let memory = memories.into_iter().rev().max_by_key(Memory::max_tile_bytes).unwrap_or_default();
     tracing::debug!(variables = program.variables.len(), fullest_tile = memory.fullest_tile, "compiled");
 
     let mut outline = Outline::new(program, &prices, &live_bytes);
     let nodes = outline.nodes(&items);
-    let Outline { steps, facts, .. } = outline;
+    let Outline { mut steps, mut facts, .. } = outline;
+    gateway::share(program, &nodes, &mut steps, &mut facts);
     let profile = Profile {
         timing_model: isa::TIMING_MODEL,
         chip: chip(program.target),
         replicas: program.replicas,
+        ipus,
         params: program.params.clone(),
         steps,
         program: nodes,
@@ -63,6 +70,14 @@ pub fn compile<'g>(program: &'g LoweredProgram<'g>, cache: &Cache, pool: &Pool) 
         warnings: [program.warnings, &warnings].concat(),
     };
     Ok(Executable { program, items, sites, liveness, unknown_readers, prices, profile, facts })
+}
+
+fn ipu(program: &LoweredProgram, memory: &Memory) -> IpuProfile {
+    let stages = match program.stage_ipus {
+        [] => vec![memory.ipu],
+        ipus => (0..).zip(ipus).filter(|&(_, &ipu)| ipu == memory.ipu).map(|(stage, _)| stage).collect(),
+    };
+    IpuProfile { stages, fullest_tile: memory.fullest_tile, max_tile_bytes: memory.max_tile_bytes() }
 }
 
 fn chip(target: &isa::Target) -> Chip {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use traces::profile::Warning;
+use traces::schedule::Pipeline;
 
 use super::caller_names::CallerNames;
 use crate::ids::{Position, StepId, VarId};
@@ -55,6 +56,7 @@ pub enum ItemKind<'g> {
         cases: &'g [i64],
         arms: Vec<Vec<Item<'g>>>,
     },
+    Pipeline(Pipeline<Item<'g>>),
 }
 
 pub struct Expanded<'g> {
@@ -169,6 +171,9 @@ impl<'g> Expansion<'g> {
                 let arms = arms.iter().map(|arm| self.block(arm, outer)).collect();
                 ItemKind::Switch { site, name, control, cases, arms }
             }
+            ProgramNode::Pipeline(pipeline) => {
+                ItemKind::Pipeline(pipeline.map(|part| self.block(&part.nodes, outer)))
+            }
         }
     }
 
@@ -196,7 +201,7 @@ impl<'g> Item<'g> {
     /// The blocks directly inside it.
     pub fn blocks(&self) -> impl Iterator<Item = &[Item<'g>]> {
         let (first, others): (Option<&Vec<Item>>, &[Vec<Item>]) = match &self.kind {
-            ItemKind::Step { .. } | ItemKind::Define(_) => (None, &[]),
+            ItemKind::Step { .. } | ItemKind::Define(_) | ItemKind::Pipeline(_) => (None, &[]),
             ItemKind::Scope { body, .. }
             | ItemKind::Free(body)
             | ItemKind::Once { body, .. }
@@ -204,7 +209,12 @@ impl<'g> Item<'g> {
             ItemKind::While { test, body, .. } => (Some(test), std::slice::from_ref(body)),
             ItemKind::Switch { arms, .. } => (None, arms),
         };
-        first.into_iter().chain(others).map(Vec::as_slice)
+        let phases = if let ItemKind::Pipeline(pipeline) = &self.kind { pipeline.phases() } else { &[] };
+        first
+            .into_iter()
+            .chain(others)
+            .chain(phases.iter().flatten().map(|part| &part.nodes))
+            .map(Vec::as_slice)
     }
 }
 

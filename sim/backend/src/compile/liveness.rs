@@ -2,7 +2,7 @@
 //!
 //! A read keeps a variable live from the writes that gave it all the elements read: one write of the whole,
 //! or writes of parts that add up, even over the trips of a counted loop. What is live into a loop is live
-//! throughout it.
+//! throughout it. A pipeline of several rounds is a loop of parts that may not run.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -121,6 +121,14 @@ impl LivenessAnalysis<'_> {
                 }
             }
             ItemKind::While { test, body, .. } => drop(self.in_loop(item, None, test, body)),
+            ItemKind::Pipeline(pipeline) if pipeline.rounds() == 1 => {
+                item.blocks().for_each(|part| self.block(part))
+            }
+            ItemKind::Pipeline(_) => {
+                self.loops.push(((item.start, item.end), None));
+                item.blocks().for_each(|part| drop(self.optional(part)));
+                self.loops.pop();
+            }
             ItemKind::Switch { arms, .. } => {
                 let covered: Vec<Vec<(VarId, Position)>> =
                     arms.iter().map(|arm| self.optional(arm)).collect();

@@ -8,19 +8,34 @@ use traces::profile::Memory;
 use super::code_size::CodeSize;
 use super::expand::{Item, ItemKind, visit};
 use super::liveness::{Liveness, end_of};
+use super::peaks::{Event, Same, peaks, stored_bytes};
 use super::prices::Prices;
 use crate::ids::{Position, VarId};
 use crate::price::TileBytes;
-use crate::program::{LoweredProgram, Role};
+use crate::program::{Action, LoweredProgram, Role};
 
-/// The memory's profile, and the fullest tile's bytes at each position.
+/// Each IPU's memory, and at each step's position the bytes on the fullest tile of that step's IPU.
 pub(super) fn account(
     program: &LoweredProgram,
     items: &[Item],
     liveness: &Liveness,
     prices: &Prices,
-) -> (Memory, IndexVec<Position, u64>) {
-    let (ledger, code) = (Ledger::new(program, items, liveness, prices), CodeSize::of(program, prices));
+) -> (Vec<Memory>, IndexVec<Position, u64>) {
+    let mut live_bytes = index_vec![0; end_of(items).index() + 1];
+    let of_ipu = |ipu: u32| {
+        let ledger = Ledger::new(program, items, liveness, prices, ipu);
+        let (memory, history) = account_ipu(&ledger, &CodeSize::of(program, prices, ipu), ipu);
+        for at in history.indices().filter(|&at| ledger.steps[at].is_some()) {
+            live_bytes[at] = history[at];
+        }
+        memory
+    };
+    ((0..program.ipus).map(of_ipu).collect(), live_bytes)
+}
+
+/// One IPU's memory, and its fullest tile's bytes at each position.
+fn account_ipu(ledger: &Ledger, code: &CodeSize, ipu: u32) -> (Memory, IndexVec<Position, u64>) {
+    let program = ledger.program;
     let fixed =
         |tile: usize| code.on(tile).into_iter().chain([("reserved", program.target.reserved_bytes())]);
     let base: Vec<u64> =
@@ -48,9 +63,10 @@ pub(super) fn account(
     }
     let nearest = ledger.steps[peak..].iter().chain(ledger.steps[..peak].iter().rev()).flatten().next();
     let memory = Memory {
+        ipu,
         per_tile_bytes,
         fullest_tile: fullest as u32,
-        peak_step: nearest.map_or(String::new(), |(name, _)| (*name).to_owned()),
+        peak_step: nearest.map_or(String::new(), |step| step.name.to_owned()),
         by_kind: largest_first(by_kind),
         by_tensor: largest_first(by_tensor),
         suggestions: Vec::new(),
@@ -65,12 +81,20 @@ fn largest_first(sizes: BTreeMap<&str, u64>) -> Vec<(String, u64)> {
     sizes
 }
 
+/// What takes memory on one IPU.
 struct Ledger<'a> {
     program: &'a LoweredProgram<'a>,
     /// A variable, and the first and last position at which it takes memory.
     spans: Vec<(VarId, Position, Position)>,
-    /// The name and exchange buffers of the step at each position that has one.
-    steps: IndexVec<Position, Option<(&'a str, &'a TileBytes)>>,
+    /// The step at each position that has one on this IPU.
+    steps: IndexVec<Position, Option<LedgerStep<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+struct LedgerStep<'a> {
+    name: &'a str,
+    buffers: &'a TileBytes,
+    is_call: bool,
 }
 
 impl<'a> Ledger<'a> {
@@ -79,9 +103,11 @@ impl<'a> Ledger<'a> {
         items: &'a [Item],
         liveness: &Liveness,
         prices: &'a Prices,
+        ipu: u32,
     ) -> Self {
         let (mut spans, end) = (Vec::new(), end_of(items));
-        for (var, variable) in program.variables.iter_enumerated() {
+        for (var, variable) in program.variables.iter_enumerated().filter(|(_, variable)| variable.ipu == ipu)
+        {
             let live = liveness.lifetimes(var);
             let lasting =
                 liveness.needs_initial_values(var) || live.is_empty() || program.output_vars.contains(&var);
@@ -94,52 +120,51 @@ impl<'a> Ledger<'a> {
         }
         let mut steps = index_vec![None; end.index() + 1];
         visit(items, &mut |item| {
-            if let ItemKind::Step { step, name, free: false, .. } = &item.kind {
-                steps[item.start] = prices.get(*step).map(|priced| (&**name, &priced.price.buffers));
+            if let ItemKind::Step { step, name, free: false, .. } = &item.kind
+                && program.steps[*step].ipu == ipu
+            {
+                let is_call = matches!(program.steps[*step].action, Action::Call);
+                steps[item.start] = prices.get(*step).map(|priced| LedgerStep {
+                    name,
+                    buffers: &priced.price.buffers,
+                    is_call,
+                });
             }
         });
         Self { program, spans, steps }
     }
 
-    /// Stores are whole words, so no two variables share one.
-    fn bytes(&self, var: VarId, elements: u64) -> u64 {
-        (elements * self.program.variables[var].ty.size() as u64).next_multiple_of(4)
-    }
-
     fn bytes_on(&self, var: VarId, tile: u32) -> u64 {
-        self.program.layouts[var].share_on(tile).map_or(0, |share| self.bytes(var, share.len))
+        let element_bytes = self.program.variables[var].ty.size() as u64;
+        self.program.layouts[var].share_on(tile).map_or(0, |share| stored_bytes(share.len, element_bytes))
     }
 
     fn buffer(&self, position: Position, tile: u32) -> u64 {
-        self.steps[position].map_or(0, |(_, buffers)| buffers.on(tile))
+        self.steps[position].map_or(0, |step| step.buffers.on(tile))
     }
 
     fn peaks(&self, base: &[u64]) -> Vec<u64> {
-        let (mut live, mut peaks) = (base.to_vec(), base.to_vec());
         let mut changes: Vec<(Position, bool, VarId)> = self
             .spans
             .iter()
             .flat_map(|&(var, first, last)| [(first, true, var), (last + 1, false, var)])
             .collect();
         changes.sort_unstable();
-        let mut changes = changes.into_iter().peekable();
+        let (mut changes, mut events) = (changes.into_iter().peekable(), Vec::new());
         for (position, step) in self.steps.iter_enumerated() {
             while let Some((_, starts, var)) = changes.next_if(|change| change.0 == position) {
-                for share in self.program.layouts[var].shares() {
-                    let (tile, bytes) = (share.tile as usize, self.bytes(var, share.len));
-                    live[tile] = if starts {
-                        live[tile].saturating_add(bytes)
-                    } else {
-                        live[tile].saturating_sub(bytes)
-                    };
-                    peaks[tile] = peaks[tile].max(live[tile]);
-                }
+                let element_bytes = self.program.variables[var].ty.size() as u64;
+                events.push(Event::Variable {
+                    layout: Same(&self.program.layouts[var]),
+                    element_bytes,
+                    starts,
+                });
             }
-            for (tile, bytes) in step.iter().flat_map(|(_, buffers)| buffers.iter()) {
-                peaks[tile] = peaks[tile].max(live[tile].saturating_add(bytes));
+            if let Some(step) = step {
+                events.push(if step.is_call { Event::Call } else { Event::Buffers(Same(step.buffers)) });
             }
         }
-        peaks
+        peaks(base, &events)
     }
 
     fn history(&self, tile: u32, base: u64) -> IndexVec<Position, u64> {

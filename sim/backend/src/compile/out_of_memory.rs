@@ -11,7 +11,9 @@ pub fn out_of_memory(profile: Profile) -> Error {
     let memory = &profile.memory;
     let (tile, limit) = (memory.fullest_tile, grouped(profile.chip.tile_bytes));
     let need = grouped(memory.per_tile_bytes[tile as usize]);
-    let mut message = format!("the program does not fit: tile {tile} needs {need} bytes, and has {limit}");
+    let ipu = profile.fullest_ipu().map_or(String::new(), |ipu| format!(" of IPU {ipu}"));
+    let mut message =
+        format!("the program does not fit: tile {tile}{ipu} needs {need} bytes, and has {limit}");
     let largest: Vec<_> = memory
         .by_tensor
         .iter()

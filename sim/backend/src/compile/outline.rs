@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use index_vec::IndexVec;
-use traces::profile::{ProfileNode, ProfileStep};
+use traces::profile::{Barrier, ProfileNode, ProfileStep};
+use traces::schedule::Lane;
 
 use super::caller_names::CallerNames;
 use super::expand::{Item, ItemKind};
 use super::prices::{PricedStep, Prices};
 use crate::ids::{Position, StepId, VarId};
 use crate::price::Cause;
-use crate::program::LoweredProgram;
+use crate::program::{Action, LoweredProgram};
 
 /// Why one of a profile's steps costs what it does.
 #[derive(Clone, Debug)]
@@ -25,8 +26,10 @@ pub struct StepFacts {
 pub(super) struct Outline<'a> {
     program: &'a LoweredProgram<'a>,
     prices: &'a Prices,
-    /// The fullest tile's bytes.
+    /// The bytes on the fullest tile of each step's IPU.
     live_bytes: &'a IndexVec<Position, u64>,
+    /// That of the part being outlined, if one is.
+    lane: Option<Lane>,
     pub steps: Vec<ProfileStep>,
     pub facts: Vec<StepFacts>,
 }
@@ -37,7 +40,7 @@ impl<'a> Outline<'a> {
         prices: &'a Prices,
         live_bytes: &'a IndexVec<Position, u64>,
     ) -> Self {
-        Self { program, prices, live_bytes, steps: Vec::new(), facts: Vec::new() }
+        Self { program, prices, live_bytes, lane: None, steps: Vec::new(), facts: Vec::new() }
     }
 
     pub fn nodes(&mut self, items: &[Item]) -> Vec<ProfileNode> {
@@ -70,6 +73,13 @@ impl<'a> Outline<'a> {
                         arms: arms.iter().map(|arm| self.nodes(arm)).collect(),
                     });
                 }
+                ItemKind::Pipeline(pipeline) => {
+                    nodes.push(ProfileNode::Pipeline(pipeline.map(|part| {
+                        self.lane = Some(part.lane);
+                        self.nodes(&part.nodes)
+                    })));
+                    self.lane = None;
+                }
             }
         }
         nodes
@@ -84,9 +94,19 @@ impl<'a> Outline<'a> {
     ) -> Vec<ProfileNode> {
         let Some(PricedStep { price, variables }) = self.prices.get(step) else { return Vec::new() };
         let (first, tensors) = (self.steps.len(), self.tensors(step, names));
+        let source = &self.program.steps[step];
+        let lane = match (&source.action, self.lane) {
+            (Action::LinkCopy(_), _) => Lane::Links,
+            (_, Some(io @ Lane::Io(_))) => io,
+            _ => Lane::Compute(source.ipu),
+        };
         for (phase, cause) in &price.phases {
+            // Only a pipeline's lanes run side by side, so otherwise one IPU waits for the one before it.
+            let takes_over = self.steps.last().is_some_and(|last| last.lane != lane);
+            let barrier =
+                if takes_over && phase.barrier == Barrier::None { Barrier::Chip } else { phase.barrier };
             let (name, tensors, live_bytes) = (name.clone(), tensors.clone(), self.live_bytes[position]);
-            self.steps.push(ProfileStep { name, tensors, live_bytes, ..phase.clone() });
+            self.steps.push(ProfileStep { name, barrier, lane, tensors, live_bytes, ..phase.clone() });
             self.facts.push(StepFacts {
                 step,
                 cause: cause.clone(),

@@ -57,6 +57,13 @@ impl Flow<'_> {
                 ItemKind::Repeat { count: 0, .. } => {}
                 ItemKind::Repeat { body, .. } => self.follow_loop(body, &[], unknown)?,
                 ItemKind::While { test, body, .. } => self.follow_loop(test, body, unknown)?,
+                ItemKind::Pipeline(_) => loop {
+                    let before = unknown.len();
+                    item.blocks().try_for_each(|part| self.follow_loop(&[], part, unknown))?;
+                    if unknown.len() == before {
+                        break;
+                    }
+                },
                 ItemKind::Switch { arms, .. } => {
                     let before = std::mem::take(unknown);
                     for arm in arms {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use isa::ElementType;
 use rustc_hash::{FxHashMap, FxHashSet};
+use traces::schedule::Pipeline;
 use vertices::kernel::scalar;
 
-use super::code::{FlatCode, Instruction, Loop, LoopBody, Rendezvous, Switch, Trips};
+use super::code::{FlatCode, Instruction, Loop, LoopBody, PipelinePart, Rendezvous, Switch, Trips};
 use super::context::RunContext;
 use super::endless::always_tests_alike;
 use super::lower_bound::most_trips;
@@ -43,6 +44,7 @@ impl<'a> FlatCode<'a> {
             tasks: Vec::new(),
             loops: Vec::new(),
             switches: Vec::new(),
+            parts: Vec::new(),
             rendezvous: Vec::new(),
             requirements: Vec::new(),
             watched: Vec::new(),
@@ -125,6 +127,7 @@ impl<'a> Assembler<'a, '_> {
             ItemKind::Repeat { count, body, .. } => {
                 self.counted(Trips::Fixed(*count), budget([body, &[]]), None, body)
             }
+            ItemKind::Pipeline(pipeline) => self.pipeline(pipeline),
             ItemKind::While { site, name, looping, test, body } => {
                 let (site, budget) = (*site, budget([test, body]));
                 self.name = name.clone();
@@ -168,6 +171,24 @@ impl<'a> Assembler<'a, '_> {
                 exits.into_iter().for_each(|exit| self.code.instructions[exit] = end);
             }
         }
+    }
+
+    fn pipeline(&mut self, pipeline: &'a Pipeline<Item<'a>>) {
+        if pipeline.rounds() == 1 {
+            return pipeline.parts().for_each(|part| self.block(&part.nodes));
+        }
+        let looping = self.enter(Trips::Fixed(pipeline.rounds()), u64::MAX);
+        let top = self.here();
+        for part in pipeline.parts() {
+            self.push(Instruction::Part(self.code.parts.len() as u32));
+            self.block(&part.nodes);
+            self.code.parts.push(PipelinePart {
+                looping,
+                rounds: pipeline.rounds_of(part),
+                end: self.here(),
+            });
+        }
+        self.leave(looping, top, Instruction::Next { looping: looping as u32, top: top as u32 });
     }
 
     fn once(&mut self, state: VarId, body: &'a [Item<'a>]) {

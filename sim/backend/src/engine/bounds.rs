@@ -60,32 +60,45 @@ impl RangeAnalysis<'_> {
                             },
                         )
                     });
-                    self.uncertain(item, body, index);
+                    self.uncertain(item, [&body[..]], index);
                 }
                 ItemKind::While { looping, test, body, .. } => {
-                    self.uncertain(item, test, None);
-                    self.uncertain(item, body, looping.counter.as_ref().map(|counter| self.counts(counter)));
+                    self.uncertain(item, [&test[..]], None);
+                    self.uncertain(
+                        item,
+                        [&body[..]],
+                        looping.counter.as_ref().map(|counter| self.counts(counter)),
+                    );
                 }
-                _ => item.blocks().for_each(|block| self.uncertain(item, block, None)),
+                _ => self.uncertain(item, item.blocks(), None),
             }
         }
     }
 
-    /// A block that may run any number of times, in which `index` keeps to its range.
-    fn uncertain(&mut self, owner: &Item, block: &[Item], index: Option<(VarId, (i128, i128))>) {
+    /// Blocks that may each run any number of times, in which `index` keeps to its range.
+    fn uncertain<'b>(
+        &mut self,
+        owner: &Item,
+        blocks: impl IntoIterator<Item = &'b [Item<'b>]>,
+        index: Option<(VarId, (i128, i128))>,
+    ) {
         let mut written = Vec::new();
         visit(std::slice::from_ref(owner), &mut |item| {
             if let ItemKind::Step { step, .. } = item.kind {
                 written.extend(self.program.steps[step].action.variables().1);
             }
         });
+        written.sort_unstable();
+        written.dedup();
         if !matches!(owner.kind, ItemKind::Switch { .. }) {
             self.changed.extend(written.iter().map(|&var| (var, None)));
         }
-        self.changed
-            .extend(index.map(|(var, (low, high))| (var, Some(Interval { low, high, counted: true }))));
-        self.block(block);
-        self.changed.extend(written.into_iter().map(|var| (var, None)));
+        for block in blocks {
+            self.changed
+                .extend(index.map(|(var, (low, high))| (var, Some(Interval { low, high, counted: true }))));
+            self.block(block);
+            self.changed.extend(written.iter().map(|&var| (var, None)));
+        }
     }
 
     /// A counted for loop's count, and the values that its body sees.

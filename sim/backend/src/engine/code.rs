@@ -1,5 +1,6 @@
 //! Flat code with an explicit program counter, so that a replica can pause at a collective.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use vertices::kernel::scalar;
@@ -16,6 +17,7 @@ pub(super) struct FlatCode<'a> {
     pub tasks: Vec<Task<'a>>,
     pub loops: Vec<Loop<'a>>,
     pub switches: Vec<Switch>,
+    pub parts: Vec<PipelinePart>,
     pub rendezvous: Vec<Rendezvous<'a>>,
     pub requirements: Vec<Requirement>,
     pub watched: Vec<&'a Tensor>,
@@ -43,6 +45,8 @@ pub(super) enum Instruction {
     },
     Jump(u32),
     Switch(u32),
+    /// Jumps past a pipeline's part, unless it runs in this round.
+    Part(u32),
     /// Jumps to `end` if the slot is set, and otherwise sets it.
     Once {
         slot: u32,
@@ -97,6 +101,14 @@ pub(super) struct Switch {
     pub arms: Vec<usize>,
 }
 
+pub(super) struct PipelinePart {
+    /// The loop whose trips are the pipeline's rounds.
+    pub looping: usize,
+    pub rounds: Range<u64>,
+    /// The first instruction after it.
+    pub end: usize,
+}
+
 pub(super) struct Rendezvous<'a> {
     pub name: Arc<str>,
     pub step: StepId,
@@ -106,10 +118,10 @@ pub(super) struct Rendezvous<'a> {
 
 impl LoopBody {
     pub fn of(instructions: &[Instruction]) -> Self {
-        use Instruction::{Release, Rendezvous, Scalar, Task};
+        use Instruction::{Part, Release, Rendezvous, Scalar, Task};
         let scalar =
             |instruction: &Instruction| if let Scalar(scalar) = *instruction { Some(scalar) } else { None };
-        if instructions.iter().all(|instruction| matches!(instruction, Release(_))) {
+        if instructions.iter().all(|instruction| matches!(instruction, Release(_) | Part(_))) {
             Self::Empty
         } else if !instructions
             .iter()

@@ -43,6 +43,15 @@ fn effect_of(program: &LoweredProgram, items: &[Item], counter: VarId) -> Option
             ItemKind::Scope { body, .. } | ItemKind::Free(body) => of(body)?,
             ItemKind::Repeat { count: 0, .. } => NO_EFFECT,
             ItemKind::Repeat { count, body, .. } => of(body)?.repeated(*count)?,
+            ItemKind::Pipeline(pipeline) => {
+                let parts = pipeline.parts().map(|part| Some((pipeline.rounds_of(part), of(&part.nodes)?)));
+                let parts: Vec<_> = parts.collect::<Option<_>>()?;
+                pipeline.stretches().into_iter().try_fold(NO_EFFECT, |earlier, stretch| {
+                    let mut running = parts.iter().filter(|(rounds, _)| rounds.contains(&stretch.start));
+                    let round = running.try_fold(NO_EFFECT, |others, (_, part)| others.then(*part))?;
+                    earlier.then(round.repeated(stretch.end - stretch.start)?)
+                })?
+            }
             _ => item.blocks().try_fold(NO_EFFECT, |others, block| others.then(of(block)?.optional()?))?,
         })
     })

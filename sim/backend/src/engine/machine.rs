@@ -147,6 +147,16 @@ impl<'a> Machine<'a> {
                     if state.done < state.trips { top as usize } else { next + 1 }
                 }
                 Instruction::Jump(target) => target as usize,
+                Instruction::Part(number) => {
+                    let part = &code.parts[number as usize];
+                    // The one trip of a steady loop stands for every round, so it runs every part.
+                    let is_steady = matches!(code.loops[part.looping].body, LoopBody::Steady);
+                    if is_steady || part.rounds.contains(&loops[part.looping].done) {
+                        next + 1
+                    } else {
+                        part.end
+                    }
+                }
                 Instruction::Once { slot, end } => match std::mem::replace(&mut slots[slot as usize], 1) {
                     0 => next + 1,
                     _ => end as usize,

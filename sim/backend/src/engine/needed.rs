@@ -84,7 +84,7 @@ impl Needed {
     pub fn tells_replicas_apart(&self, program: &LoweredProgram) -> bool {
         let differs = |step: &Step| match &step.action {
             Action::Collective(collective) => collective.kind != CollectiveKind::AllReduce,
-            Action::Copy(_) => false,
+            Action::Copy(_) | Action::LinkCopy(_) => false,
             action => program.float.stochastic && !step.shared_rounding && touches_halves(action),
         };
         program.replica_index.is_some_and(|index| self.variables[index])

@@ -83,6 +83,7 @@ impl<'a> Tasks<'a> {
         match action {
             Action::Map(maps) => maps.iter().map(|map| self.map(map)).collect(),
             Action::Copy(copies) => copies.iter().map(|copy| self.copy(copy)).collect(),
+            Action::LinkCopy(all) => all.iter().map(|link| self.copy(&link.copy)).collect(),
             Action::Reduce(all) => all.iter().map(|reduce| self.reduce(reduce)).collect(),
             Action::Indexed(all) => {
                 let ready = everything();

@@ -17,6 +17,9 @@ pub struct StepContent {
     pub replica_index: Option<VarId>,
     /// This is 1 unless the step is a collective.
     pub replicas: u32,
+    /// The IPUs of a replica. This is 1 unless the step uses the links.
+    pub ipus: u32,
+    pub compute_tiles: u32,
 }
 
 impl StepContent {
@@ -31,6 +34,12 @@ impl StepContent {
             layouts: renumbering.originals.iter().map(|&var| program.layouts[var].clone()).collect(),
             replica_index: program.replica_index.and_then(|var| renumbering.numbers.get(&var).copied()),
             replicas: if matches!(action, Action::Collective(_)) { program.replicas } else { 1 },
+            ipus: if matches!(action, Action::Collective(_) | Action::LinkCopy(_)) {
+                program.ipus
+            } else {
+                1
+            },
+            compute_tiles: program.compute_tiles,
             action,
         };
         (content, renumbering.originals)

@@ -24,7 +24,7 @@ impl Pricer<'_> {
     }
 
     fn seed_every_tile(&mut self, state: &Tensor) {
-        let (mut exchange, tiles) = (Exchange::new(self.target), Vec::from_iter(0..self.target.tiles()));
+        let (mut exchange, tiles) = (Exchange::new(self.target), Vec::from_iter(0..self.compute_tiles));
         self.send_scalar(&mut exchange, state, &tiles);
         self.add_exchange(exchange);
         let everywhere = tiles.into_iter().map(|tile| (tile, [Regions::contiguous(1)]));

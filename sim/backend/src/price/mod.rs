@@ -11,6 +11,7 @@ mod dynamic_copy;
 mod exchange;
 mod generate;
 mod lanes;
+mod link_copy;
 mod lookup;
 mod map;
 mod off_chip;
@@ -25,6 +26,7 @@ mod user;
 
 pub(crate) use self::compute_set::VertexPrices;
 pub(crate) use self::content::StepContent;
+pub(crate) use self::pricer::chip_wide;
 pub(crate) use self::step::price_step;
 pub use self::step_price::Cause;
 pub(crate) use self::step_price::{StepCode, StepPrice};

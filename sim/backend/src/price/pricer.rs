@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use isa::{Cost, Target};
-use traces::profile::{Barrier, EvidenceCycles, Phase, ProfileStep, Span};
+use traces::profile::{Barrier, EvidenceCycles, Phase, ProfileStep, Span, Transfer};
+use traces::schedule::Lane;
 use vertices::cost::{Regions, Work};
 
 use super::compute_set::{ComputeSet, VertexPrices};
@@ -22,9 +23,11 @@ use crate::tiling::{Message, shares_of};
 /// Each list has entries of a tile and some bytes, in any order, which are added up at the end.
 pub(super) struct Pricer<'a> {
     pub target: &'a Target,
+    pub compute_tiles: u32,
     pub layouts: &'a Layouts,
     pub buffers: Vec<(u32, u64)>,
     pub exchange_code: Vec<(u32, u64)>,
+    pub link_exchange_code: Vec<(u32, TileBytes)>,
     replica_index: Option<VarId>,
     vertex_prices: &'a mut VertexPrices,
     phases: Vec<(ProfileStep, Arc<Cause>)>,
@@ -38,9 +41,11 @@ impl<'a> Pricer<'a> {
     pub fn new(target: &'a Target, step: &'a StepContent, vertex_prices: &'a mut VertexPrices) -> Self {
         Self {
             target,
+            compute_tiles: step.compute_tiles,
             layouts: &step.layouts,
             buffers: Vec::new(),
             exchange_code: Vec::new(),
+            link_exchange_code: Vec::new(),
             replica_index: step.replica_index,
             vertex_prices,
             phases: Vec::new(),
@@ -56,6 +61,7 @@ impl<'a> Pricer<'a> {
         let code = StepCode {
             vertex_state: TileBytes::summed(self.vertex_state),
             exchange: TileBytes::summed(self.exchange_code),
+            link_exchange: self.link_exchange_code,
             control: TileBytes::summed(self.control_code),
             common_bytes: self.common_code,
             codelets: codelets.collect(),
@@ -66,8 +72,16 @@ impl<'a> Pricer<'a> {
     /// Adds a phase that takes every tile the same time.
     pub fn add_chip_wide(&mut self, phase: Phase, barrier: Barrier, cost: Cost, bytes: u64) {
         self.common_code += self.target.control_code_bytes();
-        let spans = Arc::new([Span { tiles: 0..self.target.tiles(), cycles: by_evidence(cost) }]);
+        let spans = chip_wide(self.target, cost);
         self.phases.push((ProfileStep { barrier, bytes, ..unnamed(phase, spans) }, Arc::new(Cause::Plain)));
+    }
+
+    /// Adds the phase in which the links carry these bytes from IPU to IPU.
+    pub fn add_crossings(&mut self, cost: Cost, crossings: Arc<[Transfer]>, cause: Cause) {
+        self.common_code += self.target.control_code_bytes();
+        let bytes = crossings.iter().map(|crossing| crossing.bytes).fold(0, u64::saturating_add);
+        let phase = ProfileStep { bytes, crossings, ..unnamed(Phase::Link, chip_wide(self.target, cost)) };
+        self.phases.push((phase, Arc::new(cause)));
     }
 
     pub fn add_sync(&mut self) {
@@ -173,6 +187,7 @@ fn unnamed(phase: Phase, spans: Arc<[Span]>) -> ProfileStep {
         name: Arc::default(),
         phase,
         barrier: Barrier::None,
+        lane: Lane::Compute(0),
         spans,
         bytes: 0,
         flops: 0,
@@ -180,8 +195,14 @@ fn unnamed(phase: Phase, spans: Arc<[Span]>) -> ProfileStep {
         tensors: Arc::default(),
         transfers: Arc::default(),
         traffic: Arc::default(),
+        crossings: Arc::default(),
         live_bytes: 0,
     }
+}
+
+/// The spans of a phase that takes every tile the same time.
+pub fn chip_wide(target: &Target, cost: Cost) -> Arc<[Span]> {
+    Arc::new([Span { tiles: 0..target.tiles(), cycles: by_evidence(cost) }])
 }
 
 fn spans(tiles: impl IntoIterator<Item = (u32, Cost)>) -> Arc<[Span]> {

@@ -14,6 +14,7 @@ pub fn price_step(target: &Target, step: &StepContent, vertices: &mut VertexPric
     match &step.action {
         Action::Map(maps) => pricer.maps(maps),
         Action::Copy(copies) => pricer.copies(copies),
+        Action::LinkCopy(copies) => pricer.link_copies(copies, step.ipus),
         Action::Reduce(stages) => pricer.reductions(stages),
         Action::Indexed(lookups) => pricer.lookups(lookups),
         Action::Amp(amp) => pricer.amp(amp),

@@ -20,6 +20,8 @@ pub struct StepPrice {
 pub struct StepCode {
     pub vertex_state: TileBytes,
     pub exchange: TileBytes,
+    /// The exchange code of a copy over the links, on each IPU that sends or receives.
+    pub link_exchange: Vec<(u32, TileBytes)>,
     /// The code that launches its vertices.
     pub control: TileBytes,
     /// The control code that every tile has.
@@ -35,6 +37,10 @@ pub enum Cause {
     Plain,
     /// The slowest tile, and its vertices in the order that they run.
     Vertices { tile: u32, work: Vec<(Work, Vec<Regions>)> },
+    /// The busiest links, and the bytes that the busiest tile sends or receives.
+    Links { load: isa::LinkLoad, tile_bytes: u64 },
+    /// The bytes that pass through the machine's gateway while a copy does, from all the IPUs that share it.
+    SharedGateway { all_bytes: u64 },
     Exchange {
         /// The tiles with the most words to send and to receive, and those words.
         sender: (u32, u64),

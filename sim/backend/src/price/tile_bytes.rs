@@ -26,6 +26,11 @@ impl TileBytes {
         candidate.filter(|(tiles, _)| tiles.contains(&tile)).map_or(0, |&(_, bytes)| bytes)
     }
 
+    /// The tile after its last.
+    pub fn end(&self) -> u32 {
+        self.0.last().map_or(0, |(tiles, _)| tiles.end)
+    }
+
     pub fn add_to(&self, totals: &mut [u64]) {
         self.iter().for_each(|(tile, bytes)| totals[tile] = totals[tile].saturating_add(bytes));
     }

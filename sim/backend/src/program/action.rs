@@ -16,6 +16,8 @@ use crate::tensor::Tensor;
 #[derive(Debug)]
 pub struct Step {
     pub action: Action,
+    /// The IPU that runs it. A copy over the links is run by them all.
+    pub ipu: u32,
     /// It only counts a loop's trips, so its value matters only if something reads it.
     pub bookkeeping: bool,
     /// It is part of an optimizer's op.
@@ -32,6 +34,8 @@ pub enum Action {
     Map(Vec<Map>),
     /// Independent copies, as one collective. Only a lone one may have run-time indices.
     Copy(Vec<TensorCopy>),
+    /// Independent copies of fixed views between IPUs, as one exchange over the links.
+    LinkCopy(Vec<LinkCopy>),
     /// One stage of independent reductions.
     Reduce(Vec<Reduce>),
     /// Independent gathers, or independent updates.
@@ -101,6 +105,14 @@ pub struct TensorCopy {
     pub regroups: bool,
 }
 
+/// A copy from one IPU of a replica to another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LinkCopy {
+    pub copy: TensorCopy,
+    pub from: u32,
+    pub to: u32,
+}
+
 /// Rows of a table, chosen at run time. `table` and `rows` are matrices of one width.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Indexed {
@@ -159,6 +171,10 @@ impl Action {
                 let mut reads = copies.iter().map(|copy| &copy.src).chain(indices.map(|shift| &shift.index));
                 operands(&mut reads, &mut copies.iter().map(|copy| &copy.dst));
             }
+            Self::LinkCopy(all) => operands(
+                &mut all.iter().map(|link| &link.copy.src),
+                &mut all.iter().map(|link| &link.copy.dst),
+            ),
             Self::Reduce(all) => {
                 operands(&mut all.iter().map(|reduce| &reduce.src), &mut all.iter().map(|reduce| &reduce.dst))
             }
@@ -198,6 +214,9 @@ impl Action {
         match self {
             Self::Map(maps) => maps.iter_mut().flat_map(of_map).collect(),
             Self::Copy(copies) => copies.iter_mut().flat_map(|copy| [&mut copy.src, &mut copy.dst]).collect(),
+            Self::LinkCopy(all) => {
+                all.iter_mut().flat_map(|link| [&mut link.copy.src, &mut link.copy.dst]).collect()
+            }
             Self::Reduce(stages) => {
                 stages.iter_mut().flat_map(|stage| [&mut stage.src, &mut stage.dst]).collect()
             }

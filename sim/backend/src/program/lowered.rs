@@ -22,7 +22,11 @@ pub type Layouts = IndexVec<VarId, Arc<Layout>>;
 /// A program whose ops have all become primitive steps, and whose variables all have layouts.
 pub struct LoweredProgram<'g> {
     pub target: &'g Arc<Target>,
+    /// The first so many tiles of each IPU compute. The others are its I/O tiles.
+    pub compute_tiles: u32,
     pub replicas: u32,
+    /// The IPUs of one replica.
+    pub ipus: u32,
     pub float: FloatMode,
     /// The seed of stochastic rounding and the random ops.
     pub seed: u64,
@@ -40,7 +44,8 @@ pub struct LoweredProgram<'g> {
     pub step_counters: &'g [VarId],
     /// Every tile knows its replica, so this scalar is never exchanged.
     pub replica_index: Option<VarId>,
-    /// These three only pass through to the profile.
+    /// The IPU of each forward stage. This and the rest only pass through to the profile.
+    pub stage_ipus: &'g [u32],
     pub params: &'g serde_json::Map<String, serde_json::Value>,
     pub warnings: &'g [Warning],
     pub model: Option<ModelProfile>,

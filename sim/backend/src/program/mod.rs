@@ -12,7 +12,9 @@ mod requirement;
 mod spatial;
 mod variable;
 
-pub use self::action::{Action, CollectiveKind, CollectiveStep, Indexed, Map, Step, TensorCopy, UserWork};
+pub use self::action::{
+    Action, CollectiveKind, CollectiveStep, Indexed, LinkCopy, Map, Step, TensorCopy, UserWork,
+};
 pub use self::amp::{Amp, K, KeptBlocks, Matrix, Split};
 pub(crate) use self::amp::{BATCH, M, N, parts_of};
 pub use self::generate::{Distribution, Generate, Sequence};

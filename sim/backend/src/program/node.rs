@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use traces::schedule::Pipeline;
+
 use crate::ids::{StepId, VarId};
 use crate::tensor::Tensor;
 
@@ -47,6 +49,8 @@ pub enum ProgramNode {
         cases: Vec<i64>,
         arms: Vec<Vec<ProgramNode>>,
     },
+    /// Its values are those of its parts run one after another, round by round.
+    Pipeline(Pipeline<ProgramNode>),
 }
 
 /// A counted loop's index.
@@ -99,6 +103,7 @@ impl ProgramNode {
             Self::Call { callee, .. } => vec![&callee.body],
             Self::While(looping) => vec![&looping.test, &looping.body],
             Self::Switch { arms, .. } => arms.iter().map(Vec::as_slice).collect(),
+            Self::Pipeline(pipeline) => pipeline.parts().map(|part| &part.nodes[..]).collect(),
         }
     }
 }

@@ -15,6 +15,8 @@ pub struct Variable {
     pub ty: ElementType,
     pub len: u64,
     pub role: Role,
+    /// The IPU whose tiles its layout speaks of.
+    pub ipu: u32,
     /// What the summary of memory counts it as, such as `weights`, if its role says too little.
     pub kind: Option<&'static str>,
     /// For a temporary that is named after a tensor, that tensor's variable and the temporary's purpose.
