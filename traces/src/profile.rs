@@ -38,7 +38,7 @@ pub struct IpuProfile {
 }
 
 /// What a model's run gets done, whatever time that takes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct ModelProfile {
     /// Their elements.
     pub weights: u64,
@@ -46,6 +46,8 @@ pub struct ModelProfile {
     /// The micro-batches that one replica runs, or in training the steps.
     pub repeats: u64,
     pub trains: bool,
+    /// The values of the `--stage` flags that were chosen for it, if it was given none.
+    pub chosen_stages: Vec<String>,
     pub flops: f64,
     /// How long those would take if every IPU's matrix units were always busy.
     pub seconds_at_peak: f64,

@@ -62,6 +62,16 @@ pub fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// Writes a command's arguments as a shell would take them.
+pub fn shell_words(words: &[String]) -> String {
+    let quoted =
+        |word: &String| match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.,/=@:+".contains(c)) {
+            true => word.clone(),
+            false => format!("'{}'", word.replace('\'', r"'\''")),
+        };
+    Vec::from_iter(words.iter().map(quoted)).join(" ")
+}
+
 /// Escapes the characters that would steer a terminal or break a line.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());

@@ -58,7 +58,7 @@ struct ModelFlags {
     micro_batches: Option<u64>,
 
     /// How inputs and outputs reach the host [default: blocking]
-    #[arg(long, value_name = "none|blocking")]
+    #[arg(long, value_name = "none|blocking|overlapped")]
     io: Option<String>,
 
     /// Train with this optimizer, such as sgd2, adam or lamb. `--set opt.learning_rate=0.01` tunes it
@@ -77,6 +77,14 @@ struct ModelFlags {
     #[arg(long)]
     recompute: bool,
 
+    /// The IPUs that one replica is split over, as a pipeline [default: 1]
+    #[arg(long, value_name = "N", value_parser = count)]
+    ipus: Option<u64>,
+
+    /// Start a stage at the first node that matches, on the next IPU or the one named; may be repeated [default: chosen]
+    #[arg(long, value_name = "GLOB[@IPU]")]
+    stage: Vec<String>,
+
     /// How many copies of the model run, each on its own samples [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
     replicas: Option<u64>,
@@ -92,14 +100,12 @@ pub(super) fn execute(
 impl ModelFlags {
     /// The keys that hold more than one value.
     fn lists(&self) -> Map<String, Json> {
-        let lists = [("shapes", Json::from_iter(self.shape.clone())), ("freeze", self.freeze.clone().into())];
-        let is_given = [&self.shape.len(), &self.freeze.len()].map(|&count| count > 0);
-        lists
+        let shapes = (!self.shape.is_empty()).then(|| ("shapes", Json::from_iter(self.shape.clone())));
+        let globs = [("freeze", &self.freeze), ("stages", &self.stage)]
             .into_iter()
-            .zip(is_given)
-            .filter(|list| list.1)
-            .map(|((key, list), _)| (key.to_owned(), list))
-            .collect()
+            .filter(|(_, globs)| !globs.is_empty());
+        let lists = shapes.into_iter().chain(globs.map(|(key, globs)| (key, globs.clone().into())));
+        lists.map(|(key, list)| (key.to_owned(), list)).collect()
     }
 
     fn settings(&self) -> Vec<(String, Value)> {
@@ -116,6 +122,7 @@ impl ModelFlags {
             ("model.train", text(&self.train)),
             ("model.loss", text(&self.loss)),
             ("model.recompute", self.recompute.then_some(Value::Bool(true))),
+            ("model.ipus", count(self.ipus)),
             ("replicas", count(self.replicas)),
         ];
         let dimensions = self.dim.iter().map(|(name, extent)| (format!("dim.{name}"), extent.clone()));

@@ -100,6 +100,7 @@ pub(crate) struct ModelRecord {
     pub micro_batches: u32,
     pub available_memory: f64,
     pub recomputes: bool,
+    pub has_own_stages: bool,
     /// Says which inputs or weights are missing, if any are. It is then only timed.
     pub missing: Option<String>,
 }
@@ -167,6 +168,12 @@ impl Graph {
             warnings: Vec::new(),
             model: None,
         }
+    }
+
+    /// An empty graph with the same chip, replicas and cache.
+    pub(crate) fn blank(&self) -> Self {
+        let target = Target { chip: self.whole_chip.clone(), file: None };
+        Self { replicas: self.replicas, float: self.float, ..Self::with_cache(target, &self.cache) }
     }
 
     /// Runs the program on this many IPUs, each with its own copy of every tensor. Call it before any op.

@@ -26,7 +26,7 @@ impl Graph {
             stage_ipus: &self.stage_ipus,
             params: &self.params,
             warnings: &self.warnings,
-            model: self.model.as_ref().map(|model| model.profile),
+            model: self.model.as_ref().map(|model| &model.profile),
         }
     }
 }

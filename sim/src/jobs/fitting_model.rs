@@ -31,13 +31,17 @@ pub(super) fn changes_that_fit(
 
     let (changes, batches) = (single_changes(graph, model), smaller_batches(model));
     let alone = changes.iter().chain(batches.first()).filter_map(suggestion);
-    let found = Vec::from_iter(alone);
+    let more_ipus =
+        (1..=4).map(|doublings| graph.ipus << doublings).filter(|&ipus| ipus <= 16 && !model.has_own_stages);
+    let more_ipus = Vec::from_iter(more_ipus.map(|ipus| vec![number("model.ipus", ipus.into())]));
+    let found = Vec::from_iter(alone.chain(more_ipus.first().and_then(suggestion)));
     if !found.is_empty() {
         return found;
     }
     let several = (2..=changes.len()).map(|count| changes[..count].concat());
     let all = batches.iter().map(|batch| [changes.concat(), batch.clone()].concat());
     let mut combined = Vec::from_iter(several.chain(all));
+    let everything = combined.last().cloned().unwrap_or_else(|| changes.concat());
     // Each goes further than the one before it, so the first that fits is found by halving.
     let mut best = combined.pop().as_ref().and_then(suggestion);
     while best.is_some() && !combined.is_empty() {
@@ -47,7 +51,9 @@ pub(super) fn changes_that_fit(
             None => drop(combined.drain(..=middle)),
         }
     }
-    Vec::from_iter(best)
+    // One IPU may be too small whatever is changed. More then keep the batch if they can.
+    let split = |base: &[KeyValue]| more_ipus.iter().find_map(|ipus| suggestion(&[base, ipus].concat()));
+    Vec::from_iter(best.or_else(|| split(&changes.concat())).or_else(|| split(&everything)))
 }
 
 fn number(key: &str, number: u64) -> KeyValue {

@@ -32,7 +32,7 @@ pub(crate) fn time_point(job: Result<Job>, is_model: bool, options: &RunOptions)
             ];
             cells.extend(Phase::ALL.map(|phase| json!(timing.phases[phase])));
             if let Some(ModelSummary { samples_per_second, latency_seconds, peak_share, .. }) =
-                profile.model.and_then(|_| run.summary().model)
+                profile.model.as_ref().and_then(|_| run.summary().model)
             {
                 cells.extend([samples_per_second, latency_seconds, peak_share].map(Value::from));
             }

@@ -33,7 +33,7 @@ fn shared_inputs(pieces: &[Piece]) -> FxHashMap<usize, Vec<Option<ValueId>>> {
 
 impl<'m> Lowering<'m> {
     /// These must be all the pieces of one stage.
-    pub fn pieces(&mut self, graph: &mut Graph, pieces: &[Piece]) -> Result<()> {
+    pub fn lower_pieces(&mut self, graph: &mut Graph, pieces: &[Piece]) -> Result<()> {
         let nodes = &self.model.nodes;
         let labels = |position: usize, module| {
             let pass = self.settings.training.as_ref().map(|_| nodes[position].pass.name());
@@ -82,7 +82,11 @@ impl<'m> Lowering<'m> {
             let outlined = self.outline(graph, block, &inputs, shared)?;
             self.functions.insert(block.function, outlined);
         }
-        let Outlined { function, parameters, results, handed_over } = self.functions[&block.function].clone();
+        let Outlined { function, start, parameters, results, handed_over } =
+            self.functions[&block.function].clone();
+        for (own, first) in block.nodes.clone().zip(start..) {
+            self.steps_of[own] = self.steps_of[first].clone();
+        }
         let mut arguments = Vec::new();
         for (input, parameter) in inputs.into_iter().zip(parameters) {
             let Some(parameter) = parameter else { continue };
@@ -133,7 +137,7 @@ impl<'m> Lowering<'m> {
         let handed_over = self.handed_over_by(block).into_iter().map(own).collect();
         self.tensors = outer;
         self.read_only.clear();
-        Ok(Outlined { function, parameters, results, handed_over })
+        Ok(Outlined { function, start: block.nodes.start, parameters, results, handed_over })
     }
 
     fn handed_over_by(&self, block: &Block) -> Vec<ValueId> {

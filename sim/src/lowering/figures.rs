@@ -9,8 +9,8 @@ use super::state::Lowering;
 use crate::graph::Graph;
 
 impl Lowering<'_> {
-    pub fn profile(&self, graph: &Graph) -> Result<ModelProfile> {
-        let (model, settings, target) = (self.model, self.settings, &graph.target);
+    pub fn profile(&self, graph: &Graph, chosen_stages: Vec<String>) -> Result<ModelProfile> {
+        let (model, settings, target) = (self.model, self.settings, &graph.whole_chip);
         let (mut flops, mut tile_cycles) = (0.0, 0.0);
         for node in model.nodes.iter().filter(|node| node.pass != Pass::Recomputed && model.flops(node) > 0.0)
         {
@@ -28,8 +28,11 @@ impl Lowering<'_> {
             samples: self.batch()?.saturating_mul(runs).saturating_mul(graph.replicas.into()),
             repeats: if trains { settings.steps.into() } else { runs },
             trains,
+            chosen_stages,
             flops: flops * runs as f64 * f64::from(graph.replicas),
-            seconds_at_peak: tile_cycles * runs as f64 / f64::from(target.tiles()) / target.clock_hz() as f64,
+            seconds_at_peak: tile_cycles * runs as f64
+                / f64::from(target.tiles() * graph.ipus)
+                / target.clock_hz() as f64,
         })
     }
 

@@ -81,12 +81,13 @@ impl Lowering<'_> {
     }
 
     /// Sends each of these outputs to the host. In training the loss has a value for each run, whatever the inputs.
-    pub fn store(&self, graph: &mut Graph, outputs: &[(&str, Tensor)]) -> Result<()> {
+    pub fn store(&self, graph: &mut Graph, outputs: &[(usize, Tensor)]) -> Result<()> {
         let is_sliced =
             self.settings.training.is_some() || self.model.inputs.iter().any(|&input| self.is_sliced(input));
         let is_sliced = is_sliced && self.missing().is_none();
         let run = number_run(graph, None)?.own;
-        for (name, on_chip) in outputs {
+        for (place, on_chip) in outputs {
+            let name = &self.model.outputs[*place].0;
             // An output may be an input or an initializer, under that one's name.
             let is_new = !graph.has_tensor(name);
             if is_new {
@@ -111,7 +112,7 @@ impl Lowering<'_> {
         match self.settings.io {
             Io::None => graph.uncounted(|graph| graph.copy(to, from)),
             // A step's name is a path, in which a slash would start a scope.
-            Io::Blocking => graph.named(&name.replace('/', ".")).copy(to, from),
+            Io::Blocking | Io::Overlapped => graph.named(&name.replace('/', ".")).copy(to, from),
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::ops::{
 
 impl Lowering<'_> {
     pub fn node(&mut self, graph: &mut Graph, position: usize) -> Result<()> {
-        let node = &self.model.nodes[position];
+        let (node, first_step) = (&self.model.nodes[position], graph.steps.len());
         let is_empty = node.outputs.first().is_some_and(|&result| self.model.type_of(result).elements() == 0);
         let lowered = match &node.op {
             _ if is_empty => (0..node.outputs.len())
@@ -35,6 +35,7 @@ impl Lowering<'_> {
                 }
             }),
         };
+        self.steps_of[position] = first_step..graph.steps.len();
         lowered.map_err(|error| error.reworded(|why| format!("{}: {why}", node.origin)))
     }
 

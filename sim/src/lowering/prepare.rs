@@ -10,9 +10,11 @@ use rustc_hash::FxHashSet;
 use traces::text::listed;
 
 use super::settings::{ModelSettings, Training};
+use super::stage::{Stage, stage_at};
 use crate::graph::Graph;
 use crate::optimizers::NamePattern;
 
+#[derive(Clone)]
 pub(super) struct Prepared {
     pub model: Model,
     pub dimensions: Dimensions,
@@ -30,51 +32,60 @@ pub(crate) fn from_model_error(ModelError { problem, message, help }: ModelError
     help.into_iter().fold(Error::new(kind, message), Error::with_help)
 }
 
-/// The graph only takes the warnings.
-pub(super) fn prepare(graph: &mut Graph, settings: &ModelSettings) -> Result<Prepared> {
-    let _span = tracing::info_span!("import").entered();
-    let options = ImportOptions {
-        dimensions: settings.dimensions.clone(),
-        shapes: settings.shapes.clone(),
-        given: settings.given.clone(),
-        trains: settings.training.is_some(),
-    };
-    let imported = OnnxFile::open(&settings.file).and_then(|file| import(&file, &options));
-    let (model, dimensions) = imported.map_err(from_model_error)?;
-    transform(graph, settings, model, dimensions).map_err(|error| in_file(settings, error))
+impl Prepared {
+    /// The forward pass with any loss, whose views are still nodes. The graph only takes the warnings.
+    pub fn read(graph: &mut Graph, settings: &ModelSettings) -> Result<Self> {
+        let _span = tracing::info_span!("import").entered();
+        let options = ImportOptions {
+            dimensions: settings.dimensions.clone(),
+            shapes: settings.shapes.clone(),
+            given: settings.given.clone(),
+            trains: settings.training.is_some(),
+        };
+        let imported = OnnxFile::open(&settings.file).and_then(|file| import(&file, &options));
+        let (model, dimensions) = imported.map_err(from_model_error)?;
+        if settings.float.is_none() && model.values.iter().any(|value| value.tensor_type.ty == DataType::Bf16)
+        {
+            graph.warn(
+                "bf16",
+                "the IPU has no bf16, so this runs in f32; `--type f16` is much faster".to_owned(),
+            );
+        }
+        let model = tidied(model, settings).map_err(|error| settings.in_file(from_model_error(error)))?;
+        let weights = passes::weights_of(&model);
+        let trained = settings.training.as_ref().map(|training| unfrozen(&model, &weights, &training.freeze));
+        let trained = trained.transpose().map_err(|error| settings.in_file(error))?.unwrap_or_default();
+        Ok(Self { model, dimensions, weights, trained })
+    }
+
+    /// The same in these stages, with any backward pass, and ready to be lowered.
+    pub fn completed(&self, graph: &mut Graph, settings: &ModelSettings, stages: &[Stage]) -> Result<Self> {
+        let Self { mut model, dimensions, weights, mut trained } = self.clone();
+        model
+            .nodes
+            .iter_mut()
+            .enumerate()
+            .for_each(|(position, node)| node.stage = stage_at(stages, position));
+        if let Some(training) = &settings.training {
+            model = with_backward_pass(graph, model, training, &mut trained)?;
+            check_ties(graph, &model, &weights, &trained)?;
+        }
+        passes::detach_views(&mut model, settings.float);
+        Ok(Self { model, dimensions, weights, trained })
+    }
 }
 
-pub(super) fn in_file(settings: &ModelSettings, error: Error) -> Error {
-    error.reworded(|why| format!("`{}`: {why}", settings.file.display()))
-}
-
-fn transform(
-    graph: &mut Graph,
-    settings: &ModelSettings,
-    model: Model,
-    dimensions: Dimensions,
-) -> Result<Prepared> {
-    let mut model = passes::recognise(model).map_err(from_model_error)?;
+fn tidied(model: Model, settings: &ModelSettings) -> Result<Model, ModelError> {
+    let mut model = passes::recognise(model)?;
     if settings.uses_tanh_gelu {
         passes::use_tanh_gelu(&mut model);
     }
     if let Some(training) = &settings.training {
-        model = train::choose_loss(model, &training.loss).map_err(from_model_error)?;
-    }
-    if settings.float.is_none() && model.values.iter().any(|value| value.tensor_type.ty == DataType::Bf16) {
-        graph
-            .warn("bf16", "the IPU has no bf16, so this runs in f32; `--type f16` is much faster".to_owned());
+        model = train::choose_loss(model, &training.loss)?;
     }
     passes::widen_statistics(&mut model);
     passes::mark_masks(&mut model);
-    let (weights, mut trained) = (passes::weights_of(&model), Vec::new());
-    if let Some(training) = &settings.training {
-        trained = unfrozen(&model, &weights, &training.freeze)?;
-        model = with_backward_pass(graph, model, training, &mut trained)?;
-        check_ties(graph, &model, &weights, &trained)?;
-    }
-    passes::detach_views(&mut model, settings.float);
-    Ok(Prepared { model, dimensions, weights, trained })
+    Ok(model)
 }
 
 fn unfrozen(model: &Model, weights: &[Weight], globs: &[String]) -> Result<Vec<ValueId>> {

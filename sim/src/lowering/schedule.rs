@@ -1,74 +1,59 @@
 //! The loops round a model: its steps, their micro-batches, and the update after each step of training.
 
-use backend::error::{Error, Result};
-use backend::tensor::Tensor;
+use backend::error::Result;
 use isa::ElementType::U32;
-use model::passes::outline;
+use model::ir::Source;
+use model::passes::Piece;
 
-use super::prepare::{in_file, prepare, statistics};
+use super::prepare::{Prepared, statistics};
 use super::runs::number_run;
-use super::settings::ModelSettings;
-use super::state::Lowering;
+use super::settings::{Io, ModelSettings};
+use super::stage::Stage;
+use super::state::{LoweredStage, Lowering};
 use super::training::RUNS;
-use crate::graph::{Graph, ModelRecord};
+use crate::graph::Graph;
 use crate::ops::Expr;
 
-/// Appends the whole run of a model to an empty graph.
-pub(crate) fn lower_model(graph: &mut Graph, settings: &ModelSettings) -> Result<()> {
-    if settings.runs().saturating_mul(graph.replicas.into()) > u32::MAX.into() {
-        return Err(Error::limit(format!("steps × micro-batches × replicas must be at most {}", u32::MAX)));
+impl<'m> Lowering<'m> {
+    /// Appends the whole program to an empty graph.
+    pub fn of_program(
+        graph: &mut Graph,
+        prepared: &'m Prepared,
+        settings: &'m ModelSettings,
+        stages: &[Stage],
+    ) -> Result<Self> {
+        let _span = tracing::info_span!("lower", nodes = prepared.model.nodes.len()).entered();
+        graph.set_ipus(settings.ipus)?;
+        graph.set_io_tiles(if settings.io == Io::Overlapped { settings.io_tiles } else { 0 })?;
+        graph.stage_ipus = stages.iter().map(|stage| stage.ipu).collect();
+        let mut lowering = Self::new(prepared, settings, &graph.stage_ipus);
+        lowering.program(graph).map(|()| lowering)
     }
-    graph.files.protect(&settings.file, "the model");
-    let prepared = prepare(graph, settings)?;
-    let _span = tracing::info_span!("lower", nodes = prepared.model.nodes.len()).entered();
-    let mut lowering = Lowering::new(&prepared, settings);
-    let profile = lowering.profile(graph).and_then(|profile| lowering.program(graph).map(|()| profile));
-    let (profile, missing) = (profile.map_err(|error| in_file(settings, error))?, lowering.missing());
-    lowering.data_files.keys().for_each(|path| graph.files.protect(path, "the model's weights"));
-    if let Some(missing) = &missing {
-        graph.warn("no_values", format!("the model is timed without values, since {missing}"));
-    }
-    graph.model = Some(ModelRecord {
-        profile,
-        file: settings.file.clone(),
-        dimensions: prepared.dimensions.clone(),
-        batch_dim: settings.batch_dim.clone().unwrap_or_else(|| "batch".to_owned()),
-        micro_batches: settings.micro_batches,
-        available_memory: settings.available_memory,
-        recomputes: settings.training.as_ref().is_some_and(|training| training.recomputes),
-        missing,
-    });
-    Ok(())
-}
 
-impl Lowering<'_> {
     fn program(&mut self, graph: &mut Graph) -> Result<()> {
         self.declare_inputs(graph)?;
-        let earlier_runs =
+        self.earlier_runs =
             self.settings.training.as_ref().map(|_| graph.add_record(RUNS, U32, &[])).transpose()?;
         match self.settings.steps {
-            1 => self.step(graph, earlier_runs.as_ref())?,
-            steps => {
-                graph.named("step").repeat(steps.into(), |graph| self.step(graph, earlier_runs.as_ref()))?
-            }
+            1 => self.step(graph)?,
+            steps => graph.named("step").repeat(steps.into(), |graph| self.step(graph))?,
         }
-        if let Some(runs) = &earlier_runs {
+        if let Some(runs) = &self.earlier_runs {
             let more = self.settings.runs() as f64 * f64::from(graph.replicas);
             graph.uncounted(|graph| graph.evaluate(runs, Expr::from(runs) + more))?;
         }
         let changed = self.prepared.trained.iter().copied().chain(statistics(self.model));
         let outputs = self.model.outputs.iter().map(|output| &*output.0);
-        outputs
-            .chain(changed.map(|value| &*self.resident[&value].name))
-            .try_for_each(|name| graph.output(name))
+        outputs.chain(changed.map(|value| self.name_of(value))).try_for_each(|name| graph.output(name))
     }
 
-    fn step(&mut self, graph: &mut Graph, earlier_runs: Option<&Tensor>) -> Result<()> {
+    fn step(&mut self, graph: &mut Graph) -> Result<()> {
         let runs = graph.capture(|graph| match self.settings.micro_batches {
-            1 => self.run(graph, earlier_runs),
+            _ if self.stage_ipus.len() > 1 || self.settings.io == Io::Overlapped => self.pipeline(graph),
+            1 => self.run(graph),
             count => graph.named("micro_batch").counted_loop(0, count, 1, None, |graph, index| {
                 self.micro_batch = Some(index.clone());
-                self.run(graph, earlier_runs)
+                self.run(graph)
             }),
         })?;
         self.optimizer.iter().try_for_each(|optimizer| graph.expect_gradients(optimizer))?;
@@ -77,19 +62,34 @@ impl Lowering<'_> {
     }
 
     /// The nodes are lowered before the inputs' copies, since their readers choose the inputs' layouts.
-    fn run(&mut self, graph: &mut Graph, earlier_runs: Option<&Tensor>) -> Result<()> {
-        let model = self.model;
-        self.run = Some(number_run(graph, earlier_runs)?.overall);
-        let body = graph.capture(|graph| self.pieces(graph, &outline(model)))?;
-        let output =
-            |(name, value): &'_ (String, _)| self.tensor(graph, *value).map(|tensor| (name.clone(), tensor));
-        let outputs: Vec<_> = model.outputs.iter().map(output).collect::<Result<_>>()?;
-        let inputs = model.inputs.iter().filter_map(|input| Some((*input, self.tensors.get(input)?.clone())));
-        self.load(graph, &Vec::from_iter(inputs))?;
-        graph.block.nodes.extend(body);
-        self.store(
-            graph,
-            &Vec::from_iter(outputs.iter().map(|(name, tensor)| (name.as_str(), tensor.clone()))),
-        )
+    fn run(&mut self, graph: &mut Graph) -> Result<()> {
+        let LoweredStage { nodes, inputs, outputs, .. } = self.stage(graph)?;
+        self.load(graph, &inputs)?;
+        graph.block.nodes.extend(nodes);
+        self.store(graph, &outputs)
+    }
+
+    /// Lowers the stage after those that are finished. An output leaves from the stage that makes it.
+    pub fn stage(&mut self, graph: &mut Graph) -> Result<LoweredStage> {
+        let (model, number, mut outputs) = (self.model, self.finished.len(), Vec::new());
+        let count = self.pieces.partition_point(|piece| model.nodes[piece.start()].stage <= number);
+        let pieces: Vec<Piece> = self.pieces.drain(..count).collect();
+        let nodes = graph.capture(|graph| {
+            self.run = Some(number_run(graph, self.earlier_runs.as_ref())?.overall);
+            self.lower_pieces(graph, &pieces)?;
+            for (place, &(_, value)) in model.outputs.iter().enumerate() {
+                let root = model.root(value);
+                let is_sent =
+                    self.finished.iter().any(|stage| stage.outputs.iter().any(|sent| sent.0 == place));
+                if !is_sent && (self.tensors.contains_key(&root) || number + 1 == self.stage_ipus.len()) {
+                    outputs.push((place, self.tensor(graph, value)?));
+                }
+            }
+            Ok(())
+        })?;
+        let mut tensors = std::mem::take(&mut self.tensors);
+        // Each stage has its own weights, constants and keys, so only the rest can be passed on.
+        tensors.retain(|&value, _| matches!(model.values[value].source, Source::Node | Source::Input));
+        Ok(LoweredStage { nodes, tensors, inputs: std::mem::take(&mut self.streamed), outputs })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use backend::error::Error;
 use isa::ElementType;
 use model::onnx::{Dimensions, GivenShapes};
 use strum::{EnumString, VariantNames};
@@ -26,7 +27,10 @@ pub(crate) struct ModelSettings {
     pub steps: u32,
     pub micro_batches: u32,
     pub io: Io,
+    pub io_tiles: u32,
     pub training: Option<Training>,
+    pub ipus: u32,
+    pub stages: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,9 +50,16 @@ pub(crate) enum Io {
     None,
     /// While every tile waits.
     Blocking,
+    /// Through tiles that are set aside for it, while the others compute.
+    Overlapped,
 }
 
 impl ModelSettings {
+    /// Puts the model's file before an error's message.
+    pub fn in_file(&self, error: Error) -> Error {
+        error.reworded(|why| format!("`{}`: {why}", self.file.display()))
+    }
+
     /// How often each replica runs the model.
     pub fn runs(&self) -> u64 {
         u64::from(self.steps) * u64::from(self.micro_batches)

@@ -24,12 +24,20 @@ pub(super) fn saturated(number: f64, ty: ElementType) -> f64 {
 
 impl Lowering<'_> {
     pub fn source(&mut self, graph: &mut Graph, value: ValueId) -> Result<Tensor> {
-        if let Some(tensor) = self.resident.get(&value) {
-            return Ok(tensor.clone());
+        let place = (value, graph.context.ipu);
+        if let Some(tensor) = self
+            .resident
+            .get(&place)
+            .cloned()
+            .map_or_else(|| self.fetch(graph, value), |tensor| Ok(Some(tensor)))?
+        {
+            return Ok(tensor);
         }
         let tensor = match &self.model.values[value].source {
             Source::Input => {
-                return self.buffer(graph, self.name_of(value), value, Mapping::Auto, ACTIVATIONS);
+                let tensor = self.buffer(graph, self.name_of(value), value, Mapping::Auto, ACTIVATIONS)?;
+                self.streamed.push((value, tensor.clone()));
+                return Ok(tensor);
             }
             Source::Key(node) => return self.dropout_key(graph, *node),
             Source::Stored(stored) => self.stored(graph, value, stored)?,
@@ -40,7 +48,7 @@ impl Lowering<'_> {
             }
             Source::Node | Source::View(_) => unreachable!("a node is lowered before those that read it"),
         };
-        self.resident.insert(value, tensor.clone());
+        self.resident.insert(place, tensor.clone());
         Ok(tensor)
     }
 
@@ -58,10 +66,16 @@ impl Lowering<'_> {
         Ok(tensor)
     }
 
-    /// Only initializers go by their own names. Other values may share theirs with each other or with an output.
+    fn is_elsewhere(&self, value: ValueId) -> bool {
+        (0..self.settings.ipus).any(|ipu| self.resident.contains_key(&(value, ipu)))
+    }
+
+    /// Only initializers go by their own names, on the first IPU that holds them. Other values may share theirs with each other or with an output.
     fn declare(&self, graph: &mut Graph, value: ValueId, shape: &[usize]) -> Result<Tensor> {
         let name = match self.model.stored(value) {
-            Some(stored) if stored.is_initializer => self.name_of(value).to_owned(),
+            Some(stored) if stored.is_initializer && !self.is_elsewhere(value) => {
+                self.name_of(value).to_owned()
+            }
             _ => format!("{} (constant {})", self.name_of(value), graph.names.len()),
         };
         let tensor = graph.add_tensor(&name, self.type_of(value), shape, Mapping::Auto)?;

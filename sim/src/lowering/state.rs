@@ -1,13 +1,16 @@
 //! What is known while a model's nodes are lowered.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use backend::ids::VarId;
+use backend::program::ProgramNode;
 use backend::tensor::Tensor;
 use index_vec::IndexVec;
 use isa::ElementType;
 use model::ir::{Model, ValueId};
+use model::passes::{Piece, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::prepare::Prepared;
@@ -33,8 +36,21 @@ pub(super) struct Lowering<'m> {
     pub tensors: FxHashMap<ValueId, Tensor>,
     /// The variables that the function being lowered must leave as they are.
     pub read_only: FxHashSet<VarId>,
-    /// The weights and the constants, which stay on the chip.
-    pub resident: FxHashMap<ValueId, Tensor>,
+    /// The pieces of the stages that have not been lowered yet.
+    pub pieces: Vec<Piece>,
+    /// The IPU of each stage, the backward ones too.
+    pub stage_ipus: Vec<u32>,
+    pub finished: Vec<LoweredStage>,
+    /// The inputs that the current stage is the first to read.
+    pub streamed: Vec<(ValueId, Tensor)>,
+    /// What crosses between IPUs in each round, as a destination and its source.
+    pub links: Vec<(Tensor, Tensor)>,
+    /// The steps that each node was lowered to. Nodes that share a function share them.
+    pub steps_of: Vec<Range<usize>>,
+    /// The weights and the constants, on each IPU that holds them.
+    pub resident: FxHashMap<(ValueId, u32), Tensor>,
+    /// How many runs all the replicas made before the training that this one resumes.
+    pub earlier_runs: Option<Tensor>,
     /// The variables whose first reader had no layout to prefer.
     pub spread: FxHashSet<VarId>,
     pub functions: FxHashMap<usize, Outlined>,
@@ -43,16 +59,27 @@ pub(super) struct Lowering<'m> {
     /// The number of the current micro-batch within its step, if there are several.
     pub micro_batch: Option<Tensor>,
     pub optimizer: Option<OptimizerHandle>,
-    /// Each trained weight's place among the optimizer's, and whether it has had a part of its gradient yet.
-    pub taken: FxHashMap<ValueId, (usize, bool)>,
+    /// Each trained weight's place among the optimizer's, and the stage that first gave it a part of its gradient.
+    pub taken: FxHashMap<ValueId, (usize, Option<usize>)>,
     /// The files of external data, or `None` for one that is not there.
     pub data_files: FxHashMap<PathBuf, Option<Arc<SourceFile>>>,
+}
+
+pub(super) struct LoweredStage {
+    pub nodes: Vec<ProgramNode>,
+    /// The values that it has made or been brought.
+    pub tensors: FxHashMap<ValueId, Tensor>,
+    pub inputs: Vec<(ValueId, Tensor)>,
+    /// Each with its place among the model's.
+    pub outputs: Vec<(usize, Tensor)>,
 }
 
 /// The function of some blocks that do the same.
 #[derive(Clone)]
 pub(super) struct Outlined {
     pub function: Function,
+    /// The position of the first block's first node.
+    pub start: usize,
     /// A parameter for each of the block's inputs, but for those that every call would give the same value.
     pub parameters: Vec<Option<Tensor>>,
     pub results: Vec<Tensor>,
@@ -61,7 +88,8 @@ pub(super) struct Outlined {
 }
 
 impl<'m> Lowering<'m> {
-    pub fn new(prepared: &'m Prepared, settings: &'m ModelSettings) -> Self {
+    pub fn new(prepared: &'m Prepared, settings: &'m ModelSettings, forward_ipus: &[u32]) -> Self {
+        let backward_ipus = forward_ipus.iter().rev().skip(1).filter(|_| settings.training.is_some());
         let model = &prepared.model;
         let hand_overs = model.nodes.iter().filter(|node| node.op.is_hand_over());
         Self {
@@ -72,18 +100,20 @@ impl<'m> Lowering<'m> {
             handed_over: hand_overs.flat_map(|node| &node.inputs).map(|&input| model.root(input)).collect(),
             tensors: FxHashMap::default(),
             read_only: FxHashSet::default(),
+            pieces: outline(model),
+            stage_ipus: forward_ipus.iter().chain(backward_ipus).copied().collect(),
+            finished: Vec::new(),
+            streamed: Vec::new(),
+            links: Vec::new(),
+            steps_of: vec![0..0; model.nodes.len()],
+            earlier_runs: None,
             resident: FxHashMap::default(),
             spread: FxHashSet::default(),
             functions: FxHashMap::default(),
             run: None,
             micro_batch: None,
             optimizer: None,
-            taken: prepared
-                .trained
-                .iter()
-                .zip(0..)
-                .map(|(&weight, place)| (weight, (place, false)))
-                .collect(),
+            taken: prepared.trained.iter().zip(0..).map(|(&weight, place)| (weight, (place, None))).collect(),
             data_files: FxHashMap::default(),
         }
     }

@@ -49,7 +49,7 @@ impl Graph {
     }
 
     /// Makes independent copies, each a destination and its source, in as few steps as can hold them.
-    pub(super) fn copy_together(&mut self, label: &str, copies: Vec<(&Tensor, &Tensor)>) -> Result<()> {
+    pub(crate) fn copy_together(&mut self, label: &str, copies: Vec<(&Tensor, &Tensor)>) -> Result<()> {
         if copies.is_empty() {
             return Ok(());
         }

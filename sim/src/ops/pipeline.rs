@@ -67,6 +67,24 @@ impl Graph {
         self.with_context(|context| context.ipu = ipu, build)
     }
 
+    /// Has each IPU run what `build` appends for it, side by side. `label` is what a trace calls that.
+    pub(crate) fn on_each_ipu(
+        &mut self,
+        label: &str,
+        mut build: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let ipus = self.ipus;
+        if ipus == 1 {
+            return build(self);
+        }
+        let part = |ipu| {
+            let nodes = self.on_ipu(ipu, |graph| graph.capture(&mut build))?;
+            Ok(Part { label: label.to_owned(), lane: Lane::Compute(ipu), first_round: Some(0), nodes })
+        };
+        let parts = (0..ipus).map(part).collect::<Result<_>>()?;
+        self.pipeline(1, vec![parts])
+    }
+
     /// A temporary that is spread evenly over the I/O tiles.
     pub(crate) fn temporary_on_io_tiles(
         &mut self,

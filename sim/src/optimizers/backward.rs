@@ -61,6 +61,10 @@ impl OptimizerHandle {
         }
     }
 
+    pub(crate) fn keeps_a_running_mean(&self) -> bool {
+        self.0.counter.is_some()
+    }
+
     /// The state on the chip, each tensor with whether it accumulates gradients.
     pub(crate) fn state_tensors(&self) -> impl Iterator<Item = (&Tensor, bool)> {
         let accumulators = self.0.accumulators().map(|tensor| (tensor, true));

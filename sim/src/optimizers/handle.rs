@@ -73,7 +73,10 @@ impl Graph {
         let (settings, chosen) = optimizer.resolve_settings(self)?;
         let kind = optimizer.kind;
         let weights: Vec<Weight> = (optimizer.weights.into_iter().zip(chosen))
-            .map(|(pair, group)| Weight::declare(self, name, kind, pair, &settings[group]))
+            .map(|(pair, group)| {
+                let ipu = self.variables[pair.weight.var].ipu;
+                self.on_ipu(ipu, |graph| Weight::declare(graph, name, kind, pair, &settings[group]))
+            })
             .collect::<Result<_>>()?;
         let counter = (weights.iter().any(|weight| settings[weight.group].keeps_running_mean()))
             .then(|| self.add_tensor(&format!("{name}.n"), U32, &[], Mapping::Tile(0)))

@@ -2,6 +2,7 @@
 
 use backend::error::Result;
 use backend::geometry::Layout;
+use backend::tensor::Tensor;
 use isa::ElementType::F32;
 use vertices::formula::{Binary, Unary};
 
@@ -55,19 +56,21 @@ pub(super) fn combine_together(
     graph.all_reduce(&joined, collective)
 }
 
-/// Combines all the gradients, and returns what brings their joint norm within `limit`.
-pub(super) fn clip_factor(
+fn scalar(graph: &mut Graph, label: &str, shape: &[usize]) -> Result<Tensor> {
+    graph.temporary(label, F32, shape, Mapping::Tile(0))
+}
+
+/// Combines the current IPU's gradients, and returns the square of their joint norm.
+pub(super) fn squared_norm(
     graph: &mut Graph,
     optimizer: &Instance,
     gradients: &mut [Gradient],
-    limit: Scalar,
-) -> Result<Scalar> {
-    let scalar =
-        |graph: &mut Graph, label, shape: &[usize]| graph.temporary(label, F32, shape, Mapping::Tile(0));
+) -> Result<Expr> {
     let mut total = Expr::from(0.0);
     for settings in &optimizer.settings {
         let members = optimizer.weights.iter().zip(&mut *gradients);
-        let members: Vec<_> = members.filter(|(weight, _)| weight.group == settings.number).collect();
+        let members: Vec<_> =
+            members.filter(|(weight, _)| weight.group == settings.number && weight.is_here(graph)).collect();
         if members.is_empty() {
             continue;
         }
@@ -87,10 +90,44 @@ pub(super) fn clip_factor(
         let scale = settings.gradient_scale();
         total = total + Expr::from(sum) / (scale.clone() * scale).expr();
     }
-    let limit = Factor::from(limit).expr();
-    let factor = scalar(graph, "clip factor", &[])?;
-    graph
-        .named("factor")
-        .map(&factor, limit.clone() / total.unary(Unary::Sqrt).binary(Binary::Maximum, limit))?;
-    Ok(Scalar::Tensor(factor))
+    Ok(total)
+}
+
+/// What each IPU multiplies its gradients by to bring the norm of them all within `limit`, given each one's square.
+pub(super) fn clip_factors(graph: &mut Graph, mut squares: Vec<Expr>, limit: Scalar) -> Result<Vec<Scalar>> {
+    if graph.ipus > 1 {
+        squares = summed_on_each(graph, &squares)?;
+    }
+    let (limit, mut factors) = (Factor::from(limit).expr(), Vec::new());
+    graph.on_each_ipu("clip", |graph| {
+        let (factor, norm) =
+            (scalar(graph, "clip factor", &[])?, squares[factors.len()].clone().unary(Unary::Sqrt));
+        factors.push(Scalar::from(&factor));
+        graph.named("factor").map(&factor, limit.clone() / norm.binary(Binary::Maximum, limit.clone()))
+    })?;
+    Ok(factors)
+}
+
+/// Sends each IPU's term to all the others. Returns each one's expression for their sum.
+fn summed_on_each(graph: &mut Graph, terms: &[Expr]) -> Result<Vec<Expr>> {
+    let (mut own, mut sums, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+    graph.on_each_ipu("norm", |graph| {
+        let (term, number) = (scalar(graph, "squared norm", &[])?, own.len());
+        own.push(term.clone());
+        graph.named("total").map(&term, terms[number].clone())
+    })?;
+    for ipu in 0..graph.ipus {
+        let mut sum = Expr::from(0.0);
+        for (from, term) in (0..).zip(&own) {
+            let here = if from == ipu {
+                term.clone()
+            } else {
+                graph.on_ipu(ipu, |graph| scalar(graph, "squared norm", &[]))?
+            };
+            copies.extend((from != ipu).then(|| (here.clone(), term.clone())));
+            sum = sum + here;
+        }
+        sums.push(sum);
+    }
+    graph.copy_between_ipus(&copies).map(|()| sums)
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::gradient::Gradient;
 use super::instance::Instance;
-use super::joint::{clip_factor, combine_together};
+use super::joint::{clip_factors, combine_together, squared_norm};
 use super::location::{Duty, piece_limit};
 use super::pass::OptimizerPass;
 use super::weight::Weight;
@@ -77,7 +77,7 @@ impl<'a> OptimizerPass<'a> {
     }
 
     pub fn step(&mut self, graph: &mut Graph) -> Result<()> {
-        let (optimizer, buckets) = (self.optimizer, self.buckets(graph));
+        let optimizer = self.optimizer;
         self.start_state(graph)?;
         if let Some(taken) = &optimizer.records.taken {
             graph.require(self.gradients_needed(taken))?;
@@ -85,20 +85,28 @@ impl<'a> OptimizerPass<'a> {
         }
         let mut gradients: Vec<Gradient> =
             optimizer.weights.iter().map(|weight| Gradient::of(weight, self.settings(weight))).collect();
+        let mut clips = Vec::new();
         if let Some(limit) = optimizer.settings[0].optional("clip_norm") {
             graph.op("clip_norm", |graph| {
-                buckets
-                    .iter()
-                    .try_for_each(|bucket| combine_together(graph, optimizer, bucket, &mut gradients))?;
-                self.clip = Some(clip_factor(graph, optimizer, &mut gradients, limit)?);
-                Ok(())
+                let mut squares = Vec::new();
+                graph.on_each_ipu("norm", |graph| {
+                    let buckets = self.buckets(graph);
+                    let combine =
+                        |bucket: &Vec<usize>| combine_together(graph, optimizer, bucket, &mut gradients);
+                    buckets.iter().try_for_each(combine)?;
+                    squared_norm(graph, optimizer, &mut gradients).map(|square| squares.push(square))
+                })?;
+                clip_factors(graph, squares, limit).map(|factors| clips = factors)
             })?;
         }
-        buckets.iter().try_for_each(|bucket| {
-            graph.op(self.label(bucket), |graph| {
-                combine_together(graph, optimizer, bucket, &mut gradients)?;
-                graph.merged(bucket.len(), |graph, at| {
-                    self.step_one(graph, &optimizer.weights[bucket[at]], gradients[bucket[at]].clone())
+        graph.on_each_ipu("update", |graph| {
+            self.clip = clips.get(graph.context.ipu as usize).cloned();
+            self.buckets(graph).iter().try_for_each(|bucket| {
+                graph.op(self.label(bucket), |graph| {
+                    combine_together(graph, optimizer, bucket, &mut gradients)?;
+                    graph.merged(bucket.len(), |graph, at| {
+                        self.step_one(graph, &optimizer.weights[bucket[at]], gradients[bucket[at]].clone())
+                    })
                 })
             })
         })?;
@@ -120,7 +128,7 @@ impl<'a> OptimizerPass<'a> {
         if let [only] = *bucket { &self.optimizer.weights[only].name } else { "merged" }
     }
 
-    /// The weights that are updated together. Their temporaries are all live at once, which limits a bucket.
+    /// The current IPU's weights that are updated together. Their temporaries are all live at once, which limits a bucket.
     fn buckets(&self, graph: &mut Graph) -> Vec<Vec<usize>> {
         /// State on the chip needs no buffers, so a bucket can be this many pieces large.
         const PIECES: u64 = 4;
@@ -128,8 +136,10 @@ impl<'a> OptimizerPass<'a> {
         let mut buckets: Vec<Vec<usize>> = Vec::new();
         // The last bucket's elements on each tile, while more may join it.
         let mut open: Option<Vec<u64>> = None;
-        for (number, weight) in weights.iter().enumerate().filter(|(_, weight)| weight.tensor.elements() > 0)
-        {
+        for (number, weight) in weights.iter().enumerate() {
+            if weight.tensor.elements() == 0 || !weight.is_here(graph) {
+                continue;
+            }
             let settings = &settings[weight.group];
             if !settings.is("merge_updates", true) {
                 buckets.push(vec![number]);

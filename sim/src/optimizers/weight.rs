@@ -44,6 +44,11 @@ impl Weight {
         }
     }
 
+    /// Whether it is on the IPU that ops are being appended for.
+    pub fn is_here(&self, graph: &Graph) -> bool {
+        graph.variables[self.tensor.var].ipu == graph.context.ipu
+    }
+
     pub fn first_tile(&self, graph: &Graph) -> u32 {
         known_first_tile(graph, &self.tensor).unwrap_or(0)
     }

@@ -37,10 +37,13 @@ pub(super) const KEYS: &[Key] = &[
     optional("steps", Form::Integer, "Weight updates, or in inference repeats; 1 by default"),
     optional("micro_batches", Form::Integer, "Runs of the model in a step, on each replica; 1 by default"),
     optional("io", Form::Choice(|| Io::VARIANTS.to_vec()), "How inputs and outputs reach the host"),
+    optional("io_tiles", Form::Integer, "The tiles that `overlapped` takes from compute; 32 by default"),
     optional("train", optimizers::KIND, "The optimizer that trains it; inference by default"),
     optional("loss", Form::Text, "An output, `cross_entropy` or `mse`; the output `loss` by default"),
     optional("freeze", GLOBS, "Globs of the weights that are not trained, or of the nodes that read them"),
     optional("recompute", Form::Bool, "Run each block again in the backward pass, and keep only its inputs"),
+    optional("ipus", Form::Integer, "The IPUs of one replica; 1 by default"),
+    optional("stages", GLOBS, "Where each later stage starts, as `GLOB` or `GLOB@IPU`; chosen by default"),
     optional(OPTIMIZER, Form::Object(optimizers::OF_A_MODEL), "The optimizer's hyperparameters"),
 ];
 
@@ -75,7 +78,10 @@ pub(super) fn build(graph: &mut Graph, model: FileNode, given: GivenShapes) -> R
         steps: field(model, "steps", count)?.unwrap_or(1),
         micro_batches: field(model, "micro_batches", count)?.unwrap_or(1),
         io: field(model, "io", io)?.unwrap_or(Io::Blocking),
+        io_tiles: field(model, "io_tiles", count)?.unwrap_or(32),
         training: training(graph, model)?,
+        ipus: field(model, "ipus", count)?.unwrap_or(1),
+        stages: globs(model, "stages")?,
     };
     lower_model(graph, &settings)
 }

@@ -5,9 +5,9 @@ use std::fmt::{self, Formatter};
 use serde::{Deserialize, Serialize};
 
 use crate::profile::ModelProfile;
-use crate::text::{counted, duration, grouped};
+use crate::text::{counted, duration, grouped, printable, shell_words};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelSummary {
     /// Their elements.
     pub weights: u64,
@@ -18,6 +18,9 @@ pub struct ModelSummary {
     pub flops: f64,
     /// The flops, against those that all the IPUs could have done in the time.
     pub peak_share: f64,
+    /// The flags that would place the stages as they were chosen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stage_flags: Vec<String>,
 }
 
 impl ModelSummary {
@@ -34,6 +37,11 @@ impl ModelSummary {
                 .unwrap_or(seconds / model.repeats as f64),
             flops: model.flops,
             peak_share: per_second(model.seconds_at_peak),
+            stage_flags: model
+                .chosen_stages
+                .iter()
+                .flat_map(|stage| ["--stage".to_owned(), stage.clone()])
+                .collect(),
         }
     }
 
@@ -48,6 +56,9 @@ impl ModelSummary {
             )?;
         }
         writeln!(f, ", with a latency of {}", duration(self.latency_seconds))?;
+        if !self.stage_flags.is_empty() {
+            writeln!(f, "Chosen stages: {}", printable(&shell_words(&self.stage_flags)))?;
+        }
         let (weights, samples) = (counted(self.weights, "weight"), counted(self.samples, "sample"));
         writeln!(
             f,

@@ -66,7 +66,7 @@ pub fn compile<'g>(program: &'g LoweredProgram<'g>, cache: &Cache, pool: &Pool) 
         program: nodes,
         paths: Vec::new(),
         memory,
-        model: program.model,
+        model: program.model.cloned(),
         warnings: [program.warnings, &warnings].concat(),
     };
     Ok(Executable { program, items, sites, liveness, unknown_readers, prices, profile, facts })

@@ -110,6 +110,12 @@ impl Layout {
         Self::from_cells(merged, &tiles)
     }
 
+    /// The layout of `count` such variables end to end, each of which is mapped as this one is.
+    pub fn stacked(&self, count: u64) -> Self {
+        let tiles = Vec::from_iter(self.cells.iter().map(|cell| cell.tile));
+        Self::from_cells([&[vec![0, count]], &self.cuts[..]].concat(), &tiles)
+    }
+
     fn from_cells(cuts: Vec<Vec<u64>>, tiles: &[u32]) -> Self {
         let digest = FxBuildHasher.hash_one((&cuts, tiles));
         let mut layout = Self { digest, cuts, cells: Vec::with_capacity(tiles.len()), shares: Vec::new() };

@@ -48,7 +48,7 @@ pub struct LoweredProgram<'g> {
     pub stage_ipus: &'g [u32],
     pub params: &'g serde_json::Map<String, serde_json::Value>,
     pub warnings: &'g [Warning],
-    pub model: Option<ModelProfile>,
+    pub model: Option<&'g ModelProfile>,
 }
 
 impl LoweredProgram<'_> {

@@ -22,6 +22,16 @@ pub enum Piece {
     Call(Block),
 }
 
+impl Piece {
+    /// The position of its first node.
+    pub fn start(&self) -> usize {
+        match self {
+            Self::Node(position) => *position,
+            Self::Call(block) => block.nodes.start,
+        }
+    }
+}
+
 /// The nodes of one of a numbered run of modules.
 #[derive(Debug)]
 pub struct Block {

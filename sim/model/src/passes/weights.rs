@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::ir::{Model, Origin, ValueId};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Weight {
     pub value: ValueId,
     /// The file's nodes that read it or a view of it, less those that only make views.
