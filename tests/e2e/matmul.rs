@@ -60,8 +60,16 @@ pub fn planned(
     available_memory: f64,
 ) -> MatMulPlan {
     let budget = (available_memory * target.tile_bytes() as f64) as u64;
-    let problem =
-        MatMulProblem { extents, spatial, input, partials, output: input, wide_weight_loads: false, budget };
+    let problem = MatMulProblem {
+        extents,
+        spatial,
+        in_rows: None,
+        input,
+        partials,
+        output: input,
+        wide_weight_loads: false,
+        budget,
+    };
     Cache::default().of_target(&Arc::new(target)).matmul_plan(problem)
 }
 

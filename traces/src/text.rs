@@ -104,7 +104,7 @@ pub(crate) fn wrapped(lead: &str, words: impl IntoIterator<Item = impl AsRef<str
 }
 
 /// Indented columns: the first `left` of them flush left, and the rest flush right.
-pub(crate) fn table<const N: usize>(rows: &[[String; N]], left: usize) -> String {
+pub fn table<const N: usize>(rows: &[[String; N]], left: usize) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|i| rows.iter().map(|row| row[i].width()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

@@ -17,6 +17,7 @@ mod run;
 mod schema;
 mod sweep;
 mod targets;
+mod tune;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ enum Command {
     Run(run::Arguments),
     /// Simulate an ONNX model, in inference or training: its results, rate and memory
     Model(Box<model::Arguments>),
+    /// Search a model's set-ups for the most samples a second that fit
+    Tune(Box<tune::Arguments>),
     /// Simulate optimizer steps over a model's weights
     Optimizer(optimizer::Arguments),
     /// Show where a step's cycles come from
@@ -70,6 +73,7 @@ impl Command {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
             Self::Model(arguments) => model::execute(&arguments)?,
+            Self::Tune(arguments) => return tune::execute(&arguments),
             Self::Optimizer(arguments) => optimizer::execute(&arguments)?,
             Self::Explain(arguments) => explain::execute(&arguments)?,
             Self::Check(arguments) => return check::execute(&arguments),

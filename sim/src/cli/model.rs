@@ -1,6 +1,6 @@
 //! `ipusim model`: simulates a whole model, as a program that has only a `model`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use backend::error::Result;
 use clap::Args;
@@ -29,75 +29,79 @@ pub(super) struct Arguments {
     simulation: RunFlags,
 }
 
-/// `--set` takes each of these as model.KEY too, with partials, available_memory, wide_weight_loads and gelu.
-#[derive(Args)]
+/// `--set` takes each of these as model.KEY too, with partials, available_memory, wide_weight_loads, fuse_attention and gelu.
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Model")]
-struct ModelFlags {
+pub(super) struct ModelFlags {
     /// Fix a symbolic axis of the inputs; may be repeated [default: from the inputs given]
     #[arg(long, value_name = "NAME=N", value_parser = setting)]
-    dim: Vec<(String, Value)>,
+    pub dim: Vec<(String, Value)>,
 
     /// The axis that counts samples [default: batch]
     #[arg(long, value_name = "NAME")]
-    batch_dim: Option<String>,
+    pub batch_dim: Option<String>,
 
     /// Replace an input's shape; may be repeated
     #[arg(long, value_name = "INPUT=8,128", value_parser = shape)]
-    shape: Vec<(String, Json)>,
+    pub shape: Vec<(String, Json)>,
 
     /// The type of all floating-point tensors [default: as stored]
     #[arg(long = "type", value_name = "f16|f32")]
-    ty: Option<String>,
+    pub ty: Option<String>,
 
     /// Weight updates, or in inference repeats [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
-    steps: Option<u64>,
+    pub steps: Option<u64>,
 
     /// Runs of the model in a step, on each replica. Training accumulates their gradients [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
-    micro_batches: Option<u64>,
+    pub micro_batches: Option<u64>,
 
     /// How inputs and outputs reach the host [default: blocking]
     #[arg(long, value_name = "none|blocking|overlapped")]
-    io: Option<String>,
+    pub io: Option<String>,
 
     /// Train with this optimizer, such as sgd2, adam or lamb. `--set opt.learning_rate=0.01` tunes it
     #[arg(long, value_name = "KIND")]
-    train: Option<String>,
+    pub train: Option<String>,
 
     /// The output that is the loss, or one to add to the first output [default: the output `loss`]
     #[arg(long, value_name = "OUTPUT|cross_entropy|mse")]
-    loss: Option<String>,
+    pub loss: Option<String>,
 
     /// Leave the weights that match untrained, by name or by the module that reads them; may be repeated
     #[arg(long, value_name = "GLOB")]
-    freeze: Vec<String>,
+    pub freeze: Vec<String>,
 
     /// Keep only what enters each block, and run the block again in the backward pass
     #[arg(long)]
-    recompute: bool,
+    pub recompute: bool,
 
-    /// The IPUs that one replica is split over, as a pipeline [default: 1]
+    /// The IPUs that one replica is split over, as a pipeline; for `tune`, the whole machine [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
-    ipus: Option<u64>,
+    pub ipus: Option<u64>,
 
     /// Start a stage at the first node that matches, on the next IPU or the one named; may be repeated [default: chosen]
     #[arg(long, value_name = "GLOB[@IPU]")]
-    stage: Vec<String>,
+    pub stage: Vec<String>,
 
     /// How many copies of the model run, each on its own samples [default: 1]
     #[arg(long, value_name = "N", value_parser = count)]
-    replicas: Option<u64>,
+    pub replicas: Option<u64>,
 }
 
 pub(super) fn execute(
     Arguments { file, model, generated, program, outputs, simulation }: &Arguments,
 ) -> Result<()> {
-    let job = Job::of_program(Program::of_model(file, model.lists())?, program.inputs()?);
-    generated.execute(&program.apply(job.with(&model.settings())?)?, outputs, simulation)
+    generated.execute(&model.job(file, program)?, outputs, simulation)
 }
 
 impl ModelFlags {
+    pub fn job(&self, file: &Path, program: &ProgramFlags) -> Result<Job> {
+        let job = Job::of_program(Program::of_model(file, self.lists())?, program.inputs()?);
+        program.apply(job.with(&self.settings())?)
+    }
+
     /// The keys that hold more than one value.
     fn lists(&self) -> Map<String, Json> {
         let shapes = (!self.shape.is_empty()).then(|| ("shapes", Json::from_iter(self.shape.clone())));

@@ -47,6 +47,12 @@ pub(super) struct Axis {
     values: Vec<String>,
 }
 
+impl Axis {
+    pub fn candidates(&self) -> (String, Vec<Value>) {
+        (self.key.clone(), self.values.iter().map(|value| Value::from_argument(value)).collect())
+    }
+}
+
 impl FromStr for Axis {
     type Err = &'static str;
 

@@ -82,6 +82,8 @@ pub struct Graph {
     pub(crate) context: OpContext,
     /// How many nodes the calls so far expand to.
     pub(crate) called_nodes: usize,
+    /// The share of a tile that the plan of a gather or of its gradient may take.
+    pub(crate) lookup_memory: f64,
     pub(crate) off_chip_bytes: u64,
     pub(crate) cache: Cache,
     pub(crate) warnings: Vec<Warning>,
@@ -101,6 +103,8 @@ pub(crate) struct ModelRecord {
     pub available_memory: f64,
     pub recomputes: bool,
     pub has_own_stages: bool,
+    /// Whether it trains batch norms, so that a sample's result depends on the others in its micro-batch.
+    pub mixes_samples: bool,
     /// Says which inputs or weights are missing, if any are. It is then only timed.
     pub missing: Option<String>,
 }
@@ -163,6 +167,7 @@ impl Graph {
             block: OpenBlock::default(),
             context: OpContext::default(),
             called_nodes: 0,
+            lookup_memory: backend::planner::USUAL_MEMORY,
             off_chip_bytes: 0,
             cache: cache.clone(),
             warnings: Vec::new(),

@@ -4,7 +4,7 @@ use isa::ElementType::F32;
 use traces::summary::rate;
 
 use super::job::Job;
-use super::settings::{KeyValue, flags, word};
+use super::settings::{KeyValue, flags, number, word};
 use crate::graph::{Graph, ModelRecord};
 use crate::run::RunOptions;
 use crate::syntax::Value;
@@ -16,9 +16,7 @@ pub(super) fn changes_that_fit(
     model: &ModelRecord,
     options: &RunOptions,
 ) -> Vec<String> {
-    // The inputs would pin the batch, and their values change no cycle.
-    let fixed = model.dimensions.iter().map(|(name, &extent)| number(&format!("dim.{name}"), extent as u64));
-    let Ok(job) = job.without_inputs().with(&Vec::from_iter(fixed)) else { return Vec::new() };
+    let Ok(job) = job.timed_as(model) else { return Vec::new() };
     let options = RunOptions { threads: options.threads, ..RunOptions::default() }.timing_only(true);
     let suggestion = |change: &Vec<KeyValue>| {
         let run = job.with(change).and_then(|job| job.program()?.run(&options)).ok()?;
@@ -54,10 +52,6 @@ pub(super) fn changes_that_fit(
     // One IPU may be too small whatever is changed. More then keep the batch if they can.
     let split = |base: &[KeyValue]| more_ipus.iter().find_map(|ipus| suggestion(&[base, ipus].concat()));
     Vec::from_iter(best.or_else(|| split(&changes.concat())).or_else(|| split(&everything)))
-}
-
-fn number(key: &str, number: u64) -> KeyValue {
-    (key.to_owned(), Value::Integer(number.into()))
 }
 
 /// Those that cost least come first.

@@ -6,6 +6,8 @@ use backend::cache::Cache;
 use backend::error::Result;
 
 use super::optimizer::{self, Checkpoint};
+use super::settings::number;
+use crate::graph::ModelRecord;
 use crate::program_file::{Choices, Inputs, Program};
 use crate::syntax::Value;
 use crate::target::Target;
@@ -70,8 +72,25 @@ impl Job {
         Ok(job)
     }
 
-    pub fn without_inputs(&self) -> Self {
-        Self { choices: Choices { inputs: Inputs::default(), ..self.choices.clone() }, ..self.clone() }
+    /// A model's job without its inputs, whose values change no cycle, but with the dimensions that they fixed.
+    pub fn timed_as(&self, model: &ModelRecord) -> Result<Self> {
+        let job =
+            Self { choices: Choices { inputs: Inputs::default(), ..self.choices.clone() }, ..self.clone() };
+        job.with(&Vec::from_iter(
+            model.dimensions.iter().map(|(name, &extent)| number(&format!("dim.{name}"), extent as u64)),
+        ))
+    }
+
+    /// The same for a search, in which the inputs leave the batch open.
+    pub fn without_values(&self) -> Result<Self> {
+        let has_inputs = !self.choices.inputs.is_empty();
+        let Some(mut model) =
+            has_inputs.then(|| self.program()?.graph()).transpose()?.and_then(|graph| graph.model)
+        else {
+            return Ok(self.clone());
+        };
+        model.dimensions.shift_remove(&model.batch_dim);
+        self.timed_as(&model)
     }
 
     pub fn is_model(&self) -> bool {

@@ -7,6 +7,8 @@ mod job;
 pub(crate) mod optimizer;
 mod settings;
 pub(crate) mod sweep;
+pub(crate) mod tune;
 
 pub(crate) use self::built::{Built, Finished};
 pub(crate) use self::job::Job;
+pub(crate) use self::settings::KeyValue;

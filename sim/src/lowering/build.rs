@@ -1,6 +1,7 @@
 //! A model from its settings to a whole graph.
 
 use backend::error::{Error, Result};
+use model::ir::{Norm, NormKind, Op};
 
 use super::choose::choose_stages;
 use super::placement::place_stages;
@@ -21,6 +22,12 @@ pub(crate) fn lower_model(graph: &mut Graph, settings: &ModelSettings) -> Result
 }
 
 fn lower(graph: &mut Graph, forward: &Prepared, settings: &ModelSettings) -> Result<()> {
+    if settings.fuses_attention && settings.training.is_some() {
+        graph.warn(
+            "attention_not_fused",
+            "`fuse_attention` is for inference, and changes nothing in training".to_owned(),
+        );
+    }
     let is_open = settings.ipus > 1 && settings.stages.is_empty();
     let chosen = if is_open { choose_stages(graph, forward, settings)? } else { Vec::new() };
     let stages = place_stages(forward, settings, if is_open { &chosen } else { &settings.stages })?;
@@ -41,6 +48,11 @@ fn lower(graph: &mut Graph, forward: &Prepared, settings: &ModelSettings) -> Res
         available_memory: settings.available_memory,
         recomputes: settings.training.as_ref().is_some_and(|training| training.recomputes),
         has_own_stages: !settings.stages.is_empty(),
+        mixes_samples: prepared
+            .model
+            .nodes
+            .iter()
+            .any(|node| matches!(node.op, Op::Norm(Norm { kind: NormKind::Batch, .. }))),
         missing,
     });
     Ok(())

@@ -56,7 +56,7 @@ fn crossing_bytes(prepared: &Prepared, settings: &ModelSettings) -> Vec<f64> {
         node.inputs.iter().for_each(|&input| last_use[roots[input].index()] = position);
     }
     let mut changes = vec![0.0; model.nodes.len() + 1];
-    for (position, node) in model.nodes.iter().enumerate().filter(|(_, node)| !node.op.is_view()) {
+    for (position, node) in model.nodes.iter().enumerate().filter(|(_, node)| !model.is_view(node)) {
         for &output in node.outputs.iter().filter(|output| last_use[output.index()] > position) {
             let tensor_type = model.type_of(output);
             let bytes = (tensor_type.elements() * tensor_type.ty.on_chip(settings.float).size()) as f64;

@@ -42,7 +42,10 @@ impl Lowering<'_> {
     /// The ops whose planner lays out their result, and those of their operands that are still `auto`.
     fn planned(&mut self, graph: &mut Graph, position: usize, inputs: &[Tensor]) -> Result<()> {
         let (out, a, b) = (&self.new_result(graph, position, 0, Mapping::Auto)?, &inputs[0], &inputs[1]);
-        let plan = self.settings.plan_for(a.ty);
+        let mut plan = self.settings.plan_for(a.ty);
+        if let Some(pair) = self.attentions.get(&position).filter(|_| a.elements() > 0) {
+            plan = graph.plan_attention(pair.map(|matmul| self.extents_of(matmul)), a.ty, plan);
+        }
         match &self.model.nodes[position].op {
             Op::Conv(window) => graph.conv(out, a, b, None, convolution(window, plan)),
             Op::ConvTranspose(window, _) => {
@@ -52,6 +55,14 @@ impl Lowering<'_> {
             Op::Gather { axis } => graph.gather(out, a, b, *axis as isize),
             _ => graph.matmul(out, a, b, MatMul::with_plan(plan)),
         }
+    }
+
+    /// A matmul's `[batch, m, k, n]`.
+    fn extents_of(&self, position: usize) -> [u64; 4] {
+        let node = &self.model.nodes[position];
+        let (left, result) = (self.shape_of(node.inputs[0]), self.shape_of(node.outputs[0]));
+        let (batch, matrix) = result.split_at(result.len() - 2);
+        [batch.iter().product(), matrix[0], left[left.len() - 1], matrix[1]].map(|extent| extent as u64)
     }
 
     fn unplanned(&mut self, graph: &mut Graph, position: usize, inputs: &[Tensor]) -> Result<()> {

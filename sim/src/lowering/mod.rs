@@ -26,6 +26,7 @@ mod training;
 mod transfers;
 
 pub(crate) use self::build::lower_model;
+pub(crate) use self::placement::split_stage;
 pub(crate) use self::prepare::from_model_error;
 pub(crate) use self::settings::{Io, ModelSettings, Training};
 pub(crate) use self::training::RUNS;

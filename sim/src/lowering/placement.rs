@@ -10,6 +10,12 @@ use super::settings::ModelSettings;
 use super::stage::{Stage, WHOLE_MODEL, stage_at};
 use crate::optimizers::NamePattern;
 
+/// A stage's glob and its IPU, given the IPU of the stage before it.
+pub(crate) fn split_stage(flag: &str, previous: u32) -> (&str, u32) {
+    let placed = flag.rsplit_once('@').and_then(|(glob, ipu)| Some((glob, ipu.parse().ok()?)));
+    placed.unwrap_or((flag, previous.saturating_add(1)))
+}
+
 /// The stages that `flags` give, each of which is `GLOB` or `GLOB@IPU`.
 pub(super) fn place_stages(
     prepared: &Prepared,
@@ -19,8 +25,7 @@ pub(super) fn place_stages(
     let (nodes, ipus) = (&prepared.model.nodes, settings.ipus);
     let (mut stages, mut previous) = (vec![WHOLE_MODEL], (WHOLE_MODEL, None));
     for flag in flags {
-        let placed = flag.rsplit_once('@').and_then(|(glob, ipu)| Some((glob, ipu.parse().ok()?)));
-        let (glob, ipu) = placed.unwrap_or((flag, previous.0.ipu + 1));
+        let (glob, ipu) = split_stage(flag, previous.0.ipu);
         let matches =
             NamePattern::of_paths(glob).select("node", nodes.iter().map(|node| &*node.origin.path))?;
         let stage = Stage { start: matches.iter().take_while(|&&matches| !matches).count(), ipu };
@@ -57,7 +62,7 @@ pub(super) fn ties(prepared: &Prepared, settings: &ModelSettings) -> IndexMap<Va
         model.stored(value).is_some() && settings.given.contains_key(&*model.values[value].name)
     };
     let mut readers: IndexMap<ValueId, Vec<usize>> = IndexMap::new();
-    for (position, node) in model.nodes.iter().enumerate().filter(|(_, node)| !node.op.is_view()) {
+    for (position, node) in model.nodes.iter().enumerate().filter(|(_, node)| !model.is_view(node)) {
         for root in node
             .inputs
             .iter()

@@ -70,7 +70,7 @@ impl Prepared {
             model = with_backward_pass(graph, model, training, &mut trained)?;
             check_ties(graph, &model, &weights, &trained)?;
         }
-        passes::detach_views(&mut model, settings.float);
+        passes::detach_views(&mut model);
         Ok(Self { model, dimensions, weights, trained })
     }
 }
@@ -83,6 +83,7 @@ fn tidied(model: Model, settings: &ModelSettings) -> Result<Model, ModelError> {
     if let Some(training) = &settings.training {
         model = train::choose_loss(model, &training.loss)?;
     }
+    model.float = settings.float;
     passes::widen_statistics(&mut model);
     passes::mark_masks(&mut model);
     Ok(model)

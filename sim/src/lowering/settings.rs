@@ -23,6 +23,7 @@ pub(crate) struct ModelSettings {
     pub partials: ElementType,
     pub available_memory: f64,
     pub wide_weight_loads: bool,
+    pub fuses_attention: bool,
     pub uses_tanh_gelu: bool,
     pub steps: u32,
     pub micro_batches: u32,

@@ -10,7 +10,7 @@ use backend::tensor::Tensor;
 use index_vec::IndexVec;
 use isa::ElementType;
 use model::ir::{Model, ValueId};
-use model::passes::{Piece, outline};
+use model::passes::{Piece, attentions, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::prepare::Prepared;
@@ -36,6 +36,8 @@ pub(super) struct Lowering<'m> {
     pub tensors: FxHashMap<ValueId, Tensor>,
     /// The variables that the function being lowered must leave as they are.
     pub read_only: FxHashSet<VarId>,
+    /// For each matmul of an attention that is fused, the positions of both.
+    pub attentions: FxHashMap<usize, [usize; 2]>,
     /// The pieces of the stages that have not been lowered yet.
     pub pieces: Vec<Piece>,
     /// The IPU of each stage, the backward ones too.
@@ -91,6 +93,7 @@ impl<'m> Lowering<'m> {
     pub fn new(prepared: &'m Prepared, settings: &'m ModelSettings, forward_ipus: &[u32]) -> Self {
         let backward_ipus = forward_ipus.iter().rev().skip(1).filter(|_| settings.training.is_some());
         let model = &prepared.model;
+        let fused = (settings.fuses_attention && settings.training.is_none()).then(|| attentions(model));
         let hand_overs = model.nodes.iter().filter(|node| node.op.is_hand_over());
         Self {
             prepared,
@@ -100,6 +103,11 @@ impl<'m> Lowering<'m> {
             handed_over: hand_overs.flat_map(|node| &node.inputs).map(|&input| model.root(input)).collect(),
             tensors: FxHashMap::default(),
             read_only: FxHashSet::default(),
+            attentions: fused
+                .into_iter()
+                .flatten()
+                .flat_map(|pair| pair.map(|position| (position, pair)))
+                .collect(),
             pieces: outline(model),
             stage_ipus: forward_ipus.iter().chain(backward_ipus).copied().collect(),
             finished: Vec::new(),

@@ -77,6 +77,7 @@ impl Graph {
             ty: table.ty,
             updates,
             held,
+            budget: (self.lookup_memory * self.target.tile_bytes() as f64) as u64,
         };
         let plan = self.cache.of_target(&self.target).lookup_plan(problem);
         if is_free {

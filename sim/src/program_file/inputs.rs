@@ -77,6 +77,10 @@ impl Inputs {
         self.groups.push(Arc::new(InputGroup { values, source, by_own_names: false }));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
     pub fn extend(&mut self, later: &Self) {
         self.groups.extend_from_slice(&later.groups);
         self.partial |= later.partial;

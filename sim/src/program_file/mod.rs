@@ -18,6 +18,7 @@ mod layers;
 mod listed_inputs;
 mod losses;
 mod model;
+mod model_settings;
 mod node;
 mod op_table;
 mod ops;

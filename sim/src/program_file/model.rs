@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use backend::error::{Error, Result};
+use backend::planner::USUAL_MEMORY;
 use isa::ElementType::{self, F16, F32};
 use model::onnx::{Dimensions, GivenShapes, OnnxFile};
 use strum::VariantNames;
@@ -13,7 +14,6 @@ use super::node::FileNode;
 use super::optimizers;
 use crate::graph::Graph;
 use crate::lowering::{Io, ModelSettings, Training, from_model_error, lower_model};
-use crate::ops::PlanOptions;
 use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, Optimizer, OptimizerKind};
 use crate::syntax::Value;
 
@@ -29,6 +29,11 @@ pub(super) const KEYS: &[Key] = &[
     optional("partials", FLOAT_TYPE, "The type that matmuls and convolutions sum in; `f32` by default"),
     optional("available_memory", Form::Number, "The share of a tile that each of their plans may take"),
     optional("wide_weight_loads", Form::Bool, "Load the AMP units' weights 128 bits at a time"),
+    optional(
+        "fuse_attention",
+        Form::Bool,
+        "In inference, keep each attention's scores on the tiles that make them",
+    ),
     optional(
         "gelu",
         Form::Choice(|| vec!["as_stored", "tanh"]),
@@ -68,9 +73,9 @@ pub(super) fn build(graph: &mut Graph, model: FileNode, given: GivenShapes) -> R
         given,
         float: field(model, "type", float_type)?,
         partials: field(model, "partials", float_type)?.unwrap_or(F32),
-        available_memory: field(model, "available_memory", memory_share)?
-            .unwrap_or(PlanOptions::USUAL_MEMORY),
+        available_memory: field(model, "available_memory", memory_share)?.unwrap_or(USUAL_MEMORY),
         wide_weight_loads: field(model, "wide_weight_loads", Value::truth)?.unwrap_or(false),
+        fuses_attention: field(model, "fuse_attention", Value::truth)?.unwrap_or(false),
         uses_tanh_gelu: field(model, "gelu", |form| {
             one_of(form, "form of GELU", [("as_stored", false), ("tanh", true)])
         })?
@@ -120,12 +125,13 @@ fn dimensions(model: FileNode) -> Result<Dimensions> {
     Ok(dimensions)
 }
 
-fn globs(model: FileNode, key: &str) -> Result<Vec<String>> {
+/// An empty text is no glob.
+pub(super) fn globs(model: FileNode, key: &str) -> Result<Vec<String>> {
     match model.get(key).filter(|list| list.items().is_ok()) {
         Some(list) if model.loader.program.choices.get(&format!("model.{key}")).is_none() => {
             list.each(FileNode::text)
         }
-        _ => Ok(Vec::from_iter(field(model, key, text)?)),
+        _ => Ok(Vec::from_iter(field(model, key, text)?.filter(|glob| !glob.is_empty()))),
     }
 }
 

@@ -27,6 +27,8 @@ pub enum Pass {
 
 pub(super) struct ConvProblem {
     pub sizes: ConvSizes,
+    /// What each tile takes, if that is decided already. Only the transform and the vertex are then chosen.
+    pub block: Option<ConvSizes>,
     pub axes: [ConvAxis; 3],
     pub pass: Pass,
     pub input: ElementType,
@@ -48,7 +50,8 @@ pub(super) struct Choice {
 
 /// The best plan within the budget. If there is none, the budget is doubled until there is.
 pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
-    let ConvProblem { sizes, axes, pass, input, partials, output, wide_weight_loads, budget } = *problem;
+    let ConvProblem { sizes, block: fixed, axes, pass, input, partials, output, wide_weight_loads, budget } =
+        *problem;
     let (costs, tiles) = (ConvCosts::new(target, partials, output), target.tiles().into());
     let mut search = Search {
         costs,
@@ -79,7 +82,12 @@ pub(super) fn search(target: &Target, problem: &ConvProblem) -> Choice {
                     steps: 1,
                     keeps_input: false,
                 };
-                search.split_in_time(&unsplit, shape);
+                match fixed {
+                    Some(block) => {
+                        search.take_block(&unsplit, if transform.swapped { block.swapped() } else { block })
+                    }
+                    None => search.split_in_time(&unsplit, shape),
+                }
             }
         }
         match search.best {
@@ -109,6 +117,17 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn take_block(&mut self, unsplit: &ConvPlan, block: ConvSizes) {
+        let whole = unsplit.whole;
+        let tiles = TileCounts {
+            groups: whole.groups.div_ceil(block.groups),
+            field: whole.field.count().div_ceil(block.field.count()),
+            input_channels: whole.input_channels.count().div_ceil(block.input_channels.count()),
+            output_channels: whole.output_channels.count().div_ceil(block.output_channels.count()),
+        };
+        self.consider(&ConvPlan { block, tiles, ..*unsplit }, 0);
+    }
+
     fn split_in_time(&mut self, unsplit: &ConvPlan, shape: AmpShape) {
         let whole = unsplit.whole;
         if !self.could_win(whole.product() / peak_rate(unsplit, shape).saturating_mul(self.tiles)) {

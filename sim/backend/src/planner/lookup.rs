@@ -11,9 +11,6 @@ use crate::geometry::{Layout, even_cuts};
 use crate::tensor::Tensor;
 use crate::tiling::table_shares;
 
-/// The share of a tile that a plan's temporaries should keep within, as in PopLibs.
-const AVAILABLE_MEMORY: f64 = 0.6;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LookupProblem {
     /// The table's extents before the indexed axis, along it, and after it.
@@ -23,6 +20,8 @@ pub struct LookupProblem {
     pub updates: bool,
     /// The widest block that a tile holds, if the table has a layout already.
     pub held: Option<TableBlock>,
+    /// The bytes of temporaries that a tile should keep within.
+    pub budget: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,9 +63,10 @@ pub fn plan_lookup(target: &Target, problem: &LookupProblem) -> LookupPlan {
     let as_it_lies = problem.held.map(|block| (in_place, estimate(target, problem, block, &in_place)));
     let planned = candidates(target, problem, grain)
         .map(|plan| (plan, estimate(target, problem, plan.block(problem.extents), &plan)));
-    let budget = (AVAILABLE_MEMORY * target.tile_bytes() as f64) as u64;
-    let best =
-        as_it_lies.into_iter().chain(planned).min_by_key(|(_, cost)| (cost.bytes.max(budget), cost.cycles));
+    let best = as_it_lies
+        .into_iter()
+        .chain(planned)
+        .min_by_key(|(_, cost)| (cost.bytes.max(problem.budget), cost.cycles));
     best.map_or(in_place, |(plan, _)| plan)
 }
 

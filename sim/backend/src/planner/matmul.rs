@@ -13,11 +13,23 @@ use super::matmul_layout::StoredMatrix;
 use crate::geometry::Layout;
 use crate::program::{K, Matrix, Spatial, SpatialSplit, Split, parts_of};
 
+/// The share of a tile that PopLibs lets a plan's temporaries take, unless it is told another.
+pub const USUAL_MEMORY: f64 = 0.6;
+
+/// What each tile takes of a matmul that is split only by its batch and its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RowBlock {
+    pub matrices: u64,
+    pub rows: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatMulProblem {
     pub extents: [u64; 4],
     /// What makes it a convolution, if it is one.
     pub spatial: Option<([ConvAxis; 3], Pass)>,
+    /// The split, if it is not left to the planner.
+    pub in_rows: Option<RowBlock>,
     pub input: ElementType,
     pub partials: ElementType,
     pub output: ElementType,
@@ -42,7 +54,8 @@ pub struct MatMulPlan {
 }
 
 pub fn plan_matmul(target: &Target, problem: &MatMulProblem) -> MatMulPlan {
-    let MatMulProblem { extents, spatial, input, partials, output, wide_weight_loads, budget } = *problem;
+    let MatMulProblem { extents, spatial, in_rows, input, partials, output, wide_weight_loads, budget } =
+        *problem;
     let ([groups, m, k, n], (axes, pass)) =
         (extents, spatial.unwrap_or(([ConvAxis::pointwise(1); 3], Pass::MatMul)));
     let sizes = ConvSizes {
@@ -51,9 +64,14 @@ pub fn plan_matmul(target: &Target, problem: &MatMulProblem) -> MatMulPlan {
         input_channels: Side::new(k, axes.map(|axis| axis.kernel)),
         output_channels: Side::new(n, [1; 3]),
     };
+    let block = in_rows.map(|RowBlock { matrices, rows }| ConvSizes {
+        groups: matrices,
+        field: sizes.field.with_first(rows),
+        ..sizes
+    });
     let Choice { plan, cycles, surcharge, budget } = search(
         target,
-        &ConvProblem { sizes, axes, pass, input, partials, output, wide_weight_loads, budget },
+        &ConvProblem { sizes, block, axes, pass, input, partials, output, wide_weight_loads, budget },
     );
     let swapped = plan.transform.swapped;
     let [step, block] = [plan.step, plan.block].map(|sizes| if swapped { sizes.swapped() } else { sizes });

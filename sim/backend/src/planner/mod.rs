@@ -17,7 +17,7 @@ pub use self::conv_search::Pass;
 pub(crate) use self::lookup::plan_lookup;
 pub use self::lookup::{LookupPlan, LookupProblem, TableBlock};
 pub(crate) use self::matmul::plan_matmul;
-pub use self::matmul::{MatMulPlan, MatMulProblem};
+pub use self::matmul::{MatMulPlan, MatMulProblem, RowBlock, USUAL_MEMORY};
 pub use self::matmul_layout::StoredMatrix;
 pub use self::pooling::plan_pooling;
 pub use self::reduction::ReductionProblem;

@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use index_vec::{IndexVec, index_vec};
+use isa::ElementType;
 
 use super::constant::Constant;
 use super::number::Number;
 use super::op::Op;
 use super::stored::StoredTensor;
 pub use super::term::ValueId;
+use super::term::{Function, Term};
 use super::types::TensorType;
 
 #[derive(Clone, Debug, Default)]
@@ -21,6 +23,8 @@ pub struct Model {
     pub outputs: Vec<(String, ValueId)>,
     /// The stored tensors that each run changes, as a batch norm does its statistics, each with its new value.
     pub updates: Vec<(ValueId, ValueId)>,
+    /// The type that the chip holds floating-point tensors in, if the user has chosen one.
+    pub float: Option<ElementType>,
 }
 
 #[derive(Clone, Debug)]
@@ -108,6 +112,16 @@ impl Model {
         self.outputs.iter().map(|output| output.1).chain(self.updates.iter().map(|update| update.1))
     }
 
+    /// Whether a node costs nothing. A cast between two types that the chip holds alike is a view too.
+    pub fn is_view(&self, node: &Node) -> bool {
+        match &node.op {
+            Op::Map(Term::Apply(Function::Cast(ty), operands)) if operands[0] == Term::Operand(0) => {
+                self.type_of(node.inputs[0]).ty.on_chip(self.float) == ty.on_chip(self.float)
+            }
+            op => op.is_view(),
+        }
+    }
+
     pub fn view(&self, value: ValueId) -> Option<&View> {
         if let Source::View(view) = &self.values[value].source { Some(view) } else { None }
     }
@@ -131,7 +145,7 @@ impl Model {
     /// For each value, the one that a chain of view nodes makes it from, or else itself.
     pub fn roots(&self) -> IndexVec<ValueId, ValueId> {
         let mut roots: IndexVec<ValueId, ValueId> = self.values.indices().collect();
-        for node in self.nodes.iter().filter(|node| node.op.is_view()) {
+        for node in self.nodes.iter().filter(|node| self.is_view(node)) {
             roots[node.outputs[0]] = roots[node.inputs[0]];
         }
         roots

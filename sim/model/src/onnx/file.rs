@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use prost::Message;
 
+use super::inputs::{declared_axes, symbol};
 use super::mapped::map;
 use super::proto::{FunctionProto, GraphProto, ModelProto, standard_opset};
 use crate::error::{ModelError, Result};
@@ -65,6 +66,11 @@ impl OnnxFile {
             .with_help("export it again, or convert it with `onnx.version_converter`"));
         }
         Ok(Self { path: path.to_owned(), graph, functions, opset })
+    }
+
+    /// The names of its inputs' symbolic axes, each as often as it appears.
+    pub fn dimension_names(&self) -> impl Iterator<Item = &str> {
+        self.graph.input.iter().flat_map(|input| declared_axes(input).unwrap_or_default()).filter_map(symbol)
     }
 
     /// Where the paths of its external data start. A link to the file is not followed, as in a hub's cache.

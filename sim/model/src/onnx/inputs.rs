@@ -93,7 +93,7 @@ impl<'s> InputShapes<'s> {
 }
 
 /// `None` if even their number is open.
-fn declared_axes(input: &ValueInfoProto) -> Option<&[DimensionProto]> {
+pub(super) fn declared_axes(input: &ValueInfoProto) -> Option<&[DimensionProto]> {
     Some(&input.r#type.as_ref()?.tensor_type.as_ref()?.shape.as_ref()?.dim)
 }
 
@@ -102,7 +102,7 @@ fn fixed(axis: &DimensionProto) -> Option<usize> {
     axis.dim_value?.try_into().ok()
 }
 
-fn symbol(axis: &DimensionProto) -> Option<&str> {
+pub(super) fn symbol(axis: &DimensionProto) -> Option<&str> {
     Some(&*axis.dim_param).filter(|name| !matches!(*name, "" | "?") && fixed(axis).is_none())
 }
 

@@ -74,7 +74,7 @@ fn numbered_module(module: &str, level: usize) -> Option<&str> {
 /// All the nodes, in order. A block is a call if another one is like it.
 pub fn outline(model: &Model) -> Vec<Piece> {
     let (last_reads, mut functions) = (model.last_reads(), FxHashMap::default());
-    let (mut calls, mut searched) = (Vec::new(), Vec::from([0..model.nodes.len()]));
+    let (mut calls, mut searched) = (Vec::new(), Vec::from_iter(Some(0..model.nodes.len())));
     for level in 0.. {
         let runs = searched.iter().flat_map(|nodes| numbered_runs(model, nodes.clone(), level));
         let blocks = Vec::from_iter(

@@ -1,5 +1,6 @@
 //! What is done to a model between reading and lowering it.
 
+mod attention;
 mod blocks;
 mod dead;
 mod masks;
@@ -8,6 +9,7 @@ mod statistics;
 mod views;
 mod weights;
 
+pub use self::attention::attentions;
 pub use self::blocks::{Block, Piece, inner_module, module_parts, numbered_runs, outline};
 pub use self::dead::drop_dead_nodes;
 pub use self::masks::mark_masks;

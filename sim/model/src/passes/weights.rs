@@ -19,7 +19,7 @@ pub struct Weight {
 pub fn weights_of(model: &Model) -> Vec<Weight> {
     let (roots, updated) = (model.roots(), model.updated());
     let mut weights: IndexMap<ValueId, Weight> = IndexMap::new();
-    for node in model.nodes.iter().filter(|node| !node.op.is_view()) {
+    for node in model.nodes.iter().filter(|node| !model.is_view(node)) {
         for &input in &node.inputs {
             let (value, tensor_type) = (roots[input], model.type_of(roots[input]));
             let is_initializer = model.stored(value).is_some_and(|stored| stored.is_initializer);

@@ -15,7 +15,13 @@ pub fn append_backward_pass(model: Model, trained: &[ValueId], segments: &[Range
     let (mut builder, nodes) = Builder::rebuilding(model);
     let updated: FxHashMap<_, _> = builder.model.updates.drain(..).map(|(old, new)| (new, old)).collect();
     let mut varying: FxHashSet<ValueId> = trained.iter().copied().collect();
+    let mut weight_views = FxHashMap::default();
+    let trained: FxHashSet<ValueId> = varying.clone();
     for node in &nodes {
+        let is_weight = |input: &ValueId| trained.contains(input) || weight_views.contains_key(input);
+        if builder.model.is_view(node) && is_weight(&node.inputs[0]) {
+            weight_views.insert(node.outputs[0], node);
+        }
         if node.inputs.iter().any(|input| varying.contains(input)) {
             varying.extend(node.outputs.iter().filter(|&&output| builder.data_type(output).is_float()));
         }
@@ -29,7 +35,8 @@ pub fn append_backward_pass(model: Model, trained: &[ValueId], segments: &[Range
     let mut walk = Walk {
         builder,
         last_stage: nodes.last().map_or(0, |node| node.stage),
-        trained: trained.iter().copied().collect(),
+        trained,
+        weight_views,
         varying,
         gradients: FxHashMap::default(),
         recomputed: FxHashMap::default(),
@@ -49,10 +56,12 @@ pub fn append_backward_pass(model: Model, trained: &[ValueId], segments: &[Range
     Ok(walk.builder.model)
 }
 
-struct Walk {
+struct Walk<'n> {
     builder: Builder,
     last_stage: usize,
     trained: FxHashSet<ValueId>,
+    /// The node that makes each view of a trained weight.
+    weight_views: FxHashMap<ValueId, &'n Node>,
     /// The floats that depend on a trained weight.
     varying: FxHashSet<ValueId>,
     /// The sum so far for each forward value.
@@ -61,7 +70,7 @@ struct Walk {
     recomputed: FxHashMap<ValueId, ValueId>,
 }
 
-impl Walk {
+impl Walk<'_> {
     /// The next nodes belong to this forward node.
     fn follow(&mut self, node: &Node, pass: Pass) {
         let builder = &mut self.builder;
@@ -111,8 +120,12 @@ impl Walk {
             .try_for_each(|(&input, part)| part.map_or(Ok(()), |part| self.add(input, part)))
     }
 
-    /// A weight takes each part as it comes, so that none is kept waiting for the others.
-    fn add(&mut self, value: ValueId, part: ValueId) -> Result<()> {
+    /// A weight takes each part as it comes, in its reader's stage, so that none is kept waiting for the others.
+    fn add(&mut self, mut value: ValueId, mut part: ValueId) -> Result<()> {
+        while let Some(view) = self.weight_views.get(&value) {
+            let Some(unviewed) = gradients(&mut self.builder, view, part, &[true])?[0] else { return Ok(()) };
+            (value, part) = (view.inputs[0], unviewed);
+        }
         if self.trained.contains(&value) {
             return self.builder.apply_all(Op::HandOver(HandOver::Gradient, value), &[part]).map(drop);
         }

@@ -16,7 +16,7 @@ pub fn blocks_to_recompute(model: &Model) -> Vec<Range<usize>> {
     }
     // The elements that these nodes make, and that are still read at `from` or later.
     let made = |range: Range<usize>, from: usize| -> u128 {
-        let outputs = nodes[range].iter().filter(|node| !node.op.is_view()).flat_map(|node| &node.outputs);
+        let outputs = nodes[range].iter().filter(|node| !model.is_view(node)).flat_map(|node| &node.outputs);
         let live = outputs.filter(|&&output| last_use[output] >= Some(from));
         live.map(|&output| model.type_of(output).elements() as u128).sum()
     };

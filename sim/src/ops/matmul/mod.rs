@@ -1,5 +1,6 @@
 //! `matmul`: a plan, lowered to exchanges, AMP vertices, reductions and casts.
 
+mod attention;
 mod lower;
 mod op;
 mod options;

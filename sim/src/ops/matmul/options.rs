@@ -1,7 +1,7 @@
 //! The options that matmuls and convolutions give their planner.
 
 use backend::error::{Error, Result};
-use backend::planner::{MatMulPlan, MatMulProblem, Pass};
+use backend::planner::{MatMulPlan, MatMulProblem, Pass, RowBlock, USUAL_MEMORY};
 use backend::tensor::Tensor;
 use isa::ElementType::{self, F16, F32};
 use vertices::sliding::ConvAxis;
@@ -14,16 +14,19 @@ pub struct PlanOptions {
     partials: ElementType,
     available_memory: f64,
     wide_weight_loads: bool,
+    in_rows: Option<RowBlock>,
 }
 
 impl Default for PlanOptions {
     fn default() -> Self {
-        Self { partials: F32, available_memory: Self::USUAL_MEMORY, wide_weight_loads: false }
+        Self { partials: F32, available_memory: USUAL_MEMORY, wide_weight_loads: false, in_rows: None }
     }
 }
 
 impl PlanOptions {
-    pub(crate) const USUAL_MEMORY: f64 = 0.6;
+    pub(super) fn in_rows(self, block: RowBlock) -> Self {
+        Self { in_rows: Some(block), ..self }
+    }
 
     /// The type that sums are kept in: `f32` by default, which `f32` operands always use.
     #[must_use]
@@ -76,12 +79,24 @@ impl Graph {
         spatial: Option<([ConvAxis; 3], Pass)>,
         options: PlanOptions,
     ) -> MatMulPlan {
+        let extents = [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]].map(|extent| extent as u64);
+        self.plan_extents(extents, spatial, [a.ty, out.ty], options)
+    }
+
+    pub(super) fn plan_extents(
+        &self,
+        extents: [u64; 4],
+        spatial: Option<([ConvAxis; 3], Pass)>,
+        [input, output]: [ElementType; 2],
+        options: PlanOptions,
+    ) -> MatMulPlan {
         let problem = MatMulProblem {
-            extents: [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]].map(|extent| extent as u64),
+            extents,
+            in_rows: options.in_rows,
             spatial,
-            input: a.ty,
-            partials: if a.ty == F32 { F32 } else { options.partials },
-            output: out.ty,
+            input,
+            partials: if input == F32 { F32 } else { options.partials },
+            output,
             wide_weight_loads: options.wide_weight_loads,
             budget: self.budget(options),
         };

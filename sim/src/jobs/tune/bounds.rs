@@ -1,0 +1,109 @@
+//! What one timed set-up says of others, so that most need never be compiled.
+
+use super::measure::Measured;
+use super::space::Point;
+
+/// A planner that is given less memory may still happen on a slightly faster plan.
+const TIME_SLACK: f64 = 0.97;
+/// Beyond that, a pipeline spares its last block the recomputation.
+const PROBE_TIME_SLACK: f64 = 0.95;
+/// A probe's bytes are those of its fullest tile, and another split may spread them more evenly.
+const PROBE_MEMORY_SLACK: f64 = 0.85;
+
+/// The best that a set-up can do.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bound {
+    /// It is 0 for one that cannot fit.
+    pub rate: f64,
+    pub latency_seconds: f64,
+}
+
+impl Bound {
+    const OPEN: Self = Self { rate: f64::INFINITY, latency_seconds: 0.0 };
+    const TOO_LARGE: Self = Self { rate: 0.0, ..Self::OPEN };
+
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            rate: self.rate.min(other.rate),
+            latency_seconds: self.latency_seconds.max(other.latency_seconds),
+        }
+    }
+}
+
+/// From a *probe*: the same batch on one IPU, with its state there, the most memory and no host. At best a pipeline
+/// shares that work evenly, and must still fill.
+pub(super) fn from_probe((probe, measured): (&Point, &Measured), point: &Point) -> Bound {
+    let (ipus, steps) =
+        (point.ipus as f64, (measured.samples / (probe.batch * probe.micro_batches)).max(1) as f64);
+    let resident =
+        measured.bytes_of(&["weights"]) + measured.bytes_of(&["optimizer_state"]) * point.state_share();
+    if (resident / ipus + measured.bytes_of(&["activations"])) * PROBE_MEMORY_SLACK
+        > measured.limit_bytes as f64
+    {
+        return Bound::TOO_LARGE;
+    }
+    let run =
+        (measured.seconds - measured.update_seconds) / steps / probe.micro_batches as f64 * PROBE_TIME_SLACK;
+    let step = (point.micro_batches as f64 + ipus - 1.0) * run / ipus;
+    Bound { rate: (point.batch * point.micro_batches * point.replicas) as f64 / step, latency_seconds: run }
+}
+
+/// Whether no larger batch than a probe's can fit, on any machine: too much is left once its weights and state, its
+/// code and its plans' share are taken away.
+pub(super) fn is_beyond_any_machine(probe: &Point, measured: &Measured) -> bool {
+    let movable = measured.bytes_of(&[
+        "weights",
+        "optimizer_state",
+        "gradients",
+        "code",
+        "exchange_code",
+        "vertex_state",
+    ]);
+    measured.max_tile_bytes as f64 - movable
+        > (1.0 + probe.choices.available_memory) * measured.limit_bytes as f64
+}
+
+/// From a set-up that has been timed on the same machine.
+pub(super) fn from_tried((tried, measured): (&Point, &Measured), point: &Point) -> Bound {
+    let (theirs, own) = (&tried.choices, &point.choices);
+    if (tried.ipus, tried.replicas, &theirs.others) != (point.ipus, point.replicas, &own.others) {
+        return Bound::OPEN;
+    }
+    let saving = |applies: bool, kinds: &[&str]| if applies { measured.bytes_of(kinds) } else { 0.0 };
+    let code = ["code", "exchange_code", "vertex_state"];
+    let moves_state = point.state_share() < tried.state_share();
+    let changes_update =
+        theirs.state_location != own.state_location || theirs.merges_updates != own.merges_updates;
+    let most_saved = saving(moves_state, &["optimizer_state"])
+        + saving(own.recomputes && !theirs.recomputes, &["activations"])
+        + saving(own.available_memory < theirs.available_memory, &["temporaries", "exchange_buffers"])
+        + saving(changes_update, &code) / 2.0
+        + saving(tried.micro_batches > 1 && point.micro_batches == 1, &["gradients"]);
+    let has_as_many_tiles = theirs.io != "overlapped" || own.io == "overlapped";
+    if point.batch >= tried.batch
+        && has_as_many_tiles
+        && measured.max_tile_bytes as f64 - most_saved > measured.limit_bytes as f64
+    {
+        return Bound::TOO_LARGE;
+    }
+
+    let is_no_faster = own.recomputes >= theirs.recomputes && own.available_memory <= theirs.available_memory;
+    if (tried.batch, tried.micro_batches) != (point.batch, point.micro_batches)
+        || !is_no_faster
+        || !has_as_many_tiles
+    {
+        return Bound::OPEN;
+    }
+    let only_streams_state =
+        theirs.merges_updates == own.merges_updates && tried.shards() == point.shards() && own.is_remote();
+    let mut seconds = measured.seconds;
+    seconds -= if changes_update && !only_streams_state { measured.update_seconds } else { 0.0 };
+    seconds -= if theirs.io != own.io { measured.host_seconds } else { 0.0 };
+    // A change of the plans alone leaves the update and the host as they were.
+    let slack = if (own.available_memory, &own.io) == (theirs.available_memory, &theirs.io) {
+        1.0
+    } else {
+        TIME_SLACK
+    };
+    Bound { rate: measured.samples as f64 / (seconds.max(0.0) * slack), ..Bound::OPEN }
+}

@@ -1,0 +1,69 @@
+//! Times one set-up, and keeps what the search needs of it.
+
+use backend::error::{Error, Result};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::jobs::job::Job;
+use crate::jobs::settings::KeyValue;
+use crate::run::RunOptions;
+
+/// Measures each set-up of the job, in any order and anywhere. `None` stops the search, which keeps what it has.
+pub(crate) type Measure<'m> = &'m mut dyn FnMut(&Job, &[Vec<KeyValue>]) -> Option<Vec<Result<Measured>>>;
+
+/// The figures of one step, which is timed as if it fitted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Measured {
+    pub samples: u64,
+    pub seconds: f64,
+    pub latency_seconds: f64,
+    /// The parts of `seconds` that go on the host's transfers, and on the optimizer's step.
+    pub host_seconds: f64,
+    pub update_seconds: f64,
+    pub max_tile_bytes: u64,
+    pub limit_bytes: u64,
+    /// The fullest tile's bytes.
+    pub by_kind: IndexMap<String, u64>,
+    /// The `--stage` flags, if the stages were chosen.
+    pub stage_flags: Vec<String>,
+    /// Whether it has batch norms that train, whose results depend on the size of a micro-batch.
+    pub mixes_samples: bool,
+}
+
+/// It takes one thread.
+pub(crate) fn measure(job: &Job, settings: &[KeyValue]) -> Result<Measured> {
+    let graph = job.with(settings)?.program()?.graph()?;
+    let summary =
+        graph.run(&RunOptions::default().timing_only(true).allow_oversize(true).threads(1))?.summary();
+    let (model, record) =
+        summary.model.zip(graph.model).ok_or_else(|| Error::invalid("only a model can be tuned"))?;
+    let seconds = |cycles: u64| cycles as f64 / summary.target.clock_hz as f64;
+    let updates =
+        summary.steps.iter().filter(|step| step.name.trim_start_matches("step/").starts_with("update/"));
+    Ok(Measured {
+        samples: model.samples,
+        seconds: summary.seconds,
+        latency_seconds: model.latency_seconds,
+        host_seconds: seconds(summary.cycles.host),
+        update_seconds: seconds(updates.map(|step| step.critical_cycles).sum()),
+        max_tile_bytes: summary.memory.max_tile_bytes,
+        limit_bytes: summary.memory.limit_bytes,
+        by_kind: summary.memory.fullest.by_kind,
+        stage_flags: model.stage_flags,
+        mixes_samples: record.mixes_samples,
+    })
+}
+
+impl Measured {
+    pub fn rate(&self) -> f64 {
+        if self.seconds > 0.0 { self.samples as f64 / self.seconds } else { 0.0 }
+    }
+
+    pub fn fits(&self) -> bool {
+        self.max_tile_bytes <= self.limit_bytes
+    }
+
+    pub fn bytes_of(&self, kinds: &[&str]) -> f64 {
+        kinds.iter().filter_map(|&kind| self.by_kind.get(kind)).sum::<u64>() as f64
+    }
+}

@@ -1,0 +1,194 @@
+//! Times the set-ups in the order of the best that each could do, until none could beat the best found.
+
+use backend::error::{Error, Result};
+
+use super::answer::Tuned;
+use super::bounds::{self, Bound};
+use super::measure::{Measure, Measured};
+use super::smallest::nothing_fits;
+use super::space::{Choices, Goal, Point, Space};
+use crate::jobs::job::Job;
+use crate::jobs::settings::word;
+
+/// How many set-ups are timed at once. It is fixed, so that the answer does not depend on the threads.
+const WAVE: usize = 4;
+
+pub(crate) fn tune(job: &Job, goal: &Goal, measure: Measure) -> Result<Tuned> {
+    goal.vary.keys().try_for_each(|key| job.check_sweep(&[key]))?;
+    let job = &job.without_values()?;
+    let space = Space::new(job, goal)?;
+    let mut search = Search {
+        job,
+        goal,
+        space: &space,
+        measure,
+        open: Vec::new(),
+        tried: Vec::new(),
+        timed: 0,
+        failure: None,
+    };
+    let is_complete = search.probe()? && search.best_first();
+    let Search { measure, tried, timed, failure, .. } = search;
+    let tuned = Tuned::new(job, goal, &space, &tried, timed, is_complete)?;
+    match (tuned.best(), failure) {
+        (None, Some(failure)) if tried.is_empty() => Err(failure),
+        (None, _) if is_complete => Err(nothing_fits(job, goal, &space, &tried, measure)),
+        _ => Ok(tuned),
+    }
+}
+
+struct Search<'s> {
+    job: &'s Job,
+    goal: &'s Goal,
+    space: &'s Space<'s>,
+    measure: Measure<'s>,
+    open: Vec<(Point, Bound)>,
+    tried: Vec<(Point, Measured)>,
+    /// The probes count too.
+    timed: usize,
+    /// The first error of a set-up that could not be built.
+    failure: Option<Error>,
+}
+
+impl Search<'_> {
+    /// Times ever larger batches on one IPU, and opens their set-ups. Returns false if it was stopped.
+    fn probe(&mut self) -> Result<bool> {
+        let (space, mut families) = (self.space, Vec::<Choices>::new());
+        for choices in &space.choices {
+            let is_new = !families.iter().any(|family| is_of_family(choices, family));
+            families.extend(is_new.then(|| Choices {
+                io: "none".to_owned(),
+                state_location: "sram".to_owned(),
+                ..choices.clone()
+            }));
+        }
+        let has_points = |&batch: &u64| {
+            space.machines.iter().any(|&machine| space.points(batch, machine).next().is_some())
+        };
+        // A model with no axis for its batch has only the size that it was exported with, which its probe finds.
+        let batches = match space.batch_key {
+            Some(_) => Vec::from_iter(space.batches.iter().copied().filter(has_points)),
+            None => vec![1],
+        };
+        let (mut batches, mut has_any) = (batches.into_iter(), false);
+        while !families.is_empty() && batches.len() > 0 {
+            let next = batches.by_ref().take(2_usize.div_ceil(families.len()));
+            let probe = |batch, choices: &Choices| Point {
+                ipus: 1,
+                replicas: 1,
+                batch,
+                micro_batches: 2,
+                choices: choices.clone(),
+            };
+            let probes = Vec::from_iter(
+                next.flat_map(|batch| families.iter().map(move |choices| probe(batch, choices))),
+            );
+            let settings =
+                probes.iter().map(|probe| [space.settings(probe), vec![word("model.stages", "")]].concat());
+            let Some(results) = (self.measure)(self.job, &Vec::from_iter(settings)) else { return Ok(false) };
+            self.timed += results.len();
+            for (mut probe, result) in probes.into_iter().zip(results) {
+                let measured = match result {
+                    Err(error) if !has_any => return Err(error),
+                    Err(_) => {
+                        families.retain(|family| *family != probe.choices);
+                        continue;
+                    }
+                    Ok(measured) => measured,
+                };
+                if space.batch_key.is_none() {
+                    probe.batch = (measured.samples / probe.micro_batches).max(1);
+                }
+                has_any |= self.open_after(&probe, &measured);
+                if bounds::is_beyond_any_machine(&probe, &measured)
+                    || self.is_too_slow(bounds::from_probe((&probe, &measured), &probe))
+                {
+                    families.retain(|family| *family != probe.choices);
+                }
+            }
+        }
+        if !has_any {
+            return Err(Error::invalid("no batch, micro-batches and replicas multiply to the global batch")
+                .with_help("give a `--global-batch` that those which are fixed divide"));
+        }
+        Ok(true)
+    }
+
+    /// Opens the set-ups that a probe stands for. Returns whether there are any.
+    fn open_after(&mut self, probe: &Point, measured: &Measured) -> bool {
+        let (space, before) = (self.space, self.open.len());
+        let points = space.machines.iter().flat_map(|&machine| space.points(probe.batch, machine));
+        let family = points.filter(|point| is_of_family(&point.choices, &probe.choices));
+        self.open.extend(family.map(|point| (point.clone(), bounds::from_probe((probe, measured), &point))));
+        self.open.len() > before
+    }
+
+    fn is_too_slow(&self, bound: Bound) -> bool {
+        self.goal.max_latency_seconds.is_some_and(|most| bound.latency_seconds > most)
+    }
+
+    /// Returns false if it was stopped.
+    fn best_first(&mut self) -> bool {
+        loop {
+            let valid = self.tried.iter().filter(|(_, measured)| self.goal.is_met_by(measured));
+            let best = valid.map(|(_, measured)| measured.rate()).fold(0.0, f64::max);
+            let mut open = std::mem::take(&mut self.open);
+            open.retain(|&(_, bound)| bound.rate > best && !self.is_too_slow(bound));
+            open.sort_by(|a, b| b.1.rate.total_cmp(&a.1.rate));
+            // One set-up says much of the others on its machine, so a wave takes only one of each batch there.
+            let mut shapes = Vec::new();
+            let is_next = |(point, _): &mut (Point, Bound)| {
+                let shape = (point.ipus, point.replicas, point.batch);
+                let is_next = shapes.len() < WAVE && !shapes.contains(&shape);
+                shapes.extend(is_next.then_some(shape));
+                is_next
+            };
+            let wave = Vec::from_iter(open.extract_if(.., is_next).map(|(point, _)| point));
+            self.open = open;
+            if wave.is_empty() {
+                return true;
+            }
+            let settings = Vec::from_iter(wave.iter().map(|point| self.space.settings(point)));
+            let Some(results) = (self.measure)(self.job, &settings) else { return false };
+            self.timed += results.len();
+            wave.into_iter().zip(results).for_each(|(point, result)| self.learn(point, result));
+        }
+    }
+
+    fn learn(&mut self, point: Point, result: Result<Measured>) {
+        match result {
+            Ok(measured) => {
+                for (other, bound) in &mut self.open {
+                    *bound = bound.and(bounds::from_tried((&point, &measured), other));
+                }
+                self.tried.push((point, measured));
+            }
+            // A model that cannot be split so, or a chip with no I/O tiles to spare, fails with any batch.
+            Err(error) => {
+                let kind = |point: &Point| {
+                    (
+                        point.ipus,
+                        point.replicas,
+                        point.choices.io.clone(),
+                        point.choices.state_location.clone(),
+                    )
+                };
+                self.open.retain(|(other, _)| {
+                    kind(other) != kind(&point) || other.choices.others != point.choices.others
+                });
+                self.failure.get_or_insert(error);
+            }
+        }
+    }
+}
+
+/// Whether one probe stands for both.
+fn is_of_family(choices: &Choices, other: &Choices) -> bool {
+    (choices.recomputes, &choices.others) == (other.recomputes, &other.others)
+}
+
+impl Goal {
+    pub(super) fn is_met_by(&self, measured: &Measured) -> bool {
+        measured.fits() && self.max_latency_seconds.is_none_or(|most| measured.latency_seconds <= most)
+    }
+}
