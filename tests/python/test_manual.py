@@ -41,7 +41,9 @@ def run_transcript(text, folder):
 def run_session(text, names):
     failures = []
     session = doctest.DocTestParser().get_doctest(text, names, "page", None, 0)
-    doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(session, out=failures.append, clear_globs=False)
+    # By default it takes pytest's `-v` for its own, and then reports what passes too.
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    runner.run(session, out=failures.append, clear_globs=False)
     assert not failures, "".join(failures)
     names.update(session.globs)
 
