@@ -64,8 +64,26 @@ impl Case {
         planned(Target::default(), self.extents, spatial, (self.input, self.partials), self.available_memory)
     }
 
-    fn timed(&self) -> Value {
-        summary(&self.program("conv"), &["--timing-only", "--allow-oversize"])
+    fn timed(&self, op: &str) -> Value {
+        summary(&self.program(op), &["--timing-only", "--allow-oversize"])
+    }
+
+    fn explained(&self, op: &str) -> String {
+        let arguments = ["explain", "p.json", op, "--allow-oversize"];
+        Folder::new().write_program("p.json", &self.program(op)).ipusim(&arguments).stdout
+    }
+
+    /// Into how many parts `explain` says that each axis is cut.
+    fn split_over_tiles(&self, op: &str) -> String {
+        let text = self.explained(op);
+        text.split_once("Over tiles:").unwrap().1.split_once('=').unwrap().0.to_owned()
+    }
+
+    /// The same with one of its extents made larger, or past those its field.
+    fn grown(mut self, axis: usize, growth: f64) -> Self {
+        let extent = self.extents.get_mut(axis).unwrap_or(&mut self.field);
+        *extent = (*extent as f64 * growth) as u64 + 1;
+        self
     }
 }
 
@@ -86,9 +104,7 @@ fn each_kind_of_layer_gets_its_transform_and_vertex() {
         (in_steps, "conv", ["steps along the", "of the peak of"]),
     ];
     for (case, op, features) in cases {
-        let folder = Folder::new();
-        let text =
-            folder.write_program("p.json", &case.program(op)).ipusim(&["explain", "p.json", op]).stdout;
+        let text = case.explained(op);
         assert!(
             features.iter().all(|feature| text.contains(feature)),
             "{case:?} lacks one of {features:?}:\n{text}"
@@ -102,7 +118,7 @@ fn auto_tensors_need_no_copies_and_others_give_the_same_multiply() {
     let copies = |run: &Value| run["steps"].as_array().unwrap().iter().filter(|step| is_copy(step)).count();
     let mut linear = case.program("conv");
     ["x", "w", "y"].iter().for_each(|name| linear["tensors"][name]["mapping"] = "linear".into());
-    let (auto, linear) = (case.timed(), summary(&linear, &["--timing-only"]));
+    let (auto, linear) = (case.timed("conv"), summary(&linear, &["--timing-only"]));
     assert_eq!(copies(&auto), 0);
     assert!(copies(&linear) > 0 && total_cycles(&linear) > total_cycles(&auto));
     let multiply =
@@ -162,17 +178,30 @@ proptest! {
 
     #[test]
     fn more_work_is_never_much_faster(less in case(), axis in 0..5_usize, growth in 1.0..1.5_f64) {
-        let mut more = less;
-        let extent = more.extents.get_mut(axis).unwrap_or(&mut more.field);
-        *extent = (*extent as f64 * growth) as u64 + 1;
-        let [less, more] = [less, more].map(|case| total_cycles(&case.timed()) as f64);
+        let [less, more] = [less, less.grown(axis, growth)].map(|case| total_cycles(&case.timed("conv")) as f64);
         prop_assert!(less < 1.2 * more, "{} against {}", less, more);
+    }
+
+    /// As in poplin, the choice only estimates the transposes, so it can miss a plan that needs none.
+    #[test]
+    fn a_larger_gradient_is_much_faster_only_under_another_plan(
+        less in case(),
+        op in select(&["conv_grad", "conv_weights_grad"][..]),
+        (axis, growth) in (0..5_usize, 1.0..1.5_f64),
+    ) {
+        let cases = [less, less.grown(axis, growth)];
+        let [less, more] = cases.map(|case| total_cycles(&case.timed(op)) as f64);
+        prop_assert!(less < 1.6 * more, "{} against {}", less, more);
+        if less >= 1.2 * more {
+            let [before, after] = cases.map(|case| case.split_over_tiles(op));
+            prop_assert_ne!(before, after);
+        }
     }
 
     /// The estimate takes every piece to be even, every halo to be whole words, and every flight to be the longest.
     #[test]
     fn the_planner_expects_what_the_compiler_charges(case in case()) {
-        let run = case.timed();
+        let run = case.timed("conv");
         let steps = run["steps"].as_array().unwrap().iter().filter(|step| !is_copy(step));
         let (expected, charged) = (case.plan().cycles as f64, steps.map(|step| step["cycles"].as_f64().unwrap()).sum::<f64>());
         prop_assert!((expected - charged).abs() < 0.05 * charged + 250.0, "{} against {}", expected, charged);
