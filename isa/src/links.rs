@@ -105,4 +105,41 @@ impl Target {
         };
         self.delay(LinkLatencyNs) + self.delay(LinkHopNs) * load.hops.saturating_sub(1).into() + payload
     }
+
+    /// How many replicas of `ipus` IPUs a rack holds.
+    pub fn replicas_per_rack(&self, ipus: u32) -> u32 {
+        (self.ipus_per_rack() / ipus.next_power_of_two()).max(1)
+    }
+
+    /// Prices one reduce-scatter or all-gather of a tensor of `bytes`; an all-reduce is two.
+    ///
+    /// An IPU and its counterparts in the rack form a ring. In each round, each passes half a shard to either
+    /// neighbour. Those that then hold the same shard in different racks do the same through the gateways.
+    pub fn ring_pass(&self, replicas: u32, ipus: u32, bytes: u64) -> Cost {
+        let in_rack = replicas.clamp(1, self.replicas_per_rack(ipus));
+        let (racks, shard) = (u64::from(replicas.div_ceil(in_rack).max(1)), bytes.div_ceil(in_rack.into()));
+        let through_gateway = shard.div_ceil(racks).saturating_mul(self.value(IpusPerMachine));
+        let between_racks =
+            self.delay(GatewayLatencyNs) + self.payload(GatewayBytesPerSecond, through_gateway);
+        self.link_exchange(self.ring_load(in_rack, ipus, shard), 0) * u64::from(in_rack - 1)
+            + between_racks * (racks - 1)
+    }
+
+    /// One round of the rings of a rack's replicas. All the IPUs of a replica are taken to reduce at once.
+    fn ring_load(&self, replicas: u32, ipus: u32, shard: u64) -> LinkLoad {
+        if ipus == 1 && replicas == 2 {
+            return LinkLoad { bytes: shard, links: RungLinks, hops: 1 };
+        } else if ipus == 1 {
+            // The ring is the ladder's edge. With an odd number, it goes through one idle IPU.
+            let links = if self.value(RungLinks) < self.value(RailLinks) { RungLinks } else { RailLinks };
+            return LinkLoad { bytes: shard.div_ceil(2), links, hops: 1 + replicas % 2 };
+        }
+        // Counterparts lie on one rail, whose links carry the rings of all the replica's IPUs on that rail.
+        let (piece, bytes) = (ipus.next_power_of_two(), shard.saturating_mul(ipus.div_ceil(2).into()));
+        if replicas * piece == self.ipus_per_rack() {
+            return LinkLoad { bytes: bytes.div_ceil(2), links: RailLinks, hops: piece / 2 };
+        }
+        // On an open ladder the ring goes out by every other replica and back by the rest, so twice over each link.
+        LinkLoad { bytes, links: RailLinks, hops: if replicas > 2 { piece } else { piece / 2 } }
+    }
 }

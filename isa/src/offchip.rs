@@ -19,15 +19,6 @@ impl Target {
         self.cycles(Parameter::LinkSyncCycles)
     }
 
-    /// Prices one reduce-scatter or all-gather of a tensor of `bytes`; an all-reduce is two.
-    ///
-    /// In each of `replicas - 1` rounds, every chip passes one shard to its neighbour in the ring.
-    pub fn ring_pass(&self, replicas: u32, bytes: u64) -> Cost {
-        let replicas = u64::from(replicas.max(1));
-        let shard = bytes.div_ceil(replicas);
-        self.transfer(Parameter::LinkLatencyNs, Parameter::LinkBytesPerSecond, shard) * (replicas - 1)
-    }
-
     fn transfer(&self, latency_ns: Parameter, bytes_per_second: Parameter, bytes: u64) -> Cost {
         self.delay(latency_ns) + self.payload(bytes_per_second, bytes)
     }

@@ -1,6 +1,6 @@
 //! Targets, the pipeline's rules and the fabric.
 
-use ipusim_isa::{Class, Cost, Evidence, Listing, Parameter, Pipeline, Target};
+use ipusim_isa::{Class, Cost, Crossing, Evidence, Listing, Parameter, Pipeline, Target};
 use serde_json::json;
 
 fn cycles(target: &Target, listing: &str) -> u64 {
@@ -123,9 +123,37 @@ fn a_borrowed_lane_halves_the_payload() {
     assert_eq!([false, true].map(|paired| target.exchange(60, 1000, paired).total()), [1060, 560]);
 }
 
+/// A cycle is a nanosecond, in which one link moves a byte.
+fn slow_links() -> Target {
+    let fields = json!({
+        "clock_hz": 1e9, "link_latency_ns": 500, "link_hop_ns": 100, "link_bytes_per_second": 1e9,
+        "ipus_per_rack": 16, "gateway_latency_ns": 2000, "gateway_bytes_per_second": 1e9,
+    });
+    Target::from_json(&fields).unwrap()
+}
+
 #[test]
-fn a_ring_passes_one_shard_in_each_round() {
-    let fields = json!({"clock_hz": 1e9, "link_latency_ns": 500, "link_bytes_per_second": 1e9});
-    let target = Target::from_json(&fields).unwrap();
-    assert_eq!([1, 2, 4].map(|replicas| target.ring_pass(replicas, 4000).total()), [0, 2500, 4500]);
+fn a_ring_uses_the_ladders_links_both_ways() {
+    let pass = |replicas, ipus| slow_links().ring_pass(replicas, ipus, 9600).total();
+    assert_eq!(pass(1, 1), 0);
+    assert_eq!(pass(2, 1), 500 + 4800 / 6, "a rung has six links");
+    assert_eq!(pass(4, 1), 3 * (500 + 2400 / 2 / 2), "half goes each way, on a rail's two links");
+    assert_eq!(pass(3, 1), 2 * (600 + 3200 / 2 / 2), "the ring passes through an idle IPU");
+    assert_eq!(pass(2, 4), 600 + 2 * 4800 / 2, "two rings share each rail");
+    assert_eq!(pass(3, 4), 2 * (800 + 2 * 3200 / 2), "an open ladder is crossed out and back");
+    assert_eq!(pass(4, 4), 3 * (600 + 2 * 2400 / 2 / 2), "a full rack is closed");
+    assert_eq!(pass(12, 4), pass(4, 4) + 2 * (2000 + 4 * 800), "four IPUs share a gateway");
+}
+
+#[test]
+fn a_copy_between_ipus_takes_as_long_as_its_busiest_link_or_tile() {
+    let target = slow_links();
+    let copy = |ipus, pairs: &[(u32, u32)], tile_bytes| {
+        let crossings = Vec::from_iter(pairs.iter().map(|&(from, to)| Crossing { from, to, bytes: 6000 }));
+        target.link_exchange(target.link_load(ipus, &crossings), tile_bytes).total()
+    };
+    assert_eq!(copy(2, &[(0, 1), (1, 0)], 0), 500 + 1000);
+    assert_eq!(copy(4, &[(0, 1), (1, 2), (2, 3), (3, 0), (1, 0)], 0), 500 + 3000);
+    assert_eq!(copy(8, &[(0, 3), (1, 2)], 0), 700 + 6000);
+    assert_eq!(copy(2, &[(0, 1)], 6000), 500 + 1500, "a tile sends four bytes a cycle");
 }

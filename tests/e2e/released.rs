@@ -27,6 +27,8 @@ fn assert_keeps(new: &Value, old: &Value) {
 fn a_target_file_is_read_whole() {
     let printed = Folder::new().ipusim(&["targets", &stored("target.json")]).succeeds().json();
     assert_keeps(&printed, &stored_json("target.json"));
+    assert_eq!(stored_json("target.json").get("rail_links"), None);
+    assert_eq!(printed["rail_links"]["value"], 2, "a file from before the topology takes its base's");
 }
 
 /// Figures move with the timing model, but no key is lost or changes its type.

@@ -54,7 +54,8 @@ fn an_all_reduce_follows_the_ring() {
         run["cycles"]["link"].as_u64().unwrap() as f64
     };
     assert_eq!(link(1), 0.0);
-    assert!((link(4) / link(2) - 1.5).abs() < 0.01, "each replica sends (R - 1) / R of the tensor, twice");
+    assert!((link(16) / link(4) - 1.25).abs() < 0.01, "each replica sends (R - 1) / R of the tensor, twice");
+    assert!((link(4) / link(2) - 2.25).abs() < 0.01, "a rung has six links, and a ring two each way");
 }
 
 #[test]

@@ -265,7 +265,18 @@ fn fixed(program: &LoweredProgram, stage: &TimedStep) -> String {
                 "for each of {} to pass {moved} round the ring",
                 counted(program.replicas.into(), "replica")
             );
-            (what, &[LinkLatencyNs, LinkBytesPerSecond])
+            const IN_A_RACK: usize = 5;
+            let all = &[
+                LinkLatencyNs,
+                LinkHopNs,
+                LinkBytesPerSecond,
+                RungLinks,
+                RailLinks,
+                GatewayLatencyNs,
+                GatewayBytesPerSecond,
+            ];
+            let spans_racks = program.replicas > program.target.replicas_per_rack(program.ipus);
+            (what, if spans_racks { all } else { &all[..IN_A_RACK] })
         }
         (Phase::Host, action) => {
             let mut remote = false;

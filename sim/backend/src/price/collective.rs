@@ -10,7 +10,7 @@ use super::pricer::Pricer;
 use crate::program::{CollectiveKind, CollectiveStep, TensorCopy};
 
 impl Pricer<'_> {
-    pub(super) fn collective(&mut self, collective: &CollectiveStep, replicas: u32) {
+    pub(super) fn collective(&mut self, collective: &CollectiveStep, replicas: u32, ipus: u32) {
         let CollectiveStep { kind, dst, src, .. } = collective;
         let whole = if *kind == CollectiveKind::AllGather { dst } else { src };
         let passes = match kind {
@@ -24,7 +24,7 @@ impl Pricer<'_> {
         };
         let others = |amount: u64| amount - amount / u64::from(replicas);
         self.add_chip_wide(Phase::Sync, Barrier::Replicas, self.target.link_sync(), 0);
-        let ring = self.target.ring_pass(replicas, whole.bytes()) * passes;
+        let ring = self.target.ring_pass(replicas, ipus, whole.bytes()) * passes;
         self.add_chip_wide(Phase::Link, Barrier::None, ring, others(whole.bytes()) * passes);
         if *kind == CollectiveKind::AllGather {
             return;

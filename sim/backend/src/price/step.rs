@@ -21,7 +21,7 @@ pub fn price_step(target: &Target, step: &StepContent, vertices: &mut VertexPric
         Action::Pooling(pooling) => pricer.pooling(pooling),
         Action::Generate(generate) => pricer.generate(generate),
         Action::User(vertices) => pricer.user(vertices),
-        Action::Collective(collective) => pricer.collective(collective, step.replicas),
+        Action::Collective(collective) => pricer.collective(collective, step.replicas, step.ipus),
         Action::Sync => pricer.add_sync(),
         Action::Decide(predicate) => {
             let mut exchange = Exchange::new(target);

@@ -9,7 +9,7 @@ use traces::profile::Phase;
 
 use super::{Lane, Part};
 use crate::graph::{Graph, Mapping};
-use crate::ops::Expr;
+use crate::ops::{Collective, Expr};
 use crate::run::{Run, RunOptions};
 use crate::target::Target;
 
@@ -197,6 +197,52 @@ fn each_ipu_has_its_own_memory_and_time() {
 
     let error = side_by_side(&[16, 16, 3_000_000]).run(&RunOptions::default()).unwrap_err();
     assert!(error.message().contains("tile 0 of IPU 2 needs"), "{error}");
+}
+
+#[test]
+fn each_ipu_reduces_with_its_counterparts_beside_the_others() {
+    let mut graph = graph(4);
+    graph.set_replicas(3).unwrap();
+    let update = |graph: &mut Graph, ipu: u32| {
+        let name = format!("w{ipu}");
+        let w = tensor(graph, ipu, &name, &[WIDTH]);
+        part(graph, &name, (Lane::Compute(ipu), None), |graph| {
+            let add =
+                graph.function(|graph| graph.map(&w, Expr::from(&w) + Expr::replica_index().cast(F32)))?;
+            graph.at_first_use(&w, |graph| graph.map(&w, f64::from(ipu)))?;
+            graph.call(&add)?;
+            graph.all_reduce(&w, Collective::Sum)?;
+            graph.output(&name)
+        })
+    };
+    let step = |graph: &mut Graph| {
+        let parts = (0..4).map(|ipu| update(graph, ipu)).collect();
+        graph.pipeline(1, vec![parts])
+    };
+    graph.repeat(2, step).unwrap();
+
+    let run = graph.run(&RunOptions::default()).unwrap();
+    // A step makes 3w + (0 + 1 + 2) of w, which starts as the IPU's number.
+    assert_eq!(Vec::from_iter(run.outputs().map(|(_, w)| w.to_f64()[0])), [12.0, 21.0, 30.0, 39.0]);
+    let all_reduce = 2 * graph.target.ring_pass(3, 4, 4 * WIDTH as u64).total();
+    assert_eq!(run.timing.phases[Phase::Link], 2 * all_reduce);
+    assert_eq!(run.timing.latency, None);
+}
+
+#[test]
+fn advice_counts_only_what_the_run_waits_for() {
+    let advice = |other_ipus_trips: u64| {
+        let mut graph = graph(2);
+        let x = tensor(&mut graph, 0, "x", &[40_000]);
+        let y = graph.add_tensor("y", F32, &[40_000], Mapping::Tile(3)).unwrap();
+        let fetching = part(&mut graph, "fetch", (Lane::Compute(0), Some(0)), |graph| graph.copy(&x, &y));
+        let idling = part(&mut graph, "idle", (Lane::Compute(1), Some(0)), |graph| {
+            graph.repeat(other_ipus_trips, |_| Ok(()))
+        });
+        graph.pipeline(10, vec![vec![fetching, idling]]).unwrap();
+        Vec::from_iter(timed(&graph).advice.into_iter().map(|advice| advice.code))
+    };
+    assert_eq!((advice(1), advice(10_000)), (vec!["mapping".to_owned()], Vec::new()));
 }
 
 #[test]
