@@ -6,8 +6,9 @@ use proptest::test_runner::RngSeed;
 use crate::path::Path;
 use crate::profile::{
     Barrier, Chip, EvidenceCycles, IpuProfile, Memory, Phase, Profile, ProfileNode, ProfileStep, Span,
+    Transfer,
 };
-use crate::schedule::{Lane, Pipeline};
+use crate::schedule::{Lane, Part, Pipeline};
 
 pub const TILES: u32 = 6;
 
@@ -38,6 +39,19 @@ pub fn compute(name: &str, cycles: &[u64]) -> Code {
 
 pub fn sync(barrier: Barrier) -> Code {
     Code::ProfileStep(Phase::Sync, barrier, vec![2; TILES as usize])
+}
+
+/// A stage of so many cycles on each IPU, and then 10 cycles on the links.
+pub fn stages(micro_batches: u64, cycles: &[u64]) -> Code {
+    let stage = |(ipu, &cycles): (u32, &u64)| {
+        let label = format!("stage {ipu}");
+        let nodes = vec![compute(&label, &[cycles])];
+        Part { label, lane: Lane::Compute(ipu), first_round: Some(ipu.into()), nodes }
+    };
+    let nodes = vec![Code::ProfileStep(Phase::Link, Barrier::Chip, vec![10; TILES as usize])];
+    let links = Part { label: "links".into(), lane: Lane::Links, first_round: None, nodes };
+    let phases = vec![(0..).zip(cycles).map(stage).collect(), vec![links]];
+    Code::Pipeline(Pipeline::new(micro_batches, phases).unwrap())
 }
 
 /// A profile whose path is still empty. Sites are numbered in the order of the code.
@@ -139,7 +153,10 @@ fn step(name: &str, phase: Phase, barrier: Barrier, cycles: &[u64]) -> ProfileSt
         tensors: "".into(),
         transfers: [].into(),
         traffic: [].into(),
-        crossings: [].into(),
+        crossings: (phase == Phase::Link)
+            .then_some(Transfer { from: 0, to: 1, bytes: 64 })
+            .into_iter()
+            .collect(),
         live_bytes: 4096,
     }
 }
@@ -166,6 +183,27 @@ pub fn any_code() -> impl Strategy<Value = Vec<Code>> {
     prop::collection::vec(looped, 0..5)
 }
 
+/// Pipelines of any parts on any lanes.
+pub fn any_pipeline() -> impl Strategy<Value = Pipeline<Code>> {
+    let cycles = prop::collection::vec(0..9u64, 0..=TILES as usize);
+    let barrier = prop::sample::select(&[Barrier::None, Barrier::None, Barrier::Chip, Barrier::Replicas]);
+    let step = (prop::sample::select(&Phase::ALL), barrier, cycles)
+        .prop_map(|(phase, barrier, cycles)| Code::ProfileStep(phase, barrier, cycles));
+    let block = |code: BoxedStrategy<Code>| prop::collection::vec(code, 0..3);
+    let code = step.prop_recursive(2, 6, 2, move |code| {
+        prop_oneof![
+            block(code.clone()).prop_map(|body| Code::Scope("op".into(), body)),
+            (0..4u64, block(code)).prop_map(|(count, body)| Code::Repeat(count, body)),
+        ]
+    });
+    let lane = prop::sample::select(&[Lane::Compute(0), Lane::Compute(1), Lane::Io(0), Lane::Links]);
+    let part = (lane, prop::option::of(0..5u64), block(code.boxed()))
+        .prop_map(|(lane, first_round, nodes)| Part { label: "part".into(), lane, first_round, nodes });
+    let phases = prop::collection::vec(prop::collection::vec(part, 0..5), 1..4);
+    (prop_oneof![4 => 1..8u64, 1 => 40..45u64], phases)
+        .prop_map(|(count, phases)| Pipeline::new(count, phases).unwrap())
+}
+
 /// Gives each replica a path of its own from its seed, and returns the steps that it runs, in order.
 pub fn walk(profile: &mut Profile, seeds: &[u64]) -> Vec<Vec<usize>> {
     fn visit(nodes: &[ProfileNode], seed: &mut u64, path: &mut Path, steps: &mut Vec<usize>) {
@@ -186,7 +224,8 @@ pub fn walk(profile: &mut Profile, seeds: &[u64]) -> Vec<Vec<usize>> {
                     [vec![test], [body, test].repeat(decide(*site) as usize)].concat()
                 }
                 ProfileNode::Branch { site, arms } => vec![&arms[decide(*site) as usize]],
-                ProfileNode::Pipeline(_) => unreachable!("a pipeline's steps are in no one order"),
+                // Its parts make no decisions, and its steps are in no one order.
+                ProfileNode::Pipeline(_) => continue,
             };
             blocks.into_iter().for_each(|block| visit(block, seed, path, steps));
         }

@@ -1,4 +1,4 @@
-//! Draws one IPU's supersteps on its tracks.
+//! Draws one lane's supersteps on its tracks.
 
 use std::io;
 use std::ops::Range;
@@ -10,7 +10,8 @@ use super::layout::Tracks;
 use super::tile_view::{FlowArrow, Pen, TileView};
 use super::track::overlaps;
 use crate::profile::{Phase, Profile, ProfileStep};
-use crate::timeline::supersteps::Superstep;
+use crate::schedule::Lane;
+use crate::timeline::supersteps::{NO_STEPS, Superstep};
 use crate::timeline::{Phases, Timing};
 
 const FLOWS_PER_EXCHANGE: usize = 8;
@@ -18,6 +19,10 @@ const FLOWS_PER_EXCHANGE: usize = 8;
 pub(super) struct Canvas<'a, 'w, S> {
     pub window: Range<u64>,
     pub detail: DetailLevel,
+    pub replica: u32,
+    pub lane: Lane,
+    /// Whether every IPU draws the steps that are now being drawn, if they are copies over the links.
+    pub draws_crossings: bool,
     profile: &'a Profile,
     timing: &'a Timing,
     sink: &'w mut S,
@@ -40,7 +45,21 @@ impl<'a, 'w, S: EventSink<'a>> Canvas<'a, 'w, S> {
     ) -> Self {
         let mut views = vec![TileView::critical(&tracks, &window)];
         views.extend(tracks.tiles.iter().map(|&(tile, track)| TileView::of_tile(tile, track, &window)));
-        Self { window, detail, profile, timing, sink, flow_count, start: Phases::default(), views }
+        let Tracks { replica, lane, .. } = tracks;
+        let draws_crossings = detail.steps == u64::MAX;
+        Self {
+            window,
+            detail,
+            replica,
+            lane,
+            draws_crossings,
+            profile,
+            timing,
+            sink,
+            flow_count,
+            start: Phases::default(),
+            views,
+        }
     }
 
     /// Draws a superstep, and moves on to `next`: its end, or later if more have been skipped.
@@ -59,6 +78,9 @@ impl<'a, 'w, S: EventSink<'a>> Canvas<'a, 'w, S> {
                 detail: self.detail,
                 sink: &mut *self.sink,
                 flows: &flows,
+                replica: self.replica,
+                lane: self.lane,
+                draws_crossings: self.draws_crossings,
                 start: self.start,
                 now: self.start,
                 view,
@@ -70,7 +92,15 @@ impl<'a, 'w, S: EventSink<'a>> Canvas<'a, 'w, S> {
         Ok(())
     }
 
-    pub fn wait_for_replicas(&mut self, until: Phases) -> io::Result<()> {
+    /// Draws a slice with nothing inside it, which starts at the last barrier and ends at another.
+    pub fn draw_fold(&mut self, label: SliceLabel<'a>, phases: Phases) -> io::Result<()> {
+        let mut end = self.start;
+        end.add_all(&phases, 1);
+        let items = [DrawItem::Begin(label), DrawItem::Pass(phases), DrawItem::End];
+        self.draw(&items, &Superstep { steps: NO_STEPS, critical_tile: 0, phases }, end)
+    }
+
+    pub fn wait(&mut self, label: &SliceLabel<'a>, until: Phases) -> io::Result<()> {
         let cycles = self.start.total()..until.total();
         self.start = until;
         if !overlaps(&cycles, &self.window) {
@@ -78,9 +108,7 @@ impl<'a, 'w, S: EventSink<'a>> Canvas<'a, 'w, S> {
         }
         self.views[0].sample(self.sink, cycles.start.max(self.window.start), [None, Some(0.0), Some(0.0)])?;
         let facts = Facts { cycles, ..Facts::default() };
-        self.views
-            .iter_mut()
-            .try_for_each(|view| view.work.slice(self.sink, &SliceLabel::WaitingForReplicas, facts.clone()))
+        self.views.iter_mut().try_for_each(|view| view.work.slice(self.sink, label, facts.clone()))
     }
 
     pub fn finish(mut self) -> io::Result<()> {

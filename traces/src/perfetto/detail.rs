@@ -29,6 +29,18 @@ impl DetailLevel {
         once(u64::MAX).chain(limits).map(|steps| Self { steps, ..Self::NONE })
     }
 
+    /// Whether every run of a pipeline's part shows its steps. Otherwise only its first in view does.
+    pub fn opens_every_part(self) -> bool {
+        self.whole_loops == u64::MAX
+    }
+
+    /// Returns which of some visible `rounds`, all alike, to fold. Rounds whose parts are folded take few slices,
+    /// so more of them are kept than of a loop's trips.
+    pub fn folded_rounds(self, rounds: &Range<u64>) -> Range<u64> {
+        let generous = Self { whole_loops: self.whole_loops.max(32), first: 4, last: 4, ..self };
+        if self.steps == u64::MAX { generous } else { self }.folded(rounds)
+    }
+
     /// Returns which of the visible `trips` to fold. The range may be empty.
     pub fn folded(self, trips: &Range<u64>) -> Range<u64> {
         if trips.end - trips.start > self.whole_loops {

@@ -22,7 +22,20 @@ pub(super) enum SliceLabel<'a> {
     FoldedRest {
         owner: Rc<str>,
     },
-    /// A `FoldedTrips` or a `FoldedRest`, as it appears on the track of phases or on a tile's track.
+    /// One run of a pipeline's part. A folded one has no steps inside it.
+    Part {
+        label: &'a str,
+        micro_batch: Option<u64>,
+        is_folded: bool,
+    },
+    /// A pipeline's rounds that are drawn as one slice.
+    FoldedRounds {
+        owner: Rc<str>,
+        rounds: Range<u64>,
+    },
+    /// An op outside any pipeline, which another lane runs.
+    Elsewhere,
+    /// A folded slice, as it appears on the track of phases or on a tile's track.
     FoldedWork(Box<SliceLabel<'a>>),
     /// A step, on the track of phases.
     Phase(&'a ProfileStep),
@@ -30,11 +43,18 @@ pub(super) enum SliceLabel<'a> {
     Work(&'a ProfileStep),
     WaitingForTiles,
     WaitingForReplicas,
+    /// A pipeline's bubble, in which a lane waits for a slower one.
+    Idle,
 }
 
 impl SliceLabel<'_> {
     pub fn is_folded(&self) -> bool {
-        matches!(self, Self::FoldedTrips { .. } | Self::FoldedRest { .. } | Self::FoldedWork(_))
+        match self {
+            Self::FoldedTrips { .. } | Self::FoldedRest { .. } | Self::FoldedRounds { .. } => true,
+            Self::FoldedWork(_) | Self::Elsewhere => true,
+            Self::Part { is_folded, .. } => *is_folded,
+            _ => false,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::event::SliceLabel;
+use crate::timeline::Phases;
 use crate::timeline::supersteps::StepCounts;
 
 /// Something that happens in a superstep. When it happens depends on the tile.
@@ -19,6 +20,8 @@ pub(super) enum DrawItem<'a> {
     },
     /// Steps that are not drawn.
     Skip(StepCounts),
+    /// Time that passes alike on every tile.
+    Pass(Phases),
     /// Moves on after skipped code that held a barrier. These are all the steps since its last barrier.
     Resume(StepCounts),
 }

@@ -1,7 +1,7 @@
 //! Writes a run as a Perfetto trace.
 //!
 //! The `walker` goes through the program a superstep at a time, and the `canvas` draws each superstep on
-//! every `track`. The first passes only count events, at less and less `detail`, until the trace is small
+//! every `track`, once for each IPU. The first passes only count events, at less and less `detail`, until the trace is small
 //! enough. The last pass goes to the `writer`, which streams it out.
 
 mod canvas;
@@ -11,6 +11,7 @@ mod item;
 mod layout;
 mod options;
 mod packets;
+mod pipeline;
 mod proto;
 #[cfg(test)]
 mod tests;
@@ -66,7 +67,7 @@ pub fn write(
             ),
         });
     }
-    notes.extend(scene.layout.note(profile));
+    notes.extend(scene.layout.note());
     Ok(notes)
 }
 
@@ -115,8 +116,8 @@ impl<'a> Scene<'a> {
 
     fn draw(&mut self, detail: DetailLevel, sink: &mut impl EventSink<'a>) -> io::Result<()> {
         let mut flows = 0;
-        for replica in 0..self.profile.replicas {
-            let tracks = self.layout.tracks(replica);
+        for tracks in self.layout.all_tracks() {
+            let replica = tracks.replica;
             let canvas =
                 Canvas::new(self.profile, self.timing, tracks, self.window.clone(), detail, sink, &mut flows);
             Walker::new(self.profile, self.timing, replica as usize, &mut self.lowered, canvas).run()?;

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::event::{Facts, SliceLabel, TrackId};
 use super::*;
 use crate::profile::{Barrier, Phase};
-use crate::testing::{Code, any_code, compute, profile, seeded, sync, walk};
+use crate::testing::{Code, any_code, any_pipeline, compute, profile, seeded, stages, sync, walk};
 use crate::timeline::time;
 
 #[derive(Default)]
@@ -69,15 +69,18 @@ fn draw<'a>(scene: &mut Scene<'a>, detail: DetailLevel) -> Drawing<'a> {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(250))]
 
     #[test]
     fn every_tile_is_accounted_for_at_any_detail(
         code in any_code(),
+        pipeline in prop::option::of((any_pipeline(), 1..4u64, any_code())),
         seeds in prop::collection::vec(any::<u64>(), 1..3),
         ends in prop::option::of((any::<u64>(), 1..60u64)),
     ) {
-        let mut profile = profile(&code);
+        let is_one_lane = pipeline.is_none();
+        let later = pipeline.map(|(pipeline, trips, after)| [vec![Code::Repeat(trips, vec![Code::Pipeline(pipeline)])], after].concat());
+        let mut profile = profile(&[code, later.unwrap_or_default()].concat());
         walk(&mut profile, &seeds);
         let timing = time(&profile).unwrap();
         let window = ends.map(|(from, length)| (from % timing.total.max(1), length)).map(|(from, length)| from..from + length);
@@ -87,13 +90,13 @@ proptest! {
         for detail in [DetailLevel::ALL, DetailLevel::NONE].into_iter().chain(DetailLevel::fewer_trips().last()).chain(DetailLevel::fewer_steps(16)) {
             let drawing = draw(&mut scene, detail);
             let slices = |track| drawing.slices.get(&track).into_iter().flatten();
-            for tracks in (0..profile.replicas).map(|replica| scene.layout.tracks(replica)) {
+            for tracks in scene.layout.all_tracks() {
                 for track in tracks.tiles.iter().map(|&(_, track)| track).chain([tracks.phases]) {
                     let end = slices(track).try_fold(in_view.start, |end, (_, facts)| (facts.cycles.start == end).then_some(facts.cycles.end));
                     prop_assert_eq!(end, Some(in_view.end), "a gap or an overlap at {:?}", detail);
                 }
             }
-            if window.is_none() && seeds.len() == 1 {
+            if window.is_none() && seeds.len() == 1 && is_one_lane {
                 for phase in Phase::ALL {
                     let cycles = slices(scene.layout.tracks(0).phases).map(|(label, facts)| match label {
                         SliceLabel::Phase(step) => {
@@ -124,6 +127,52 @@ fn a_billion_trips_fold_into_a_few_slices() {
     let notes = write(&profile, &time(&profile).unwrap(), &Options::default(), &mut file).unwrap();
     assert_eq!(notes[0], "folded trips 2 to 999,999,998 of `train` (cycles 20:9999999990)");
     assert!(file.len() < 2000, "{} bytes", file.len());
+}
+
+/// The parts and the folds on an IPU's Program track.
+fn parts(drawing: &Drawing, scene: &Scene, ipu: u32) -> Vec<(String, Range<u64>)> {
+    let slices = drawing.slices[&scene.layout.tracks(ipu).program].iter();
+    let named = slices.filter_map(|(label, facts)| match label {
+        SliceLabel::Part { label, micro_batch: Some(number), .. } => {
+            Some((format!("{label}: {number}"), facts.cycles.clone()))
+        }
+        SliceLabel::FoldedRounds { rounds, .. } => Some((format!("{rounds:?}"), facts.cycles.clone())),
+        _ => None,
+    });
+    named.collect()
+}
+
+#[test]
+fn each_ipu_shows_its_own_stages_and_the_arrows_between_them() {
+    let profile = profile(&[stages(2, &[30, 50])]);
+    let timing = time(&profile).unwrap();
+    let mut scene = scene(&profile, &timing, None);
+    let drawing = draw(&mut scene, DetailLevel::ALL);
+    assert_eq!(parts(&drawing, &scene, 0), [("stage 0: 0".into(), 0..30), ("stage 0: 1".into(), 40..70)]);
+    assert_eq!(parts(&drawing, &scene, 1), [("stage 1: 0".into(), 40..90), ("stage 1: 1".into(), 100..150)]);
+
+    let phases = |ipu| drawing.slices[&scene.layout.tracks(ipu).phases].iter();
+    let bubbles = phases(0).filter(|(label, _)| matches!(label, SliceLabel::Idle));
+    assert_eq!(Vec::from_iter(bubbles.map(|(_, facts)| facts.cycles.clone())), [70..90, 100..150]);
+    let sent = Vec::from_iter(phases(0).flat_map(|(_, facts)| &facts.flows_out));
+    assert_eq!(sent, Vec::from_iter(phases(1).flat_map(|(_, facts)| &facts.flows_in)));
+    assert_eq!(std::collections::BTreeSet::from_iter(sent).len(), 3);
+}
+
+#[test]
+fn a_billion_rounds_fold_between_the_fill_and_the_flush() {
+    let profile = profile(&[stages(BILLION, &[30, 50])]);
+    let timing = time(&profile).unwrap();
+    let notes = write(&profile, &timing, &Options::default(), io::sink()).unwrap();
+    assert!(
+        notes.contains(&"folded rounds 5 to 999,999,995 of the program (cycles 280:59999999740)".into()),
+        "{notes:?}"
+    );
+
+    let mut scene = scene(&profile, &timing, Some(30 * BILLION..30 * BILLION + 60));
+    let drawing = draw(&mut scene, DetailLevel::ALL);
+    let names = Vec::from_iter(parts(&drawing, &scene, 1).into_iter().map(|(name, _)| name));
+    assert_eq!(names, ["stage 1: 499999999", "stage 1: 500000000"]);
 }
 
 #[test]

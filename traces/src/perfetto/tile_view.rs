@@ -1,8 +1,11 @@
 //! Draws a superstep as one tile sees it.
 
+use std::hash::BuildHasher;
 use std::io;
 use std::ops::Range;
 use std::rc::Rc;
+
+use rustc_hash::FxBuildHasher;
 
 use super::detail::DetailLevel;
 use super::event::{EventSink, Facts, SliceLabel, TrackId};
@@ -10,6 +13,7 @@ use super::item::DrawItem;
 use super::layout::Tracks;
 use super::track::{Track, overlaps};
 use crate::profile::{Profile, ProfileStep, Transfer};
+use crate::schedule::Lane;
 use crate::timeline::supersteps::phases_on;
 use crate::timeline::{Phases, Timing};
 
@@ -28,7 +32,7 @@ impl<'a> TileView<'a> {
     pub fn critical(tracks: &Tracks, window: &Range<u64>) -> Self {
         Self {
             program: Some(Track::new(tracks.program, window)),
-            counters: tracks.counters.map(|track| (track, None)).into(),
+            counters: tracks.counters.iter().map(|&track| (track, None)).collect(),
             ..Self::of_tile(0, tracks.phases, window)
         }
     }
@@ -68,6 +72,11 @@ pub(super) struct Pen<'a, 'p, S> {
     pub detail: DetailLevel,
     pub sink: &'p mut S,
     pub flows: &'p [FlowArrow<'a>],
+    /// The replica, and its lane, whose tracks these are.
+    pub replica: u32,
+    pub lane: Lane,
+    /// Whether both ends of a copy over the links are sure to be drawn.
+    pub draws_crossings: bool,
     pub view: &'p mut TileView<'a>,
     /// The time at which the superstep starts.
     pub start: Phases,
@@ -85,6 +94,7 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
                     self.trips(owner, *count, &self.cost(steps), body)?
                 }
                 DrawItem::Skip(steps) => self.now.add_all(&self.cost(steps), 1),
+                DrawItem::Pass(time) => self.now.add_all(time, 1),
                 DrawItem::Resume(steps) => {
                     self.now = self.start;
                     self.now.add_all(&self.cost(steps), 1);
@@ -113,7 +123,9 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
         if let Some(program) = &mut self.view.program {
             program.open(label, self.now);
         }
-        if label.is_folded() {
+        if matches!(label, SliceLabel::Elsewhere) {
+            self.view.work.open(label, self.now);
+        } else if label.is_folded() {
             self.view.work.open(&SliceLabel::FoldedWork(label.clone().into()), self.now);
         }
     }
@@ -146,7 +158,13 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
             return self.view.work.slice(self.sink, &SliceLabel::Work(step), facts);
         };
         program.note(step, length);
-        self.sample_means(&before, Some(step.live_bytes))?;
+        self.sample_means(&before, (step.lane == self.lane).then_some(step.live_bytes))?;
+        for (number, crossing) in step.crossings.iter().enumerate().filter(|_| self.draws_crossings) {
+            // The two IPUs are drawn at different times, so each works the arrow's id out. Those of exchanges are small.
+            let id = FxBuildHasher.hash_one((self.replica, index, number, facts.cycles.start)) | 1 << 62;
+            facts.flows_out.extend((self.lane == Lane::Compute(crossing.from)).then_some(id));
+            facts.flows_in.extend((self.lane == Lane::Compute(crossing.to)).then_some(id));
+        }
         self.view.work.slice(self.sink, &SliceLabel::Phase(step), facts)
     }
 

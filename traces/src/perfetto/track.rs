@@ -50,7 +50,8 @@ impl<'a> Track<'a> {
     /// Ends the innermost open slice. `critical` says that `end` follows the critical tile.
     pub fn close(&mut self, sink: &mut impl EventSink<'a>, end: Phases, critical: bool) -> io::Result<()> {
         let Some(OpenSlice { label, start, longest_step, bytes }) = self.open.pop() else { return Ok(()) };
-        let phases = (critical && label.is_folded()).then(|| end.since(&start));
+        let phases = (critical && label.is_folded() && !matches!(label, SliceLabel::Elsewhere))
+            .then(|| end.since(&start));
         let step = longest_step.map(|(step, _)| step).filter(|_| matches!(label, SliceLabel::Op(_)));
         let facts = Facts { cycles: start.total()..end.total(), step, bytes, phases, ..Facts::default() };
         if self.begun > self.open.len() {

@@ -1,4 +1,4 @@
-//! Goes through one replica's run, skipping in closed form whatever is folded or out of the window.
+//! Goes through one replica's run as one lane sees it, skipping in closed form whatever is folded or out of the window.
 
 use std::io;
 use std::ops::Range;
@@ -12,29 +12,56 @@ use super::event::{EventSink, SliceLabel};
 use super::item::DrawItem;
 use crate::path::NO_DECISIONS;
 use crate::profile::{Barrier, Profile, ProfileNode};
-use crate::timeline::Timing;
+use crate::schedule::{Lane, Pipeline};
 use crate::timeline::blocks::BlockBuilder;
 use crate::timeline::clock::{Clock, ReplicaMode};
 use crate::timeline::op::TimingBlock;
+use crate::timeline::rounds::Timetable;
 use crate::timeline::segments::scaled;
 use crate::timeline::supersteps::StepCounts;
+use crate::timeline::{Phases, Timing};
 
 /// Two lists of nodes that run one after the other. The second is empty, except for the test that follows the
 /// body of a `while` loop.
-type NodeLists<'a> = [&'a [ProfileNode]; 2];
+pub(super) type NodeLists<'a> = [&'a [ProfileNode]; 2];
 
 /// Lowers code for the clock when it is first skipped, and keeps the block under the nodes' addresses.
 pub(super) struct BlockCache<'a> {
-    blocks: BlockBuilder<'a>,
+    pub blocks: BlockBuilder<'a>,
     known: FxHashMap<[Range<*const ProfileNode>; 2], TimingBlock>,
+    pipelines: FxHashMap<*const Pipeline<ProfileNode>, Rc<TimedPipeline>>,
+}
+
+pub(super) struct TimedPipeline {
+    /// One run of each part, by number.
+    pub parts: Vec<Phases>,
+    pub timetable: Timetable,
 }
 
 impl<'a> BlockCache<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self { blocks: BlockBuilder::new(profile), known: FxHashMap::default() }
+        Self {
+            blocks: BlockBuilder::new(profile),
+            known: FxHashMap::default(),
+            pipelines: FxHashMap::default(),
+        }
     }
 
-    fn block(&mut self, code: NodeLists) -> TimingBlock {
+    pub fn timed(&mut self, pipeline: &Pipeline<ProfileNode>) -> Rc<TimedPipeline> {
+        let blocks = &mut self.blocks;
+        let timed = self.pipelines.entry(pipeline).or_insert_with(|| {
+            let time = |nodes: &[ProfileNode]| {
+                let block = blocks.lower(nodes);
+                Clock::new(&NO_DECISIONS, ReplicaMode::Lockstep).run_to_end(&mut blocks.cache, &block).elapsed
+            };
+            let parts: Vec<_> = pipeline.parts().map(|part| &part.nodes[..]).map(time).collect();
+            let timetable = Timetable::new(pipeline, &Vec::from_iter(parts.iter().map(Phases::total)));
+            Rc::new(TimedPipeline { parts, timetable })
+        });
+        timed.clone()
+    }
+
+    pub fn block(&mut self, code: NodeLists) -> TimingBlock {
         let key = code.map(<[ProfileNode]>::as_ptr_range);
         self.known.entry(key).or_insert_with(|| self.blocks.lower(code.into_iter().flatten())).clone()
     }
@@ -42,9 +69,10 @@ impl<'a> BlockCache<'a> {
 
 pub(super) struct Walker<'a, 'w, S> {
     profile: &'a Profile,
-    lowered: &'w mut BlockCache<'a>,
-    canvas: Canvas<'a, 'w, S>,
-    clock: Clock<'a>,
+    pub lowered: &'w mut BlockCache<'a>,
+    pub canvas: Canvas<'a, 'w, S>,
+    pub clock: Clock<'a>,
+    pub is_in_part: bool,
     /// Steps that the clock has not been told of yet.
     pending: StepCounts,
     /// What has happened in the current superstep so far.
@@ -71,6 +99,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
             lowered,
             canvas,
             clock,
+            is_in_part: false,
             pending: StepCounts::new(),
             items: Vec::new(),
             scopes: Vec::new(),
@@ -89,11 +118,11 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
         self.clock.elapsed.total() >= self.canvas.window.end
     }
 
-    fn is_out_of_steps(&self) -> bool {
+    pub fn is_out_of_steps(&self) -> bool {
         self.steps_drawn >= self.canvas.detail.steps
     }
 
-    fn owner(&self) -> Rc<str> {
+    pub fn owner(&self) -> Rc<str> {
         self.scopes.join("/").into()
     }
 
@@ -119,6 +148,10 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
                 self.items.push(DrawItem::ProfileStep(*step));
                 self.steps_drawn += u64::from(self.clock.elapsed.total() >= self.canvas.window.start);
             }
+            ProfileNode::Scope { body, .. } if !self.is_in_part && !self.takes_part_in(body) => {
+                let block = self.lowered.block([body, &[]]);
+                self.fold(SliceLabel::Elsewhere, &block, 1)?;
+            }
             ProfileNode::Scope { label, body } => {
                 self.scopes.push(label);
                 self.slice(SliceLabel::Op(label), [body, &[]])?;
@@ -136,15 +169,29 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
                 }
                 self.clock.mark_divergence();
             }
-            ProfileNode::Pipeline(_) => {
-                let whole = self.lowered.block([std::slice::from_ref(node), &[]]);
-                self.fold(SliceLabel::FoldedRest { owner: self.owner() }, &whole, 1)?;
-            }
+            ProfileNode::Pipeline(pipeline) => self.pipeline(node, pipeline)?,
         }
         Ok(())
     }
 
-    fn slice(&mut self, label: SliceLabel<'a>, code: NodeLists<'a>) -> io::Result<()> {
+    /// Whether a lane's steps belong on these tracks. Every IPU's compute tiles wait for the links.
+    pub fn follows(&self, lane: Lane) -> bool {
+        lane == self.canvas.lane || matches!((lane, self.canvas.lane), (Lane::Links, Lane::Compute(_)))
+    }
+
+    /// Whether this lane has anything to do in these nodes. All lanes keep to the same control flow.
+    fn takes_part_in(&self, nodes: &[ProfileNode]) -> bool {
+        nodes.is_empty()
+            || nodes.iter().any(|node| match node {
+                ProfileNode::Step(step) => self.follows(self.profile.steps[*step].lane),
+                ProfileNode::Scope { body, .. } | ProfileNode::Repeat { body, .. } => {
+                    self.takes_part_in(body)
+                }
+                ProfileNode::While { .. } | ProfileNode::Branch { .. } | ProfileNode::Pipeline(_) => true,
+            })
+    }
+
+    pub fn slice(&mut self, label: SliceLabel<'a>, code: NodeLists<'a>) -> io::Result<()> {
         self.items.push(DrawItem::Begin(label));
         code.into_iter().try_for_each(|nodes| self.nodes(nodes))?;
         self.items.push(DrawItem::End);
@@ -240,7 +287,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
         Ok(())
     }
 
-    fn barrier(&mut self, barrier: Barrier) -> io::Result<()> {
+    pub fn barrier(&mut self, barrier: Barrier) -> io::Result<()> {
         if barrier == Barrier::None {
             return Ok(());
         }
@@ -249,7 +296,7 @@ impl<'a, 'w, S: EventSink<'a>> Walker<'a, 'w, S> {
         self.draw_ended_superstep()?;
         if barrier == Barrier::Replicas {
             self.clock.rendezvous();
-            self.canvas.wait_for_replicas(self.clock.elapsed)?;
+            self.canvas.wait(&SliceLabel::WaitingForReplicas, self.clock.elapsed)?;
         }
         Ok(())
     }

@@ -21,9 +21,8 @@ const MOST_NOTES: usize = 5;
 pub(super) struct Writer<W> {
     packets: Packets<W>,
     real_time_hz: Option<u64>,
-    /// A note on the first fold in each op. The key's flag is true for folded trips, and false for the folded
-    /// rest of the op.
-    folds: IndexMap<(Rc<str>, bool), String, FxBuildHasher>,
+    /// A note on the first fold of each kind in each op.
+    folds: IndexMap<(Rc<str>, &'static str), String, FxBuildHasher>,
 }
 
 /// Converts a cycle to a timestamp. Moments are rounded, and never lengths, so that slices still nest in real
@@ -70,6 +69,12 @@ impl<W: Write> Writer<W> {
         let mut event = TrackEvent::default();
         let mut known_as = |name: &str| event.name_iid = Some(self.packets.intern(StringTable::Name, name));
         let category = match label {
+            SliceLabel::Part { label, micro_batch, .. } => {
+                let number =
+                    micro_batch.map_or(String::new(), |number| format!(", micro-batch {}", grouped(number)));
+                event.name = Some(format!("{label}{number}"));
+                "part"
+            }
             SliceLabel::Op(name) => {
                 known_as(name);
                 "op"
@@ -81,6 +86,10 @@ impl<W: Write> Writer<W> {
             SliceLabel::WaitingForTiles => {
                 // Perfetto colours by a hash of the name, and plain "waiting" looks just like "exchange".
                 known_as("waiting for other tiles");
+                "waiting"
+            }
+            SliceLabel::Idle | SliceLabel::Elsewhere => {
+                known_as("idle");
                 "waiting"
             }
             SliceLabel::WaitingForReplicas => {
@@ -96,7 +105,11 @@ impl<W: Write> Writer<W> {
                 "folded"
             }
             SliceLabel::FoldedTrips { trips, .. } => {
-                event.name = Some(format!("{} (folded)", name_trips(trips)));
+                event.name = Some(format!("{} (folded)", name_range("trip", trips)));
+                "folded"
+            }
+            SliceLabel::FoldedRounds { rounds, .. } => {
+                event.name = Some(format!("{} (folded)", name_range("round", rounds)));
                 "folded"
             }
             SliceLabel::Trip(trip) => {
@@ -117,6 +130,11 @@ impl<W: Write> Writer<W> {
         }
         match label {
             SliceLabel::FoldedTrips { trips, .. } => numbers.push(("trips", trips.end - trips.start)),
+            SliceLabel::FoldedRounds { rounds, .. } => numbers.push(("rounds", rounds.end - rounds.start)),
+            SliceLabel::Part { label, micro_batch, .. } => {
+                texts.push(("part", label));
+                numbers.extend(micro_batch.map(|number| ("micro_batch", number)));
+            }
             SliceLabel::Phase(step) => numbers.push(("flops", step.flops)),
             _ => {}
         }
@@ -127,7 +145,9 @@ impl<W: Write> Writer<W> {
             texts.push(("note", "cut by the window"));
         }
 
-        let numbers = numbers.into_iter().filter(|&(key, number)| number > 0 || key == "cycles");
+        let numbers = numbers
+            .into_iter()
+            .filter(|&(key, number)| number > 0 || matches!(key, "cycles" | "micro_batch"));
         let numbers = numbers.map(|(key, number)| (key, Some(number), None));
         let texts =
             texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, None, Some(text)));
@@ -141,22 +161,22 @@ impl<W: Write> Writer<W> {
 
     fn note_fold(&mut self, label: &SliceLabel, cycles: &Range<u64>) {
         let SliceLabel::FoldedWork(label) = label else { return };
-        let label = &**label;
-        let (SliceLabel::FoldedTrips { owner, .. } | SliceLabel::FoldedRest { owner }) = label else {
-            return;
+        let (owner, kind, range) = match &**label {
+            SliceLabel::FoldedTrips { owner, trips } => (owner, "trip", Some(trips)),
+            SliceLabel::FoldedRounds { owner, rounds } => (owner, "round", Some(rounds)),
+            SliceLabel::FoldedRest { owner } => (owner, "the rest", None),
+            _ => {
+                let note = || "folded the steps of some of a pipeline's parts".into();
+                self.folds.entry((Rc::default(), "part")).or_insert_with(note);
+                return;
+            }
         };
-        self.folds.entry((owner.clone(), matches!(label, SliceLabel::FoldedTrips { .. }))).or_insert_with(
-            || {
-                let what = if let SliceLabel::FoldedTrips { trips, .. } = label {
-                    name_trips(trips)
-                } else {
-                    "the rest".into()
-                };
-                let owner =
-                    if owner.is_empty() { "the program".into() } else { format!("`{}`", printable(owner)) };
-                format!("folded {what} of {owner} (cycles {}:{})", cycles.start, cycles.end)
-            },
-        );
+        self.folds.entry((owner.clone(), kind)).or_insert_with(|| {
+            let what = range.map_or(kind.into(), |range| name_range(kind, range));
+            let owner =
+                if owner.is_empty() { "the program".into() } else { format!("`{}`", printable(owner)) };
+            format!("folded {what} of {owner} (cycles {}:{})", cycles.start, cycles.end)
+        });
     }
 }
 
@@ -167,10 +187,10 @@ fn name_shares(phases: &Phases) -> String {
     format!("folded: {}", Vec::from_iter(shares).join(", "))
 }
 
-fn name_trips(trips: &Range<u64>) -> String {
-    match trips.end - trips.start {
-        1 => format!("trip {}", grouped(trips.start)),
-        _ => format!("trips {} to {}", grouped(trips.start), grouped(trips.end - 1)),
+fn name_range(noun: &str, range: &Range<u64>) -> String {
+    match range.end - range.start {
+        1 => format!("{noun} {}", grouped(range.start)),
+        _ => format!("{noun}s {} to {}", grouped(range.start), grouped(range.end - 1)),
     }
 }
 

@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::path::Path;
 use crate::profile::Barrier;
-use crate::testing::{Code, TILES, any_code, compute, profile, seeded, sync, walk};
+use crate::schedule::Part;
+use crate::testing::{Code, TILES, any_code, any_pipeline, compute, profile, seeded, sync, walk};
 
 /// Each step that ran, with the critical tile's cycles in it.
 fn replay(profile: &Profile, steps: &[usize]) -> Vec<(usize, EvidenceCycles)> {
@@ -67,6 +68,38 @@ proptest! {
         for scope in &timing.scopes {
             let inside = |step: usize| format!("{}/", profile.steps[step].name).starts_with(&format!("{}/", scope.name));
             prop_assert!(scope.cycles <= sum(&|step, cycles| u64::from(inside(step)) * cycles.total()));
+        }
+    }
+
+    #[test]
+    fn a_pipeline_matches_a_replay_of_every_round(pipeline in any_pipeline(), trips in 1..4u64) {
+        let alone = |part: &Part<Code>| time(&profile(&part.nodes)).unwrap();
+        let (mut now, mut executions, mut busy) = (0, 0, [0; 2]);
+        let mut journeys = vec![(u64::MAX, 0); pipeline.micro_batches() as usize];
+        for (round, phase) in (0..pipeline.rounds()).flat_map(|round| pipeline.phases().iter().map(move |phase| (round, phase))) {
+            let mut clocks = std::collections::HashMap::new();
+            for part in phase.iter().filter(|part| pipeline.rounds_of(part).contains(&round)) {
+                let (clock, timing) = (clocks.entry(part.lane).or_insert(now), alone(part));
+                if let Some((start, end)) = part.first_round.map(|first| &mut journeys[(round - first) as usize]) {
+                    (*start, *end) = ((*start).min(*clock), (*end).max(*clock + timing.total));
+                }
+                *clock += timing.total;
+                executions += timing.steps.iter().map(|step| step.count).sum::<u64>();
+                if let Lane::Compute(ipu) = part.lane {
+                    busy[ipu as usize] += timing.ipus[0].busy_cycles;
+                }
+            }
+            now = clocks.into_values().fold(now, u64::max);
+        }
+        let latency = journeys.iter().filter_map(|(start, end)| end.checked_sub(*start)).max();
+
+        let timing = time(&profile(&[Code::Repeat(trips, vec![Code::Pipeline(pipeline.clone())])])).unwrap();
+        prop_assert_eq!((timing.total, timing.evidence.total()), (trips * now, trips * now));
+        prop_assert_eq!(timing.steps.iter().map(|step| step.critical_cycles).sum::<u64>(), timing.total);
+        prop_assert_eq!(timing.steps.iter().map(|step| step.count).sum::<u64>(), trips * executions);
+        prop_assert_eq!(timing.latency, latency.filter(|_| !pipeline.is_side_by_side()));
+        for (ipu, busy) in timing.ipus.iter().zip(busy) {
+            prop_assert_eq!(ipu.busy_cycles, trips * busy);
         }
     }
 }
