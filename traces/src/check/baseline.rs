@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::json::outlined;
 use crate::profile::Phase;
-use crate::summary::{self, LoopSummary, Summary};
+use crate::summary::{self, IpuSummary, LoopSummary, Summary};
 
 const FORMAT: u32 = 1;
 
@@ -37,12 +37,22 @@ pub struct Pin {
     pub max_tile_bytes: u64,
     #[serde(default)]
     pub(super) bytes_by_kind: BTreeMap<String, u64>,
+    /// These are in order of IPU. A baseline that lacks this key pins none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) ipus: Vec<IpuPin>,
     /// The total trips of each loop. A baseline that lacks this key pins no trips.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(super) loops: IndexMap<String, u64>,
     /// For each step, its slowest tile's cycles in each phase.
     #[serde(default)]
     pub(super) steps: IndexMap<String, IndexMap<String, u64>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct IpuPin {
+    pub ipu: u32,
+    pub max_tile_bytes: u64,
+    pub busy_cycles: u64,
 }
 
 impl Baseline {
@@ -98,9 +108,15 @@ fn read<'a, T: Deserialize<'a>>(json: &'a Value) -> Result<T, String> {
 
 impl Pin {
     pub fn new(summary: &Summary) -> Self {
+        let ipu = |&IpuSummary { ipu, max_tile_bytes, busy_cycles, .. }| IpuPin {
+            ipu,
+            max_tile_bytes,
+            busy_cycles,
+        };
         let mut pin = Self {
             total_cycles: summary.cycles.total,
             seconds: Some(summary.seconds),
+            ipus: summary.ipus.iter().map(ipu).collect(),
             loops: trips(&summary.loops),
             max_tile_bytes: summary.memory.max_tile_bytes,
             bytes_by_kind: summary.memory.fullest.by_kind.clone().into_iter().collect(),
@@ -145,6 +161,8 @@ struct SavedSummary {
     seconds: Option<f64>,
     memory: SavedMemory,
     #[serde(default)]
+    ipus: Vec<IpuPin>,
+    #[serde(default)]
     loops: Vec<LoopSummary>,
     steps: Vec<SavedStep>,
 }
@@ -174,10 +192,13 @@ struct SavedStep {
 }
 
 impl From<SavedSummary> for Baseline {
-    fn from(SavedSummary { timing_model, cycles, seconds, memory, loops, steps }: SavedSummary) -> Self {
+    fn from(
+        SavedSummary { timing_model, cycles, seconds, memory, ipus, loops, steps }: SavedSummary,
+    ) -> Self {
         let mut pin = Pin {
             total_cycles: cycles.total,
             seconds,
+            ipus,
             loops: trips(&loops),
             max_tile_bytes: memory.max_tile_bytes,
             bytes_by_kind: memory.fullest.by_kind,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use indexmap::IndexMap;
 
-use super::baseline::Pin;
+use super::baseline::{IpuPin, Pin};
 use crate::text::{duration, grouped, printable, table};
 
 #[derive(Clone, Debug)]
@@ -16,6 +16,9 @@ pub struct Comparison {
     /// The steps that moved, and the kinds of memory, largest change first.
     pub(super) steps: Vec<Change>,
     kinds: Vec<Change>,
+    /// The IPUs whose busy time moved, and those whose fullest tile did.
+    busy_ipus: Vec<Change>,
+    full_ipus: Vec<Change>,
     /// The two times, if they differ by more than the cycles explain, as they do when the clock changes.
     seconds: Option<[f64; 2]>,
     /// The loops of both runs whose trips differ.
@@ -68,11 +71,14 @@ impl Comparison {
             bytes: whole("fullest tile", "bytes", before.max_tile_bytes, after.max_tile_bytes),
             steps,
             kinds: changes(kinds(before), kinds(after)),
+            busy_ipus: ipu_changes([before, after], "busy", |ipu| ipu.busy_cycles),
+            full_ipus: ipu_changes([before, after], "bytes", |ipu| ipu.max_tile_bytes),
         }
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.totals_hold() && self.steps.is_empty() && self.kinds.is_empty() && self.loops.is_empty()
+        let parts = [&self.steps, &self.kinds, &self.loops, &self.busy_ipus, &self.full_ipus];
+        self.totals_hold() && parts.into_iter().all(Vec::is_empty)
     }
 
     pub fn totals_hold(&self) -> bool {
@@ -120,7 +126,8 @@ impl Comparison {
     /// The two totals, each followed by the parts of it that moved.
     pub(super) fn rows(&self, most_steps: usize) -> Vec<(MetricRole, [String; 6])> {
         let mut rows = vec![(MetricRole::Total, self.cycles.cells())];
-        rows.extend(self.steps.iter().take(most_steps).map(|step| (MetricRole::Part, step.cells())));
+        let parts = self.busy_ipus.iter().chain(self.steps.iter().take(most_steps));
+        rows.extend(parts.map(|part| (MetricRole::Part, part.cells())));
         if let Some(rest @ [_, ..]) = self.steps.get(most_steps..) {
             let sum = |side: fn(&Change) -> Option<u64>| {
                 Some(rest.iter().filter_map(side).fold(0, u64::saturating_add))
@@ -135,7 +142,7 @@ impl Comparison {
             rows.push((MetricRole::Part, rest.cells()));
         }
         rows.push((MetricRole::Total, self.bytes.cells()));
-        rows.extend(self.kinds.iter().map(|kind| (MetricRole::Part, kind.cells())));
+        rows.extend(self.full_ipus.iter().chain(&self.kinds).map(|part| (MetricRole::Part, part.cells())));
         rows
     }
 
@@ -166,6 +173,19 @@ fn kinds(pin: &Pin) -> impl Iterator<Item = Figure<'_>> {
 
 fn trips(pin: &Pin) -> impl Iterator<Item = Figure<'_>> {
     pin.loops.iter().map(|(name, &trips)| ((&**name, "trips"), trips))
+}
+
+/// A lone IPU's figures say no more than the totals, and a run without any has nothing to compare.
+fn ipu_changes(pins: [&Pin; 2], unit: &str, figure: fn(&IpuPin) -> u64) -> Vec<Change> {
+    let counts = pins.map(|pin| pin.ipus.len());
+    if counts.contains(&0) || counts == [1, 1] {
+        return Vec::new();
+    }
+    let change = |ipu: usize| {
+        let [before, after] = pins.map(|pin| pin.ipus.get(ipu).map(figure));
+        Change { name: format!("IPU {ipu}"), unit: unit.into(), before, after }
+    };
+    (0..counts[0].max(counts[1])).map(change).filter(|change| change.difference() != 0).collect()
 }
 
 fn changed_seconds(before: &Pin, after: &Pin) -> Option<[f64; 2]> {

@@ -3,7 +3,7 @@
 use super::*;
 use crate::profile::Barrier;
 use crate::summary::Summary;
-use crate::testing::{Code, compute, profile, sync};
+use crate::testing::{Code, compute, profile, stages, sync};
 use crate::timeline::time;
 
 const RELEASED_BASELINE: &str = include_str!("../../../tests/data/format-1/small-baseline.json");
@@ -38,6 +38,26 @@ fn files_of_format_1_still_open() {
     assert_eq!(read(RELEASED_SUMMARY), Ok(baseline(Pin::new(&summary))));
     assert_eq!(serde_json::from_str::<Summary>(RELEASED_SUMMARY).unwrap(), summary);
     assert_eq!(expected.to_text(), RELEASED_BASELINE);
+}
+
+#[test]
+fn each_ipu_is_pinned_and_named_when_it_moves() {
+    let before = summary(&[stages(1, &[90, 20])]);
+    let mut after = summary(&[stages(1, &[90, 30])]);
+    after.ipus[0].max_tile_bytes -= 192;
+    let saved = read(&serde_json::to_string(&before).unwrap()).unwrap();
+    assert_eq!(saved.cases[DEFAULT_CASE], Pin::new(&before));
+    assert!(
+        saved.to_text().contains("\n        {\"ipu\": 1, \"max_tile_bytes\": 8192, \"busy_cycles\": 200}\n")
+    );
+    assert_eq!(read(&saved.to_text()).as_ref(), Ok(&saved));
+
+    let table = Comparison::new(&Pin::new(&before), &Pin::new(&after)).table(10);
+    let rows = table.lines().filter(|row| row.contains("IPU"));
+    let rows = Vec::from_iter(rows.map(|row| Vec::from_iter(row.split_whitespace()).join(" ")));
+    assert_eq!(rows, ["IPU 1 busy 200 300 +100 +50.00%", "IPU 0 bytes 8,192 8,000 -192 -2.34%"]);
+    let older = Pin { ipus: Vec::new(), ..Pin::new(&before) };
+    assert!(Comparison::new(&older, &Pin::new(&before)).is_unchanged());
 }
 
 #[test]
