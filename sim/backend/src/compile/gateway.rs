@@ -1,12 +1,11 @@
-//! Slows the transfers of a pipeline's IPUs that share a gateway, on their way to the host or to remote memory.
+//! Slows the transfers of IPUs that share a gateway, on their way to the host or to remote memory.
 //!
-//! The transfers of one phase are taken to start together, and to share the gateway equally while they last. So
+//! The transfers of a pipeline's phase are taken to start together, and to share the gateway equally while they last. So
 //! while an IPU moves its bytes, each other IPU of its machine moves as many, or all its own if those are fewer.
 
 use std::sync::Arc;
 
 use traces::profile::{Phase, ProfileNode, ProfileStep};
-use traces::schedule::Part;
 
 use super::outline::StepFacts;
 use crate::geometry::REMOTE;
@@ -20,35 +19,46 @@ pub(super) fn share(
     facts: &mut [StepFacts],
 ) {
     for node in nodes {
-        let mut within = |block: &[ProfileNode]| share(program, block, steps, facts);
         match node {
+            // A program file does not say that its replicas share a machine, so only a model's do.
+            &ProfileNode::Step(step) if program.model.is_some() && steps[step].phase == Phase::Host => {
+                share_among(program, &[(step, 1)], steps, facts)
+            }
             ProfileNode::Step(_) => {}
-            ProfileNode::Scope { body, .. } | ProfileNode::Repeat { body, .. } => within(body),
-            ProfileNode::While { test, body, .. } => [test, body].into_iter().for_each(|block| within(block)),
-            ProfileNode::Branch { arms, .. } => arms.iter().for_each(|arm| within(arm)),
+            ProfileNode::Scope { body, .. } | ProfileNode::Repeat { body, .. } => {
+                share(program, body, steps, facts)
+            }
+            ProfileNode::While { test, body, .. } => {
+                [test, body].into_iter().for_each(|block| share(program, block, steps, facts))
+            }
+            ProfileNode::Branch { arms, .. } => arms.iter().for_each(|arm| share(program, arm, steps, facts)),
             ProfileNode::Pipeline(pipeline) => {
-                pipeline.phases().iter().for_each(|phase| share_in_phase(program, phase, steps, facts))
+                for phase in pipeline.phases() {
+                    let mut transfers = Vec::new();
+                    phase.iter().for_each(|part| collect_transfers(&part.nodes, steps, 1, &mut transfers));
+                    share_among(program, &transfers, steps, facts);
+                }
             }
         }
     }
 }
 
-fn share_in_phase(
+/// Prices transfers that run side by side, each so many times, on every replica.
+fn share_among(
     program: &LoweredProgram,
-    phase: &[Part<ProfileNode>],
+    transfers: &[(usize, u64)],
     steps: &mut [ProfileStep],
     facts: &mut [StepFacts],
 ) {
-    let (target, mut transfers) = (program.target, Vec::new());
-    phase.iter().for_each(|part| collect_transfers(&part.nodes, steps, 1, &mut transfers));
+    let target = program.target;
     let ipu_of = |step: &ProfileStep| step.lane.ipu().unwrap_or(0);
     let mut moved = vec![0.0; program.ipus as usize];
-    for &(step, times) in &transfers {
+    for &(step, times) in transfers {
         moved[ipu_of(&steps[step]) as usize] += steps[step].bytes as f64 * times as f64;
     }
     let machine = |ipu: u32| target.machine_of(ipu, program.ipus);
     let replicas = f64::from(target.replicas_per_machine(program.replicas, program.ipus));
-    for (index, _) in transfers {
+    for &(index, _) in transfers {
         let step = &mut steps[index];
         let (ipu, own) = (ipu_of(step), moved[ipu_of(step) as usize]);
         let neighbours = (0..).zip(&moved).filter(|&(other, _)| machine(other) == machine(ipu));
