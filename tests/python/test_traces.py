@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import numpy as np
+import onnx
 import pytest
 from conftest import BINARY
 from huggingface_hub import hf_hub_download
@@ -185,6 +187,44 @@ def test_replicas_that_go_different_ways_wait_for_each_other(trace, trace_proces
     assert ends == [(f"IPU {replica}", summary["cycles"]["total"]) for replica in range(2)]
     waits = f"select substr(ipu, 1, 5), dur from {SLICES} where track = 'Phases' and name = 'waiting for other IPUs'"
     assert trace_processor.rows(waits) == [("IPU 0", 8000)] * 3
+
+
+def save_chain(path, layers, width):
+    """A model of square matmuls, called `layer0` and so on."""
+    make = onnx.helper
+    nodes = [make.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"], f"layer{i}") for i in range(layers)]
+    weights = [onnx.numpy_helper.from_array(np.eye(width, dtype="f"), f"w{i}") for i in range(layers)]
+    x, y = (make.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, [1024, width]) for i in (0, layers))
+    graph = make.make_graph(nodes, "chain", [x], [y], weights)
+    onnx.save(make.make_model(graph, opset_imports=[make.make_opsetid("", 17)]), path)
+
+
+def test_a_pipeline_has_a_slice_for_each_stage_and_micro_batch(ipusim, trace_processor, tmp_path):
+    save_chain(tmp_path / "m.onnx", 3, 64)
+    stages = ["--ipus=3", "--stage=layer1", "--stage=layer2", "--micro-batches=5", "--replicas=4"]
+    summary, _ = ipusim("model", "m.onnx", *stages, "--io=none", "--timing-only", "--trace=t.pftrace")
+    trace_processor.load(tmp_path / "t.pftrace")
+    rows, total = trace_processor.rows, summary["cycles"]["total"]
+
+    phases = f"select substr(ipu, 1, 6), sum(dur) from {SLICES} where track = 'Phases' group by 1 order by 1"
+    assert rows(phases) == [(f"IPU {number:02}", total) for number in range(12)]
+    second = rows(f"select name, dur from {SLICES} where ipu like 'IPU 01%' and name like 'stage %, micro%'")
+    assert [name for name, _ in second] == [f"stage 1, micro-batch {number}" for number in range(5)]
+    assert sum(cycles for _, cycles in second) == summary["ipus"][1]["busy_cycles"]
+    arrows = f"""select substr(o.ipu, 5, 2), substr(i.ipu, 5, 2), count(*) from flow
+        join {SLICES} o on o.id = slice_out join {SLICES} i on i.id = slice_in
+        where o.name = 'link' group by 1, 2 order by 1 limit 3"""
+    assert rows(arrows) == [("00", "01", 7), ("01", "02", 7), ("03", "04", 7)]
+
+
+def test_a_models_replicas_share_their_machines_host_link(ipusim, tmp_path):
+    save_chain(tmp_path / "m.onnx", 1, 1024)
+
+    def host(*flags):
+        return ipusim("model", "m.onnx", "--io=blocking", "--timing-only", *flags)[0]["cycles"]["host"]
+
+    assert host("--replicas=2") == host()
+    assert host("--replicas=16") / host() == pytest.approx(4 * 5.5 / 12.5, rel=0.02)
 
 
 def test_real_time_scales_by_the_clock(trace, trace_processor):
