@@ -5,8 +5,9 @@ use std::hash::Hash;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-/// Past this, a table starts again from empty. A sweep of any length then takes bounded memory.
-const MOST_BYTES: usize = 64 << 20;
+/// Past this, a table starts again from empty. A sweep of any length then takes bounded memory. The prices of one
+/// large model's training take about a third of it.
+const MOST_BYTES: usize = 384 << 20;
 
 pub struct Memo<K, V> {
     /// The results, and roughly the bytes that they take.

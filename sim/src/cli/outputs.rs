@@ -71,7 +71,7 @@ impl OutputFlags {
                 .with_help(r#"add some, such as "outputs": ["w"]"#));
         }
         if let Some(TileChoice::Ranges(ranges)) = &self.trace_tiles {
-            let tiles = u64::from(built.graph.target.tiles());
+            let tiles = u64::from(built.graph.whole_chip.tiles());
             if let Some(beyond) = ranges.iter().find(|range| range.end > tiles) {
                 return Err(Error::invalid(format!(
                     "`--trace-tiles`: there is no tile {}",

@@ -84,6 +84,7 @@ pub struct Graph {
     pub(crate) called_nodes: usize,
     /// The share of a tile that the plan of a gather or of its gradient may take.
     pub(crate) lookup_memory: f64,
+    pub(crate) shares_equal_steps: bool,
     pub(crate) off_chip_bytes: u64,
     pub(crate) cache: Cache,
     pub(crate) warnings: Vec<Warning>,
@@ -168,6 +169,7 @@ impl Graph {
             context: OpContext::default(),
             called_nodes: 0,
             lookup_memory: backend::planner::USUAL_MEMORY,
+            shares_equal_steps: false,
             off_chip_bytes: 0,
             cache: cache.clone(),
             warnings: Vec::new(),

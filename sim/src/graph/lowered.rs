@@ -24,6 +24,7 @@ impl Graph {
             step_counters: &self.step_counters,
             replica_index: self.replica_index.as_ref().map(|index| index.var),
             stage_ipus: &self.stage_ipus,
+            shares_equal_steps: self.shares_equal_steps,
             params: &self.params,
             warnings: &self.warnings,
             model: self.model.as_ref().map(|model| &model.profile),

@@ -1,5 +1,6 @@
 //! Tile mappings: how users say where a tensor lives, and the layouts that follow.
 
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +10,8 @@ use backend::ids::VarId;
 use backend::program::Variable;
 use backend::tensor::Tensor;
 use isa::ElementType;
+use rustc_hash::FxBuildHasher;
+use vertices::kernel::mix;
 
 use super::builder::Graph;
 use super::layout_table::SlotId;
@@ -129,12 +132,22 @@ impl Graph {
         })
     }
 
-    /// If the variable is still `auto`, it becomes `linear_next`. Returns whether it did.
-    pub(crate) fn fix_layout_next(&mut self, var: VarId) -> bool {
+    /// A linear mapping from a tile that `key` picks, as PopLibs dithers its small tensors. Those with other keys are
+    /// spread round the chip, and those with the same key lie alike, whatever else the program holds.
+    pub(crate) fn dithered(&self, key: impl Hash) -> Mapping {
+        Mapping::LinearFrom(self.dithered_tile(key))
+    }
+
+    fn dithered_tile(&self, key: impl Hash) -> u32 {
+        (mix(FxBuildHasher.hash_one(key), 0) % u64::from(self.target.tiles())) as u32
+    }
+
+    /// If the variable is still `auto`, it becomes [`dithered`](Self::dithered). Returns whether it did.
+    pub(crate) fn fix_layout_dithered(&mut self, var: VarId, key: impl Hash) -> bool {
         let is_open = self.known_layout(var).is_none();
         if is_open {
-            let Variable { len, ty, ipu, .. } = self.variables[var];
-            let layout = self.linear_from(len, ty, ipu, None);
+            let Variable { len, ty, .. } = self.variables[var];
+            let layout = self.linear(len, ty, self.dithered_tile(key), self.target.tiles());
             self.prefer(var, layout);
         }
         is_open

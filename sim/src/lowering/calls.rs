@@ -92,7 +92,7 @@ impl<'m> Lowering<'m> {
             let Some(parameter) = parameter else { continue };
             // Otherwise every layer's small weights would crowd on to the same few tiles.
             if self.spread.contains(&parameter.var) {
-                graph.fix_layout_next(input.var);
+                graph.fix_layout_dithered(input.var, (input.name.to_string(), input.var_len));
             }
             arguments.push(input);
         }

@@ -41,7 +41,11 @@ impl Lowering<'_> {
 
     /// The ops whose planner lays out their result, and those of their operands that are still `auto`.
     fn planned(&mut self, graph: &mut Graph, position: usize, inputs: &[Tensor]) -> Result<()> {
-        let (out, a, b) = (&self.new_result(graph, position, 0, Mapping::Auto)?, &inputs[0], &inputs[1]);
+        let (a, b) = (&inputs[0], &inputs[1]);
+        let out = &match self.model.nodes[position].op {
+            Op::Conv(_) | Op::ConvTranspose(..) => self.result_with_channels_last(graph, position)?,
+            _ => self.new_result(graph, position, 0, Mapping::Auto)?,
+        };
         let mut plan = self.settings.plan_for(a.ty);
         if let Some(pair) = self.attentions.get(&position).filter(|_| a.elements() > 0) {
             plan = graph.plan_attention(pair.map(|matmul| self.extents_of(matmul)), a.ty, plan);
@@ -67,15 +71,16 @@ impl Lowering<'_> {
 
     fn unplanned(&mut self, graph: &mut Graph, position: usize, inputs: &[Tensor]) -> Result<()> {
         let (op, x) = (&self.model.nodes[position].op, &inputs[0]);
+        let anywhere = self.anywhere(graph, position, 0);
         let out = &match op {
-            Op::Embed { .. } | Op::Concat { .. } => {
-                self.new_result(graph, position, 0, Mapping::LinearNext)?
+            Op::Embed { .. } | Op::Concat { .. } => self.new_result(graph, position, 0, anywhere)?,
+            Op::Reduce { axes, .. } => {
+                self.new_result(graph, position, 0, with_first_inputs(x, axes).unwrap_or(anywhere))?
             }
-            Op::Reduce { axes, .. } => self.new_result(graph, position, 0, with_first_inputs(x, axes))?,
             Op::ArgBest { axis, .. } => {
-                self.new_result(graph, position, 0, with_first_inputs(x, &[*axis]))?
+                self.new_result(graph, position, 0, with_first_inputs(x, &[*axis]).unwrap_or(anywhere))?
             }
-            Op::NllGrad(_) => self.new_result(graph, position, 0, like(&inputs[2]))?,
+            Op::NllGrad(_) => self.new_result(graph, position, 0, like(&inputs[2]).unwrap_or(anywhere))?,
             Op::GatherGrad { .. }
             | Op::MaxPool(_)
             | Op::MaxPoolGrad(_)
@@ -126,7 +131,7 @@ impl Lowering<'_> {
         let further = self.model.nodes[position].outputs.iter().enumerate().skip(1);
         let result = |(number, &value): (usize, &ValueId)| {
             self.last_reads[value]
-                .map(|_| self.new_result(graph, position, number, Mapping::LinearNext))
+                .map(|_| self.new_result(graph, position, number, self.anywhere(graph, position, number)))
                 .transpose()
         };
         further.map(result).collect()
@@ -179,16 +184,15 @@ impl Lowering<'_> {
     }
 }
 
-fn like(tensor: &Tensor) -> Mapping {
-    if tensor.repeats() { Mapping::LinearNext } else { Mapping::Like(tensor.clone()) }
+fn like(tensor: &Tensor) -> Option<Mapping> {
+    (!tensor.repeats()).then(|| Mapping::Like(tensor.clone()))
 }
 
-/// Each element of a reduction's result goes on the tile of its first input.
-fn with_first_inputs(x: &Tensor, axes: &[usize]) -> Mapping {
-    if x.elements() == 0 {
-        return Mapping::LinearNext;
-    }
-    like(&axes.iter().fold(x.clone(), |view, &axis| view.narrow(axis, 0..1)))
+/// Each element of a reduction's result goes on the tile of its first input. A sum over the batch would crowd those.
+fn with_first_inputs(x: &Tensor, axes: &[usize]) -> Option<Mapping> {
+    let first = (x.elements() > 0 && !axes.contains(&0))
+        .then(|| axes.iter().fold(x.clone(), |view, &axis| view.narrow(axis, 0..1)));
+    like(&first?)
 }
 
 fn embed(graph: &mut Graph, out: &Tensor, x: &Tensor, spans: &[ir::Span], value: f64) -> Result<()> {

@@ -38,12 +38,19 @@ impl Lowering<'_> {
         values.iter().map(|&value| self.tensor(graph, value)).collect()
     }
 
-    /// Maps a weight or an input whose reader prefers no layout from where the last such one ended, as PopART does.
+    /// Maps a weight or an input whose reader prefers no layout. Every layer's parameter for it goes to one place.
     pub fn spread_out(&mut self, graph: &mut Graph, tensor: &Tensor) {
-        if graph.fix_layout_next(tensor.var) {
+        let is_parameter = self.read_only.contains(&tensor.var);
+        let key = if is_parameter { unnumbered(&tensor.name) } else { tensor.name.to_string() };
+        if graph.fix_layout_dithered(tensor.var, (key, tensor.var_len)) {
             self.spread.insert(tensor.var);
         }
     }
+}
+
+/// A name without the numbers that tell its layer from the others.
+pub(super) fn unnumbered(name: &str) -> String {
+    name.replace(|c: char| c.is_ascii_digit(), "")
 }
 
 pub(super) fn sliced(tensor: &Tensor, spans: &[Span]) -> Result<Tensor> {

@@ -1,7 +1,7 @@
 //! A step as PopART's pipeline runs it. In round c, stage s works on micro-batch c - s.
 
 use backend::error::Result;
-use backend::program::Role;
+use backend::program::{ProgramNode, Role};
 use backend::tensor::Tensor;
 use isa::ElementType::U32;
 
@@ -46,6 +46,7 @@ impl Lowering<'_> {
             Io::None | Io::Blocking => vec![round.inputs, round.stages, round.outputs, links],
         };
         phases.retain(|phase| !phase.is_empty());
+        graph.block.nodes.extend(self.stashes.iter().copied().map(ProgramNode::Define));
         graph.pipeline(micro_batches.into(), phases)
     }
 

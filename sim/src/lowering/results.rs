@@ -4,6 +4,7 @@ use backend::error::Result;
 use backend::tensor::Tensor;
 use model::ir::{Pass, Source, ValueId};
 
+use super::operands::unnumbered;
 use super::state::{ACTIVATIONS, GRADIENTS, Lowering};
 use crate::graph::{Graph, Mapping};
 
@@ -30,6 +31,22 @@ impl Lowering<'_> {
         let tensor = self.buffer(graph, &label, node.outputs[number], mapping, kind)?;
         self.tensors.insert(node.outputs[number], tensor.clone());
         Ok(tensor)
+    }
+
+    /// The mapping for a result that no operand suggests one for.
+    pub fn anywhere(&self, graph: &Graph, position: usize, number: usize) -> Mapping {
+        let node = &self.model.nodes[position];
+        graph.dithered((unnumbered(&node.origin.module), number, self.shape_of(node.outputs[number])))
+    }
+
+    /// A convolution's result, which is still `auto`. As in PopLibs, a position's channels lie side by side.
+    pub fn result_with_channels_last(&mut self, graph: &mut Graph, position: usize) -> Result<Tensor> {
+        let result = self.new_result(graph, position, 0, Mapping::Auto)?;
+        let (shape, rank) = (result.shape(), result.shape().len());
+        let stored = result.with_shape(&[&shape[..1], &shape[2..], &shape[1..2]].concat());
+        let result = stored.permute(&Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)));
+        self.tensors.insert(self.model.nodes[position].outputs[0], result.clone());
+        Ok(result)
     }
 
     /// The first result of a node that goes element by element, and may write over its first `count` operands.
@@ -63,7 +80,7 @@ impl Lowering<'_> {
         match best.map(|(is_needed, _, tensor)| (is_needed, tensor.clone())) {
             Some((false, tensor)) => Ok(self.tensors.entry(result).insert_entry(tensor).get().clone()),
             Some((true, tensor)) => self.new_result(graph, position, 0, Mapping::Like(tensor)),
-            None => self.new_result(graph, position, 0, Mapping::LinearNext),
+            None => self.new_result(graph, position, 0, self.anywhere(graph, position, 0)),
         }
     }
 }

@@ -25,7 +25,7 @@ impl<'m> Lowering<'m> {
         let _span = tracing::info_span!("lower", nodes = prepared.model.nodes.len()).entered();
         graph.set_ipus(settings.ipus)?;
         graph.set_io_tiles(if settings.io == Io::Overlapped { settings.io_tiles } else { 0 })?;
-        graph.lookup_memory = settings.available_memory;
+        (graph.lookup_memory, graph.shares_equal_steps) = (settings.available_memory, true);
         graph.stage_ipus = stages.iter().map(|stage| stage.ipu).collect();
         let mut lowering = Self::new(prepared, settings, &graph.stage_ipus);
         lowering.program(graph).map(|()| lowering)

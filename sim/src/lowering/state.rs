@@ -47,6 +47,8 @@ pub(super) struct Lowering<'m> {
     pub streamed: Vec<(ValueId, Tensor)>,
     /// What crosses between IPUs in each round, as a destination and its source.
     pub links: Vec<(Tensor, Tensor)>,
+    /// The stashes, which are empty between steps.
+    pub stashes: Vec<VarId>,
     /// The steps that each node was lowered to. Nodes that share a function share them.
     pub steps_of: Vec<Range<usize>>,
     /// The weights and the constants, on each IPU that holds them.
@@ -113,6 +115,7 @@ impl<'m> Lowering<'m> {
             finished: Vec::new(),
             streamed: Vec::new(),
             links: Vec::new(),
+            stashes: Vec::new(),
             steps_of: vec![0..0; model.nodes.len()],
             earlier_runs: None,
             resident: FxHashMap::default(),

@@ -7,7 +7,7 @@ use isa::ElementType::U32;
 use model::ir::ValueId;
 
 use super::state::Lowering;
-use crate::graph::{Graph, Mapping};
+use crate::graph::Graph;
 
 impl Lowering<'_> {
     /// The current stage's tensor for a value that an earlier stage has, if one does.
@@ -56,6 +56,7 @@ impl Lowering<'_> {
             graph.temporary_in(&label, source.ty, &shape, &[0, 1], layout)
         });
         graph.variables[ring.var].kind = graph.variables[source.var].kind;
+        self.stashes.push(ring.var);
 
         let flat = |tensor: &Tensor| tensor.permute(&tensor.storage_order()).flatten();
         self.append_to(graph, from, "stash", |graph| {
@@ -88,7 +89,8 @@ fn at_next_entry(
     ring: &Tensor,
     copy: impl FnOnce(&mut Graph, &Tensor) -> Result<()>,
 ) -> Result<()> {
-    let counter = graph.add_variable("stash counter", U32, &[], Mapping::LinearNext, Role::Declared)?;
+    let counter =
+        graph.add_variable("stash counter", U32, &[], graph.dithered(ring.shape()), Role::Declared)?;
     copy(graph, &ring.index(&[Index::Dynamic { index: counter.clone(), offset: 0 }])?)?;
     graph.increment_mod(&counter, None, 1.0, ring.shape()[0] as f64)
 }

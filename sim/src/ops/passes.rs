@@ -37,7 +37,8 @@ impl Graph {
         self.reduce(out, x, kind, Some(&axes))
     }
 
-    /// A temporary for a reduction of `x`, with each element on the tile of its first input.
+    /// A temporary for a reduction of `x`, with each element on the tile of its first input. A sum over the batch
+    /// has inputs on most tiles, and would crowd the first, so it is dithered.
     pub(super) fn reduced_like(
         &mut self,
         x: &Tensor,
@@ -47,7 +48,10 @@ impl Graph {
     ) -> Result<Tensor> {
         self.fix_layout(x.var);
         let first = axes.iter().fold(x.clone(), |view, &axis| view.narrow(axis, 0..1));
-        self.temporary(Label::after(x, purpose), ty, first.shape(), Mapping::Like(first.clone()))
+        let is_over_batch = axes.len() > 1 && axes.contains(&0);
+        let mapping =
+            if is_over_batch { self.dithered((purpose, x.shape())) } else { Mapping::Like(first.clone()) };
+        self.temporary(Label::after(x, purpose), ty, first.shape(), mapping)
     }
 
     /// The tensor itself if it has this type, and otherwise a cast of it.

@@ -1,6 +1,8 @@
 //! What stays on each tile for the whole run, besides data.
 
-use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::prices::Prices;
 use crate::price::StepCode;
@@ -14,7 +16,8 @@ pub(super) struct CodeSize {
 }
 
 impl CodeSize {
-    /// A step counts once, however often its function is called.
+    /// A step counts once, however often its function is called. In a model, so do steps that do the same to tensors
+    /// that lie alike, since PopART outlines single ops as well as blocks.
     pub fn of(program: &LoweredProgram, prices: &Prices, ipu: u32) -> Self {
         let tiles = program.target.tiles() as usize;
         let mut size =
@@ -25,8 +28,12 @@ impl CodeSize {
             let step = &program.steps[step];
             !step.unrolled && (step.ipu == ipu || matches!(step.action, Action::LinkCopy(_)))
         });
+        let mut counted = FxHashSet::default();
+        let prices = with_own_code.filter_map(|&step| prices.get(step)).map(|priced| &priced.price);
+        let distinct =
+            prices.filter(|price| !program.shares_equal_steps || counted.insert(Arc::as_ptr(price)));
         for StepCode { vertex_state, exchange, link_exchange, control, common_bytes: common, codelets } in
-            with_own_code.filter_map(|&step| prices.get(step)).map(|priced| &priced.price.code)
+            distinct.map(|price| &price.code)
         {
             vertex_state.add_to(&mut size.vertex_state);
             exchange.add_to(&mut size.exchange_code);

@@ -107,11 +107,20 @@ impl Stager<'_> {
             partials = Partials::of(accumulator_type(partials.ty), &layout);
             staging.in_groups.push(layout.into());
         }
-        let (home, spread) = (&self.problem.home, Layout::runs((0..).zip(self.chunks(partials, 1))));
+        let (home, spread) =
+            (&self.problem.home, Layout::runs(self.tiles_from(0).zip(self.chunks(partials, 1))));
         let at_home = self.stage(partials, home);
         let elsewhere = self.stage(partials, &spread) + self.exchange(partials.ty, largest_share(home));
         staging.spread = (elsewhere < at_home).then(|| spread.into());
         (staging, cycles + at_home.min(elsewhere))
+    }
+
+    /// The tiles that a stage takes, in order. They move with the data and with the outputs, which keeps many
+    /// reductions' exchange code off the same few tiles.
+    fn tiles_from(&self, first: u32) -> impl Iterator<Item = u32> {
+        let home =
+            self.problem.home.shares().iter().find(|share| share.start == 0).map_or(0, |share| share.tile);
+        (first + home..).map(|tile| tile % self.target.tiles())
     }
 
     fn fan_in(&self, partials: Partials) -> u64 {
@@ -144,8 +153,7 @@ impl Stager<'_> {
             .min(tiles / count)
             .min(partials.holders / 2)
             .clamp(1, FAN_IN);
-        // Starting where the data starts keeps many reductions' exchange code off the same few tiles.
-        let places = (first_tile(&self.problem.inputs)..).map(|tile| tile % self.target.tiles());
+        let places = self.tiles_from(first_tile(&self.problem.inputs));
         Some(Layout::runs(places.zip((0..groups).flat_map(|_| chunks.clone()))))
     }
 

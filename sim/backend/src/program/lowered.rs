@@ -44,6 +44,8 @@ pub struct LoweredProgram<'g> {
     pub step_counters: &'g [VarId],
     /// Every tile knows its replica, so this scalar is never exchanged.
     pub replica_index: Option<VarId>,
+    /// Whether steps that do the same to tensors that lie alike have one copy of their code.
+    pub shares_equal_steps: bool,
     /// The IPU of each forward stage. This and the rest only pass through to the profile.
     pub stage_ipus: &'g [u32],
     pub params: &'g serde_json::Map<String, serde_json::Value>,

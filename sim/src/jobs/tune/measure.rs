@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::jobs::job::Job;
-use crate::jobs::settings::KeyValue;
+use crate::jobs::settings::{KeyValue, flags};
 use crate::run::RunOptions;
 
 /// Measures each set-up of the job, in any order and anywhere. `None` stops the search, which keeps what it has.
@@ -40,6 +40,12 @@ pub(crate) fn measure(job: &Job, settings: &[KeyValue]) -> Result<Measured> {
     let seconds = |cycles: u64| cycles as f64 / summary.target.clock_hz as f64;
     let updates =
         summary.steps.iter().filter(|step| step.name.trim_start_matches("step/").starts_with("update/"));
+    tracing::info!(
+        rate = model.samples_per_second,
+        bytes = summary.memory.max_tile_bytes,
+        "{}",
+        flags(settings)
+    );
     Ok(Measured {
         samples: model.samples,
         seconds: summary.seconds,

@@ -16,18 +16,18 @@ impl Graph {
     ) -> PlanOptions {
         /// The AMP units take rows in groups of one of these sizes.
         const GRAINS: [u64; 3] = [1, 8, 16];
-        let ([batch, rows, ..], tiles) = (matmuls[0], u64::from(self.target.tiles()));
+        /// Roughly what the mask and the softmax's passes take for each score. It only helps to choose.
+        const CYCLES_FOR_A_SCORE: u64 = 4;
+        let ([batch, rows, _, keys], tiles) = (matmuls[0], u64::from(self.target.tiles()));
         let matrices = batch.div_ceil(tiles);
         let fewest = rows.div_ceil(tiles / batch.div_ceil(matrices));
-        let candidates = GRAINS.map(|grain| {
-            options.in_rows(RowBlock { matrices, rows: fewest.next_multiple_of(grain).min(rows) })
-        });
-        let cycles = |options: &PlanOptions| {
-            matmuls
-                .iter()
-                .map(|&extents| self.plan_extents(extents, None, [ty, ty], *options).cycles)
-                .sum::<u64>()
+        let blocks =
+            GRAINS.map(|grain| RowBlock { matrices, rows: fewest.next_multiple_of(grain).min(rows) });
+        let cycles = |&block: &RowBlock| {
+            let plans =
+                matmuls.map(|extents| self.plan_extents(extents, None, [ty, ty], options.in_rows(block)));
+            plans[0].cycles + plans[1].cycles + CYCLES_FOR_A_SCORE * matrices * block.rows * keys
         };
-        candidates.into_iter().min_by_key(cycles).unwrap_or(options)
+        blocks.into_iter().min_by_key(cycles).map_or(options, |block| options.in_rows(block))
     }
 }
