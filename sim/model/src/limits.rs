@@ -9,6 +9,9 @@ pub const VALUES: usize = 4 * NODES;
 /// Local functions that call each other.
 pub const FUNCTION_DEPTH: usize = 64;
 
+/// The names and lists that expanding those functions copies, in bytes.
+pub const EXPANDED_BYTES: usize = 1 << 28;
+
 /// A larger result is not folded, but computed on the chip.
 pub const FOLDED_ELEMENTS: usize = 1 << 22;
 

@@ -10,7 +10,7 @@ use super::origin::origin_of;
 use super::proto::{AttributeProto, FunctionProto, NodeProto, standard_opset};
 use crate::error::{ModelError, Result};
 use crate::ir::Origin;
-use crate::limits::{FUNCTION_DEPTH, NODES};
+use crate::limits::{EXPANDED_BYTES, FUNCTION_DEPTH, NODES};
 
 pub(super) struct FlatNode {
     pub proto: NodeProto,
@@ -29,7 +29,7 @@ pub(super) fn flatten(file: &OnnxFile) -> Result<Vec<FlatNode>> {
     let functions: Functions = (file.functions.iter())
         .map(|function| ([&*function.domain, &function.name, &function.overload], function))
         .collect();
-    let mut expansion = Expansion { functions: &functions, nodes: Vec::new(), count: 0 };
+    let mut expansion = Expansion { functions: &functions, nodes: Vec::new(), count: 0, bytes: 0 };
     for bytes in &file.graph.node {
         expansion.add(NodeProto::decode(bytes.clone()).map_err(damaged)?, file.opset, None, 0)?;
     }
@@ -50,6 +50,18 @@ struct Expansion<'f> {
     nodes: Vec<FlatNode>,
     /// The nodes so far, calls included.
     count: usize,
+    /// The size of those that come from functions.
+    bytes: usize,
+}
+
+/// What a copy of a node takes on the host. Its tensors stay in the file.
+fn size_of_copy(node: &NodeProto) -> usize {
+    let texts = node.input.iter().chain(&node.output).chain([&node.name, &node.op_type, &node.domain]);
+    let attribute = |attribute: &AttributeProto| {
+        let AttributeProto { name, floats, ints, .. } = attribute;
+        size_of_val(attribute) + name.len() + size_of_val(&floats[..]) + size_of_val(&ints[..])
+    };
+    texts.map(|text| size_of_val(text) + text.len()).chain(node.attribute.iter().map(attribute)).sum()
 }
 
 impl Expansion<'_> {
@@ -57,6 +69,12 @@ impl Expansion<'_> {
         let (number, origin) = (self.count, origin_of(&node, self.count, caller));
         self.count += 1;
         check_count(self.count)?;
+        self.bytes += caller.map_or(0, |_| size_of_copy(&node));
+        if self.bytes > EXPANDED_BYTES {
+            return Err(ModelError::limit(format!(
+                "its functions expand to more than {EXPANDED_BYTES} bytes"
+            )));
+        }
         let Some(&function) = self.functions.get(&[&*node.domain, &node.op_type, &node.overload]) else {
             node.metadata_props = Vec::new();
             self.nodes.push(FlatNode { proto: node, opset, origin: origin.into(), number });

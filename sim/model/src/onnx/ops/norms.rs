@@ -118,10 +118,11 @@ fn local_response_norm(cx: &mut Context) -> Result<ValueId> {
     let wide = Term::from(x).cast(KeptF32);
     let squares = cx.map(wide.clone() * wide.clone())?;
     let mut margins = vec![(0, 0); shape.len()];
-    margins[1] = ((size - 1) / 2, size / 2);
+    // Any further padding would only add zeros.
+    margins[1] = (((size - 1) / 2).min(shape[1]), (size / 2).min(shape[1]));
     let padded = cx.pad(squares, &margins, 0.0)?;
     let mut sum = cx.narrow(padded, 1, 0..shape[1])?;
-    for shift in 1..size {
+    for shift in 1..=margins[1].0 + margins[1].1 {
         let neighbours = cx.narrow(padded, 1, shift..shift + shape[1])?;
         sum = cx.map(Term::from(sum) + neighbours)?;
     }
