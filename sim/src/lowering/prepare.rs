@@ -86,7 +86,7 @@ fn unfrozen(model: &Model, weights: &[Weight], globs: &[String]) -> Result<Vec<V
     let is_frozen = |weight| names(weight).any(|name| patterns.iter().any(|pattern| pattern.matches(name)));
     Ok(weights
         .iter()
-        .filter(|weight| !weight.is_statistic && !is_frozen(weight))
+        .filter(|weight| weight.can_be_trained() && !is_frozen(weight))
         .map(|weight| weight.value)
         .collect())
 }
@@ -130,8 +130,9 @@ fn check_ties(graph: &mut Graph, model: &Model, weights: &[Weight], trained: &[V
     let mut changed = FxHashSet::from_iter(trained.iter().copied());
     changed.extend(statistics(model));
     let shared = weights.iter().filter(|weight| weight.readers.len() > 1 && changed.contains(&weight.value));
-    let (merged, tied): (Vec<_>, Vec<_>) =
-        shared.partition(|weight| model.stored(weight.value).is_some_and(|stored| stored.is_uniform()));
+    let (merged, tied): (Vec<_>, Vec<_>) = shared.partition(|weight| {
+        weight.role.is_none() && model.stored(weight.value).is_some_and(|stored| stored.is_uniform())
+    });
     let names = |weights: &[&Weight]| {
         listed(&Vec::from_iter(weights.iter().map(|weight| &*model.values[weight.value].name)))
     };

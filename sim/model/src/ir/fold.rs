@@ -46,6 +46,10 @@ pub(super) fn fold(op: &Op, inputs: &[&Constant], result: &TensorType) -> Result
             }
             Constant::new(*ty, shape, sums)
         }
+        // Rotary embeddings multiply positions by frequencies so, and `f16` is too coarse for those angles.
+        Op::MatMul if x.shape().last() == Some(&1) => {
+            return map(&Term::Operand(0).binary(Function::Multiply, Term::Operand(1)), inputs, result);
+        }
         _ => return Ok(None),
     }))
 }

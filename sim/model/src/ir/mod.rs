@@ -20,7 +20,7 @@ pub use self::graph::{Model, Node, Origin, Pass, Source, Value, ValueId, View};
 pub use self::number::Number;
 pub use self::op::{Activation, HandOver, LossReduction, Nll, Norm, NormKind, Op, Reduction, Span};
 pub use self::shape::{broadcast_shapes, count_elements, from_either_end};
-pub use self::stored::{Location, StoredTensor};
+pub use self::stored::{Location, Role, StoredTensor};
 pub use self::term::{Expression, Function, Term};
 pub use self::types::{DataType, TensorType};
 pub use self::window::{Convolution, Pooling};

@@ -5,6 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use bytes::Bytes;
+use strum::EnumString;
 
 use super::constant::Constant;
 use super::number::Number;
@@ -17,6 +18,21 @@ pub struct StoredTensor {
     pub location: Location,
     /// Whether it is one of the graph's initializers, which users know by name. Otherwise a node holds it.
     pub is_initializer: bool,
+    /// `None` unless the file comes from ipusim's own export, which merges no tensors.
+    pub role: Option<Role>,
+}
+
+/// What PyTorch knew about an initializer, and ONNX has no place for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Trained,
+    /// A parameter without `requires_grad`.
+    Frozen,
+    /// A buffer that a batch norm reads.
+    Statistic,
+    /// Any other buffer, such as a table of frequencies. It is no weight.
+    Constant,
 }
 
 /// The elements are little-endian, in row-major order.

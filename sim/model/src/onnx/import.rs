@@ -12,7 +12,7 @@ use super::order::in_order;
 use super::proto::{TensorProto, is_standard};
 use super::tensor;
 use crate::error::{ModelError, Result, ensure};
-use crate::ir::{Builder, Location, Model, Source, ValueId};
+use crate::ir::{Builder, Location, Model, Role, Source, ValueId};
 use crate::limits::{FOLDED_ELEMENTS, NODES};
 
 #[derive(Clone, Debug, Default)]
@@ -97,12 +97,13 @@ impl<'i> Importer<'i> {
         self.bindings.get(name).cloned().ok_or_else(unknown)
     }
 
-    /// Integers and single numbers are constants, which can be folded. Weights stay in the file.
+    /// Integers, single numbers and buffers are constants, which can be folded. Weights stay in the file.
     fn add_initializer(&mut self, proto: &TensorProto) -> Result<ValueId> {
         let stored = tensor::stored(proto, self.file.folder(), true)?;
         let (tensor_type, name) = (stored.tensor_type.clone(), proto.name.as_str());
         let is_constant = match (&stored.location, tensor_type.ty.is_float()) {
             _ if self.options.given.contains_key(name) || tensor_type.elements() > FOLDED_ELEMENTS => false,
+            (Location::Inside(_), _) if stored.role == Some(Role::Constant) => true,
             (Location::Inside(_), true) => {
                 tensor_type.rank() == 0 || tensor_type.elements() == 1 && !self.options.trains
             }

@@ -132,6 +132,8 @@ pub(super) struct TensorProto {
     /// 1 if the data is external.
     #[prost(int32, tag = "14")]
     pub data_location: i32,
+    #[prost(message, repeated, tag = "16")]
+    pub metadata_props: Vec<EntryProto>,
 }
 
 #[derive(Clone, PartialEq, Message)]

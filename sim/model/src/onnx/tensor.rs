@@ -49,7 +49,8 @@ pub(super) fn stored(proto: &TensorProto, folder: &Path, is_initializer: bool) -
         (Location::Inside(bytes), held)
     };
     ensure!(held == needed as u64, "it has {held} bytes, and a tensor of {tensor_type} takes {needed}");
-    Ok(StoredTensor { tensor_type, location, is_initializer })
+    let role = entry(&proto.metadata_props, "ipusim.role").and_then(|role| role.parse().ok());
+    Ok(StoredTensor { tensor_type, location, is_initializer, role })
 }
 
 fn external(proto: &TensorProto, folder: &Path) -> Result<Location> {

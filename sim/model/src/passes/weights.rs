@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::ir::{Model, Origin, ValueId};
+use crate::ir::{Model, Origin, Role, ValueId};
 
 #[derive(Debug)]
 pub struct Weight {
@@ -13,21 +13,31 @@ pub struct Weight {
     pub readers: Vec<Arc<Origin>>,
     /// It is a batch norm's running mean or variance, and so no weight to train or to count.
     pub is_statistic: bool,
+    pub role: Option<Role>,
 }
 
-/// The floating-point initializers with an axis that the nodes read, less the masks. Views must still be nodes.
+impl Weight {
+    pub fn can_be_trained(&self) -> bool {
+        !self.is_statistic && matches!(self.role, None | Some(Role::Trained))
+    }
+}
+
+/// The floating-point initializers with an axis that the nodes read, less the masks. Where PyTorch has said
+/// which tensors are parameters, its word counts instead of the axis. Views must still be nodes.
 pub fn weights_of(model: &Model) -> Vec<Weight> {
     let (roots, updated) = (model.roots(), model.updated());
     let mut weights: IndexMap<ValueId, Weight> = IndexMap::new();
     for node in model.nodes.iter().filter(|node| !node.op.is_view()) {
         for &input in &node.inputs {
             let (value, tensor_type) = (roots[input], model.type_of(roots[input]));
-            let is_initializer = model.stored(value).is_some_and(|stored| stored.is_initializer);
-            if !is_initializer || !tensor_type.ty.is_float() || tensor_type.rank() == 0 {
+            let Some(stored) = model.stored(value).filter(|stored| stored.is_initializer) else { continue };
+            let role = stored.role;
+            let is_weight = role.map_or(tensor_type.rank() > 0, |role| role != Role::Constant);
+            if !is_weight || !tensor_type.ty.is_float() {
                 continue;
             }
-            let weight =
-                weights.entry(value).or_insert(Weight { value, readers: Vec::new(), is_statistic: true });
+            let new = Weight { value, readers: Vec::new(), is_statistic: true, role };
+            let weight = weights.entry(value).or_insert(new);
             weight.is_statistic &= model.statistics_of(node, &updated).contains(&input);
             if !weight.readers.last().is_some_and(|last| Arc::ptr_eq(last, &node.origin)) {
                 weight.readers.push(node.origin.clone());

@@ -23,7 +23,8 @@ pub(super) const OPS: OpTable = &[
 /// and so must a run that is given what training wrote.
 fn identity(cx: &mut Context) -> Result<ValueId> {
     let x = cx.input(0)?;
-    match cx.model.stored(x).filter(|stored| (cx.trains || cx.is_given) && stored.is_initializer).cloned() {
+    let may_be_merged = cx.model.stored(x).filter(|stored| stored.is_initializer && stored.role.is_none());
+    match may_be_merged.filter(|_| cx.trains || cx.is_given).cloned() {
         Some(stored) => {
             cx.builder.add_value(cx.name.clone(), stored.tensor_type.clone(), Source::Stored(stored))
         }
