@@ -45,6 +45,11 @@ enum Command {
     Run(run::Arguments),
     /// Simulate an ONNX model, in inference or training: its results, rate and memory
     Model(Box<model::Arguments>),
+    /// Write a `transformers` model as ONNX. Only the command that pip installs can
+    Export {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "NAME|FOLDER OUT.onnx")]
+        arguments: Vec<OsString>,
+    },
     /// Simulate optimizer steps over a model's weights
     Optimizer(optimizer::Arguments),
     /// Show where a step's cycles come from
@@ -70,6 +75,12 @@ impl Command {
         match self {
             Self::Run(arguments) => run::execute(&arguments)?,
             Self::Model(arguments) => model::execute(&arguments)?,
+            Self::Export { .. } => {
+                return Err(Error::invalid(
+                    "`export` needs PyTorch, and this build of the command has no Python",
+                )
+                .with_help("run `pip install 'ipusim[torch]'`, and then `python -m ipusim export`"));
+            }
             Self::Optimizer(arguments) => optimizer::execute(&arguments)?,
             Self::Explain(arguments) => explain::execute(&arguments)?,
             Self::Check(arguments) => return check::execute(&arguments),
