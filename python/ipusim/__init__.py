@@ -1,6 +1,7 @@
 """A cycle-approximate simulator of Graphcore's IPU.
 
-`run` simulates a program: a file, a dict or a `Graph`. `optimizer` steps over a model's weights.
+`run` simulates a program: a file, a dict or a `Graph`. `model` simulates an ONNX model or a PyTorch module.
+`optimizer` steps over a model's weights.
 `sweep` and `sweep_optimizer` time every combination of some values, here or on a cluster.
 """
 
@@ -9,7 +10,7 @@ from ._expr import Expr, Param, Tensor, fn
 from ._graph import Graph
 from ._native import VERSION
 from ._result import Result
-from ._run import optimizer, run
+from ._run import model, optimizer, run
 from ._sweep import Rows, sweep, sweep_optimizer
 
 __version__ = VERSION
@@ -29,6 +30,7 @@ __all__ = [
     "Rows",
     "Tensor",
     "fn",
+    "model",
     "optimizer",
     "run",
     "sweep",

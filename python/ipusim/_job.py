@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 from . import _arrays, _native, _values
@@ -72,16 +74,28 @@ def choices(
     return Choices(text, _arrays.input_sources(inputs), bool(partial_input))
 
 
+def settings_of(chosen: Choices) -> dict[str, Any]:
+    return dict(json.loads(chosen.settings))
+
+
 class Job:
     """A constructor of `_native.Job` and its arguments. Each process opens its own."""
 
     def __init__(self, constructor: str, arguments: tuple[Any, ...], sites: Mapping[str, str]) -> None:
         self._recipe = constructor, arguments, sites
+        self._own_file: tuple[TemporaryDirectory[str], str] | None = None
         with self.placing_errors():
             self.native: _native.Job = getattr(_native.Job, constructor)(*arguments)
 
+    def own_file(self, folder: TemporaryDirectory[str], name: str) -> None:
+        """The program's folder then lasts as long as the job, and this file goes with it to other processes."""
+        self._own_file = folder, name
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Unopened, self._recipe
+        if self._own_file is None:
+            return _Unopened, self._recipe
+        folder, name = self._own_file
+        return _Unopened, (*self._recipe, (name, Path(folder.name, name).read_bytes()))
 
     def open(self) -> Job:
         return self
@@ -104,9 +118,17 @@ class _Unopened:
     constructor: str
     arguments: tuple[Any, ...]
     sites: Mapping[str, str]
+    file: tuple[str, bytes] | None = None
 
     def open(self) -> Job:
-        return Job(self.constructor, self.arguments, self.sites)
+        if self.file is None:
+            return Job(self.constructor, self.arguments, self.sites)
+        folder, (file_name, content) = TemporaryDirectory(prefix="ipusim-"), self.file
+        Path(folder.name, file_name).write_bytes(content)
+        name, text, _, *rest = self.arguments
+        job = Job(self.constructor, (name, text, folder.name, *rest), self.sites)
+        job.own_file(folder, file_name)
+        return job
 
 
 def program_job(program: Program, chosen: Choices) -> Job:

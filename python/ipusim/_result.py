@@ -32,7 +32,9 @@ class Result:
     but not the record from which traces, reports and explanations are made.
     """
 
-    def __init__(self, run: _native.Run, sources: list[str], has_state: bool = False) -> None:
+    def __init__(self, run: _native.Run, sources: list[str], has_state: bool = False, job: object = None) -> None:
+        # An explanation reads a model's file again, and the job may own that.
+        self._job = job
         self._sources = sources
         self._has_state = has_state
         self._run: _native.Run | None = run
@@ -46,6 +48,8 @@ class Result:
         self.exchanged_bytes: int = self.summary["exchanged_bytes"]
         self.fits: bool = self.summary["fits"]
         self.memory: dict[str, Any] = self.summary["memory"]
+        self.model: dict[str, Any] | None = self.summary.get("model")
+        """A model's `weights`, `samples`, `samples_per_second`, `latency_seconds`, `flops` and `peak_share`."""
         self.steps: list[dict[str, Any]] = self.summary["steps"]
         self.scopes: list[dict[str, Any]] = self.summary["scopes"]
         self.warnings: list[dict[str, str]] = self.summary["warnings"]
@@ -60,7 +64,7 @@ class Result:
 
     @cached_property
     def state(self) -> dict[str, NDArray[Any]]:
-        """The optimizer's state, after `optimizer(..., keep_state=True)`."""
+        """The optimizer's state, after a run with `keep_state=True`."""
         self._require_state()
         return _arrays.received(self._record().state())
 
@@ -128,11 +132,11 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         arrays = {"outputs": self.outputs, **({"state": self.state} if self._has_state else {})}
-        return {**vars(self), **arrays, "_text": self._text, "_run": None}
+        return {**vars(self), **arrays, "_text": self._text, "_run": None, "_job": None}
 
     def _require_state(self) -> None:
         if not self._has_state:
-            raise InputError("this run kept no state: pass `keep_state=True` to `optimizer`")
+            raise InputError("this run kept no state: pass `keep_state=True` to `optimizer` or `model`")
 
     def _record(self) -> _native.Run:
         if self._run is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import _arrays, _checkpoint, _job
+from . import _arrays, _checkpoint, _job, _model_job
 from ._errors import InputError
 from ._job import Program, Target, Tensors
 from ._result import Result
@@ -39,10 +39,52 @@ def run(
     Raises:
         InputError, DoesNotFitError, FaultError
     """
+    if _model_job.is_model(program):
+        raise InputError("this is a model, not a program: use `ipusim.model`")
     job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input))
     with job.placing_errors():
         options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
         return Result(job.native.run(options, False), _arrays.files_among(program, inputs, target))
+
+
+def model(
+    model: Any,
+    *,
+    example: Any = None,
+    inputs: Tensors | None = None,
+    replicas: int | None = None,
+    keep_state: bool = False,
+    params: Mapping[str, Any] | None = None,
+    target: Target | None = None,
+    partial_input: bool = False,
+    timing_only: bool = False,
+    allow_oversize: bool = False,
+    threads: int | None = None,
+    max_cycles: float | None = None,
+    seed: int | None = None,
+    **settings: Any,
+) -> Result:
+    """Simulates a whole model, in inference or in training. `result.model` has its rate.
+
+    Args:
+        model: An ONNX file or its folder, an `onnx.ModelProto`, or a `torch.nn.Module`. A module keeps its
+            parameters' names, its ties, its `requires_grad` and its mode. On the `meta` device it is only timed.
+        example: A module's inputs, as a tuple or a dict of keyword arguments. Their leading axis becomes `batch`.
+            They are the run's values too, unless `inputs` has those or `dims` gives another batch size.
+        inputs: The model's inputs and `labels`, and any weights or saved state to start from.
+        keep_state: Also return the optimizer's state. `inputs={**data, **result.outputs, **result.state}` resumes.
+        settings: The keys of a model, such as `dims={"batch": 8}`, `type="f16"`, `train="adam"`,
+            `loss="cross_entropy"`, `micro_batches=32` or `ipus=4`, and hyperparameters, such as `learning_rate=0.01`.
+
+    The rest are those of `run`.
+    """
+    if "vary" in settings:
+        raise InputError("`model` makes one run: `sweep` takes `vary`")
+    chosen = _job.choices({"target": target, "replicas": replicas}, params, inputs, partial_input)
+    options = _job.options(timing_only, allow_oversize, threads, max_cycles, seed)
+    job = _model_job.model_job(model, example, settings, chosen, with_values=not timing_only)
+    run = job.native.run(options, bool(keep_state))
+    return Result(run, _arrays.files_among(model, inputs, target), bool(keep_state), job)
 
 
 def optimizer(

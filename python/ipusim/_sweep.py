@@ -12,7 +12,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from . import _arrays, _checkpoint, _html, _job, _native, _values
+from . import _arrays, _checkpoint, _html, _job, _model_job, _native, _values
 from ._errors import InputError, LimitError, in_python_terms
 from ._job import Job, Options, Program, Target, Tensors
 from ._progress import Progress, reporter
@@ -38,7 +38,7 @@ class Rows(list[dict[str, Any]]):
 
 
 def sweep(
-    program: Program,
+    program: Program | Any,
     vary: Mapping[str, Iterable[Any]],
     *,
     executor: Executor | None = None,
@@ -51,18 +51,29 @@ def sweep(
     threads: int | None = None,
     max_cycles: float | None = None,
     seed: int | None = None,
+    example: Any = None,
+    **settings: Any,
 ) -> Rows:
     """Times every combination of some values. A point that fails is a row, whose `status` is not `ok`.
 
     Args:
-        vary: The values of each key of `params`, or of `target`. The last key varies fastest.
+        program: A program, as for `run`, or a model, as for `model`.
+        vary: The values of each key of `params`, or of `target`. The last key varies fastest. A model's keys are
+            `model.KEY`, `dim.NAME` and `opt.KEY`.
         executor: Runs the points, such as `dask_client.get_executor()`. By default, `threads` threads here do.
         progress: Whether to show it, or a function of the points done and their total.
 
-    The rest are those of `run`.
+    The rest are those of `run`, or of `model`.
     """
     axes = _axes(vary)
-    job = _job.program_job(program, _job.choices({"target": target}, params, inputs, partial_input, axes))
+    own = {"target": target, "replicas": settings.pop("replicas", None)}
+    chosen = _job.choices(own, params, inputs, partial_input, axes)
+    if _model_job.is_model(program):
+        job = _model_job.model_job(program, example, settings, chosen, with_values=False, varied=axes)
+    elif settings or example is not None:
+        raise InputError(f"`{next(iter(settings), 'example')}` is for a model: a program takes `params`")
+    else:
+        job = _job.program_job(program, chosen)
     options = _job.options(True, allow_oversize, threads, max_cycles, seed)
     rows = _sweep(job, axes, options, executor, progress)
     rows._sources = _arrays.files_among(program, inputs, target, *axes.get("target", ()))
@@ -144,7 +155,8 @@ def _sweep(
             future.cancel()
         job.native.stop()
         raise
-    return Rows({**point, **_figures(future)} for point, future in zip(points, futures, strict=True))
+    columns = job.native.sweep_columns()
+    return Rows({**point, **_figures(future, columns)} for point, future in zip(points, futures, strict=True))
 
 
 def _cores() -> int:
@@ -152,8 +164,9 @@ def _cores() -> int:
 
 
 def _time_point(job: Job, options: Options, point: str) -> dict[str, Any]:
-    cells = json.loads(job.open().native.time_point(point, options))
-    figures = dict(zip(_native.sweep_columns(), cells, strict=True))
+    opened = job.open()
+    cells = json.loads(opened.native.time_point(point, options))
+    figures = dict(zip(opened.native.sweep_columns(), cells, strict=True))
     return {**figures, "message": in_python_terms(figures["message"])}
 
 
@@ -166,11 +179,11 @@ def _submit(executor: Executor, task: partial[dict[str, Any]], point: str) -> Fu
         return refused
 
 
-def _figures(future: Future[dict[str, Any]]) -> dict[str, Any]:
+def _figures(future: Future[dict[str, Any]], columns: list[str]) -> dict[str, Any]:
     """What the executor could not run is `lost`."""
     cause = CancelledError("its executor cancelled it") if future.cancelled() else future.exception()
     if cause is None:
         return future.result()
     status = cause.kind if isinstance(cause, InputError) else "lost"
     message = " ".join(f"{type(cause).__name__}: {cause}".split())
-    return {**dict.fromkeys(_native.sweep_columns()), "status": status, "message": message}
+    return {**dict.fromkeys(columns), "status": status, "message": message}

@@ -85,6 +85,10 @@ impl Job {
         self.perform(py, move |job| job.check_sweep(&keys.iter().map(String::as_str).collect::<Vec<_>>()))
     }
 
+    fn sweep_columns(&self) -> Vec<&'static str> {
+        self.job.sweep_columns()
+    }
+
     fn time_point(&self, py: Python, point: &str, options: Options) -> PyResult<String> {
         let point: Vec<_> = parse(serde_json::from_str(point))?;
         self.perform(py, move |job| {

@@ -75,13 +75,18 @@ impl Job {
         self.0.check_sweep(keys)
     }
 
-    /// A cell for each of [`sweep_columns`].
+    /// The columns of its sweep, after the varied keys.
+    pub fn sweep_columns(&self) -> Vec<&'static str> {
+        sweep::columns(self.0.is_model()).collect()
+    }
+
+    /// A cell for each of [`Self::sweep_columns`].
     pub fn time_point(&self, point: &[(String, Json)], options: &RunOptions) -> Vec<Json> {
         sweep::time_point(with_settings(self.0.clone(), point), self.0.is_model(), options)
     }
 }
 
-/// The columns of a sweep, after the varied keys.
+/// The columns that every sweep has, after the varied keys.
 pub fn sweep_columns() -> Vec<&'static str> {
     sweep::columns(false).collect()
 }
