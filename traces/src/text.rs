@@ -62,6 +62,16 @@ pub fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// Writes a command's arguments as a shell would take them.
+pub fn shell_words(words: &[String]) -> String {
+    let quoted =
+        |word: &String| match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.,/=@:+".contains(c)) {
+            true => word.clone(),
+            false => format!("'{}'", word.replace('\'', r"'\''")),
+        };
+    Vec::from_iter(words.iter().map(quoted)).join(" ")
+}
+
 /// Escapes the characters that would steer a terminal or break a line.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
@@ -94,7 +104,7 @@ pub(crate) fn wrapped(lead: &str, words: impl IntoIterator<Item = impl AsRef<str
 }
 
 /// Indented columns: the first `left` of them flush left, and the rest flush right.
-pub(crate) fn table<const N: usize>(rows: &[[String; N]], left: usize) -> String {
+pub fn table<const N: usize>(rows: &[[String; N]], left: usize) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|i| rows.iter().map(|row| row[i].width()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

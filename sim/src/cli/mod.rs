@@ -17,6 +17,7 @@ mod run;
 mod schema;
 mod sweep;
 mod targets;
+mod tune;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -50,6 +51,8 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "NAME|FOLDER OUT.onnx")]
         arguments: Vec<OsString>,
     },
+    /// Search a model's set-ups for the most samples a second that fit
+    Tune(Box<tune::Arguments>),
     /// Simulate optimizer steps over a model's weights
     Optimizer(optimizer::Arguments),
     /// Show where a step's cycles come from
@@ -81,6 +84,7 @@ impl Command {
                 )
                 .with_help("run `pip install 'ipusim[torch]'`, and then `python -m ipusim export`"));
             }
+            Self::Tune(arguments) => return tune::execute(&arguments),
             Self::Optimizer(arguments) => optimizer::execute(&arguments)?,
             Self::Explain(arguments) => explain::execute(&arguments)?,
             Self::Check(arguments) => return check::execute(&arguments),

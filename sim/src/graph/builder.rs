@@ -82,6 +82,8 @@ pub struct Graph {
     pub(crate) context: OpContext,
     /// How many nodes the calls so far expand to.
     pub(crate) called_nodes: usize,
+    /// The share of a tile that the plan of a gather or of its gradient may take.
+    pub(crate) lookup_memory: f64,
     pub(crate) off_chip_bytes: u64,
     pub(crate) cache: Cache,
     pub(crate) warnings: Vec<Warning>,
@@ -100,6 +102,9 @@ pub(crate) struct ModelRecord {
     pub micro_batches: u32,
     pub available_memory: f64,
     pub recomputes: bool,
+    pub has_own_stages: bool,
+    /// Whether it trains batch norms, so that a sample's result depends on the others in its micro-batch.
+    pub mixes_samples: bool,
     /// Says which inputs or weights are missing, if any are. It is then only timed.
     pub missing: Option<String>,
 }
@@ -162,11 +167,18 @@ impl Graph {
             block: OpenBlock::default(),
             context: OpContext::default(),
             called_nodes: 0,
+            lookup_memory: backend::planner::USUAL_MEMORY,
             off_chip_bytes: 0,
             cache: cache.clone(),
             warnings: Vec::new(),
             model: None,
         }
+    }
+
+    /// An empty graph with the same chip, replicas and cache.
+    pub(crate) fn blank(&self) -> Self {
+        let target = Target { chip: self.whole_chip.clone(), file: None };
+        Self { replicas: self.replicas, float: self.float, ..Self::with_cache(target, &self.cache) }
     }
 
     /// Runs the program on this many IPUs, each with its own copy of every tensor. Call it before any op.

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use backend::error::{Error, Result};
+use backend::planner::USUAL_MEMORY;
 use isa::ElementType::{self, F16, F32};
 use model::onnx::{Dimensions, GivenShapes, OnnxFile};
 use strum::VariantNames;
@@ -13,7 +14,6 @@ use super::node::FileNode;
 use super::optimizers;
 use crate::graph::Graph;
 use crate::lowering::{Io, ModelSettings, Training, from_model_error, lower_model};
-use crate::ops::PlanOptions;
 use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, Optimizer, OptimizerKind};
 use crate::syntax::Value;
 
@@ -30,6 +30,11 @@ pub(super) const KEYS: &[Key] = &[
     optional("available_memory", Form::Number, "The share of a tile that each of their plans may take"),
     optional("wide_weight_loads", Form::Bool, "Load the AMP units' weights 128 bits at a time"),
     optional(
+        "fuse_attention",
+        Form::Bool,
+        "In inference, keep each attention's scores on the tiles that make them",
+    ),
+    optional(
         "gelu",
         Form::Choice(|| vec!["as_stored", "tanh"]),
         "`tanh` runs every GELU in its cheaper form",
@@ -37,10 +42,13 @@ pub(super) const KEYS: &[Key] = &[
     optional("steps", Form::Integer, "Weight updates, or in inference repeats; 1 by default"),
     optional("micro_batches", Form::Integer, "Runs of the model in a step, on each replica; 1 by default"),
     optional("io", Form::Choice(|| Io::VARIANTS.to_vec()), "How inputs and outputs reach the host"),
+    optional("io_tiles", Form::Integer, "The tiles that `overlapped` takes from compute; 32 by default"),
     optional("train", optimizers::KIND, "The optimizer that trains it; inference by default"),
     optional("loss", Form::Text, "An output, `cross_entropy` or `mse`; the output `loss` by default"),
     optional("freeze", GLOBS, "Globs of the weights that are not trained, or of the nodes that read them"),
     optional("recompute", Form::Bool, "Run each block again in the backward pass, and keep only its inputs"),
+    optional("ipus", Form::Integer, "The IPUs of one replica; 1 by default"),
+    optional("stages", GLOBS, "Where each later stage starts, as `GLOB` or `GLOB@IPU`; chosen by default"),
     optional(OPTIMIZER, Form::Object(optimizers::OF_A_MODEL), "The optimizer's hyperparameters"),
 ];
 
@@ -65,9 +73,9 @@ pub(super) fn build(graph: &mut Graph, model: FileNode, given: GivenShapes) -> R
         given,
         float: field(model, "type", float_type)?,
         partials: field(model, "partials", float_type)?.unwrap_or(F32),
-        available_memory: field(model, "available_memory", memory_share)?
-            .unwrap_or(PlanOptions::USUAL_MEMORY),
+        available_memory: field(model, "available_memory", memory_share)?.unwrap_or(USUAL_MEMORY),
         wide_weight_loads: field(model, "wide_weight_loads", Value::truth)?.unwrap_or(false),
+        fuses_attention: field(model, "fuse_attention", Value::truth)?.unwrap_or(false),
         uses_tanh_gelu: field(model, "gelu", |form| {
             one_of(form, "form of GELU", [("as_stored", false), ("tanh", true)])
         })?
@@ -75,7 +83,10 @@ pub(super) fn build(graph: &mut Graph, model: FileNode, given: GivenShapes) -> R
         steps: field(model, "steps", count)?.unwrap_or(1),
         micro_batches: field(model, "micro_batches", count)?.unwrap_or(1),
         io: field(model, "io", io)?.unwrap_or(Io::Blocking),
+        io_tiles: field(model, "io_tiles", count)?.unwrap_or(32),
         training: training(graph, model)?,
+        ipus: field(model, "ipus", count)?.unwrap_or(1),
+        stages: globs(model, "stages")?,
     };
     lower_model(graph, &settings)
 }
@@ -114,12 +125,13 @@ fn dimensions(model: FileNode) -> Result<Dimensions> {
     Ok(dimensions)
 }
 
-fn globs(model: FileNode, key: &str) -> Result<Vec<String>> {
+/// An empty text is no glob.
+pub(super) fn globs(model: FileNode, key: &str) -> Result<Vec<String>> {
     match model.get(key).filter(|list| list.items().is_ok()) {
         Some(list) if model.loader.program.choices.get(&format!("model.{key}")).is_none() => {
             list.each(FileNode::text)
         }
-        _ => Ok(Vec::from_iter(field(model, key, text)?)),
+        _ => Ok(Vec::from_iter(field(model, key, text)?.filter(|glob| !glob.is_empty()))),
     }
 }
 

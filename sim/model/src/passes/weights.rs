@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::ir::{Model, Origin, Role, ValueId};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Weight {
     pub value: ValueId,
     /// The file's nodes that read it or a view of it, less those that only make views.
@@ -27,7 +27,7 @@ impl Weight {
 pub fn weights_of(model: &Model) -> Vec<Weight> {
     let (roots, updated) = (model.roots(), model.updated());
     let mut weights: IndexMap<ValueId, Weight> = IndexMap::new();
-    for node in model.nodes.iter().filter(|node| !node.op.is_view()) {
+    for node in model.nodes.iter().filter(|node| !model.is_view(node)) {
         for &input in &node.inputs {
             let (value, tensor_type) = (roots[input], model.type_of(roots[input]));
             let Some(stored) = model.stored(value).filter(|stored| stored.is_initializer) else { continue };
