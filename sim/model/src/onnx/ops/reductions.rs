@@ -44,7 +44,10 @@ fn length(cx: &mut Context) -> Result<ValueId> {
     let x = cx.input(0)?;
     let wide = cx.cast(x, DataType::KeptF32)?;
     let sums = sum_of_squares(cx, wide)?;
-    let lengths = cx.map(Term::from(sums).unary(Function::Sqrt))?;
+    let root = Term::from(sums).unary(Function::Sqrt);
+    // The root's slope is infinite at 0, where PyTorch gives a length none.
+    let guarded = Term::from(sums).binary(Function::Equal, 0.0).select(0.0, root.clone());
+    let lengths = cx.builder.map(if cx.trains { guarded } else { root })?;
     cx.builder.cast(lengths, cx.data_type(x))
 }
 
