@@ -36,6 +36,8 @@ impl<'m> Lowering<'m> {
         self.earlier_runs =
             self.settings.training.as_ref().map(|_| graph.add_record(RUNS, U32, &[])).transpose()?;
         match self.settings.steps {
+            // Its bits follow the steps' names, so one step must be named as several are, or it could not resume them.
+            1 if graph.float.stochastic => graph.named("step").sequence(|graph| self.step(graph))?,
             1 => self.step(graph)?,
             steps => graph.named("step").repeat(steps.into(), |graph| self.step(graph))?,
         }
