@@ -2,8 +2,8 @@
 
 use super::derivatives::chain;
 use crate::error::{ModelError, Result};
-use crate::ir::Function::Equal;
-use crate::ir::{Builder, Expression, Node, Norm, NormKind, Op, Reduction, Span, Term, ValueId};
+use crate::ir::Function::{Equal, Sqrt};
+use crate::ir::{Builder, DataType, Expression, Node, Norm, NormKind, Op, Reduction, Span, Term, ValueId};
 
 /// Appends the gradients of the node's `wanted` inputs, given that of its first result. Those that are 0 are `None`.
 pub(super) fn gradients(
@@ -141,10 +141,19 @@ fn of_norm(
     g: ValueId,
     wanted: &[bool],
 ) -> Result<Vec<Option<ValueId>>> {
-    if norm.kind == NormKind::Running && wanted[wanted.len() - 2..].contains(&true) {
-        return Err(no_gradient("its running mean or variance"));
-    }
     let read = &node.inputs[..=usize::from(norm.has_scale)];
-    let all = b.apply_all(Op::NormGrad(norm), &[&[g], read, &node.outputs[1..]].concat())?;
+    let mut all = b.apply_all(Op::NormGrad(norm), &[&[g], read, &node.outputs[1..]].concat())?;
+    // PyTorch exports a batch norm that keeps no statistics as one that is given the batch's own.
+    if let (NormKind::Running, &[_, scale, _, mean, variance], &[_, of_scale, of_bias]) =
+        (norm.kind, &node.inputs[..], &all[..])
+    {
+        let wide = |value: ValueId| Term::from(value).cast(DataType::KeptF32);
+        let shifted = wide(variance) + norm.eps;
+        let of_mean = -wide(of_bias) * wide(scale) / shifted.clone().unary(Sqrt);
+        let of_variance = wide(of_scale) * wide(scale) * -0.5 / shifted;
+        for (statistic, slope) in [(mean, of_mean), (variance, of_variance)] {
+            all.push(b.map(slope.cast(b.data_type(statistic)))?);
+        }
+    }
     Ok(all.into_iter().zip(wanted).map(|(gradient, is_wanted)| is_wanted.then_some(gradient)).collect())
 }
