@@ -66,6 +66,7 @@ def export(module: Any, example: Any, axes: Axes | None = None) -> Exported:
     """By default the leading axis is `batch`, in each input that has it as long as the first input has."""
     _extra.require("running a PyTorch module", "onnx", "onnxscript")
     import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.utils import _pytree as pytree
 
     if example is None:
@@ -87,10 +88,14 @@ def export(module: Any, example: Any, axes: Axes | None = None) -> Exported:
         return copy
 
     positional, named = pytree.tree_map_only(torch.Tensor, stand_in, arguments)
+    translations = {torch.ops.aten._native_batch_norm_legit_functional.default: _batch_norm}
     try:
-        with _quiet(), _without_cache(module):
+        # The fused attention kernels give other strides than the ops that they are exported as, which breaks views.
+        with _quiet(), _without_cache(module), sdpa_kernel(SDPBackend.MATH):
             traced = torch.export.export(module, positional, named, dynamic_shapes=shapes, strict=False)
-            model = torch.onnx.export(traced, dynamo=True, optimize=False, verbose=False).model
+            model = torch.onnx.export(
+                traced, dynamo=True, optimize=False, verbose=False, custom_translation_table=translations
+            ).model
     except Exception as cause:
         reason = str(_root(cause)).strip().partition("\n")[0]
         raise InputError(f"PyTorch cannot export this {type(module).__name__}: {reason}") from cause
@@ -99,8 +104,26 @@ def export(module: Any, example: Any, axes: Axes | None = None) -> Exported:
     opened = {name for value, tensor in inputs.items() for name in _name_axes(value, axes(tensor))}
     _name_outputs(model.graph, traced.call_spec.out_spec)
     _mark_roles(model.graph, module)
+    _drop_traces(model.graph)
     by_name = {value.name: tensor for value, tensor in inputs.items()}
     return Exported(model, by_name, batch if BATCH in opened else None, has_weights)
+
+
+def _batch_norm(
+    input: Any, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, momentum: float, eps: float
+) -> tuple[Any, ...]:
+    """The exporter's own translation drops the training mode, for onnxruntime's sake."""
+    from onnxscript import opset18 as op
+
+    if weight is None:
+        weight = op.CastLike(op.Constant(value_floats=[1.0] * mean.shape[0]), input)
+    if bias is None:
+        bias = op.CastLike(op.Constant(value_floats=[0.0] * mean.shape[0]), input)
+    output, *moved = op.BatchNormalization(
+        input, weight, bias, mean, variance, epsilon=eps, momentum=1 - momentum, training_mode=int(training)
+    )
+    # Only PyTorch's own backward pass reads the second and the third.
+    return output, *moved, *moved
 
 
 def _as_tuple(example: Any) -> tuple[Any, ...]:
@@ -165,7 +188,10 @@ def _name_outputs(graph: Any, structure: Any) -> None:
     from torch.utils import _pytree as pytree
 
     leaves = pytree.tree_flatten_with_path(pytree.tree_unflatten([0] * structure.num_leaves, structure))[0]
-    paths = [[str(getattr(key, "key", getattr(key, "name", key))).strip("[]") for key in path] for path, _ in leaves]
+    paths = [
+        [str(getattr(key, "key", getattr(key, "name", key))).strip("[]") for key in path]
+        for path, _ in leaves
+    ]
     if len(paths) != len(graph.outputs):
         paths = [[str(number)] for number in range(len(graph.outputs))]
     taken = {value.name for value in [*graph.inputs, *graph.initializers.values()]}
@@ -197,6 +223,13 @@ def _mark_roles(graph: Any, module: Any) -> None:
             value.metadata_props[_ROLE] = _role(value, parameter)
     for value in kept.values():
         graph.register_initializer(value)
+
+
+def _drop_traces(graph: Any) -> None:
+    """Stack traces are most of a file without weights, and name the folders of the machine that made it."""
+    for node in graph:
+        for key in node.metadata_props.keys() - {"pkg.torch.onnx.name_scopes"}:
+            del node.metadata_props[key]
 
 
 def _role(value: Any, parameter: Any) -> str:

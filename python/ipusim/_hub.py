@@ -41,7 +41,9 @@ def write(name: str, path: Path, *, trains: bool, with_weights: bool) -> None:
         raise InputError(f"cannot write `{path}`: name a file in a folder that exists")
     data = path.with_name(f"{path.name}.data")
     if not with_weights and data.exists():
-        raise InputError(f"`{data}` would be taken for the new model's weights: remove it, or choose another name")
+        raise InputError(
+            f"`{data}` would be taken for the new model's weights: remove it, or choose another name"
+        )
     _extra.require("`ipusim export`", "torch", "transformers", "onnx", "onnxscript")
     module = _load(name, with_weights).train(trains)
     example = _example(module)
@@ -85,7 +87,9 @@ def _hollow(kind: Any, config: Any) -> Any:
     import torch
 
     def to_meta(module: Any, name: str, parameter: Any) -> Any:
-        return None if parameter.is_meta else torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
+        return (
+            None if parameter.is_meta else torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
+        )
 
     with torch.nn.modules.module.register_module_parameter_registration_hook(to_meta):
         module = kind(config)

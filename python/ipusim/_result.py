@@ -32,7 +32,9 @@ class Result:
     but not the record from which traces, reports and explanations are made.
     """
 
-    def __init__(self, run: _native.Run, sources: list[str], has_state: bool = False, job: object = None) -> None:
+    def __init__(
+        self, run: _native.Run, sources: list[str], has_state: bool = False, job: object = None
+    ) -> None:
         # An explanation reads a model's file again, and the job may own that.
         self._job = job
         self._sources = sources
