@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use ipusim_fuzz::{Exercise, TARGETS, mutate_json};
+use ipusim_fuzz::{Exercise, TARGETS, mutate_json, mutate_protobuf};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
 static EXERCISE: LazyLock<Exercise> = LazyLock::new(|| {
@@ -12,14 +12,15 @@ static EXERCISE: LazyLock<Exercise> = LazyLock::new(|| {
     TARGETS.iter().find(|target| target.0 == name).expect("the target is one of `TARGETS`").1
 });
 
-fuzz_target!(|text: &str| drop(EXERCISE(text).map_err(|error| error.to_string())));
+fuzz_target!(|bytes: &[u8]| drop(EXERCISE(bytes).map_err(|error| error.to_string())));
 
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
-    let mutated = seed.is_multiple_of(2).then(|| mutate_json(&data[..size], seed.into())).flatten();
-    match mutated.filter(|json| json.len() <= most) {
-        Some(json) => {
-            data[..json.len()].copy_from_slice(&json);
-            json.len()
+    let (input, is_structural) = (&data[..size], seed.is_multiple_of(2));
+    let mutate = || mutate_json(input, seed.into()).or_else(|| mutate_protobuf(input, seed.into()));
+    match is_structural.then(mutate).flatten().filter(|mutated| mutated.len() <= most) {
+        Some(mutated) => {
+            data[..mutated.len()].copy_from_slice(&mutated);
+            mutated.len()
         }
         None => fuzzer_mutate(data, size, most),
     }

@@ -3,22 +3,60 @@
 //! Text that parses is also compiled and run, since most faults lie behind the parser.
 
 mod mutate;
+mod protobuf;
 
 use ipusim::ElementType::{Bool, F16, F32, I8, I32, U32};
 use ipusim::{Graph, Init, Listing, Mapping, Program, Result, Run, RunOptions, Target};
 use ipusim::{Reduction, TraceOptions, Vertex, VertexCost};
 pub use mutate::mutate_json;
+pub use protobuf::mutate_protobuf;
+use serde_json::json;
 
-/// Takes a text as far as it goes.
-pub type Exercise = fn(&str) -> Result<()>;
+/// Takes an input as far as it goes.
+pub type Exercise = fn(&[u8]) -> Result<()>;
 
-pub const TARGETS: [(&str, Exercise); 4] =
-    [("program", program), ("expression", expression), ("view", view), ("kernel", kernel)];
+pub const TARGETS: [(&str, Exercise); 5] = [
+    ("program", |bytes| as_text(bytes, program)),
+    ("model", model),
+    ("expression", |bytes| as_text(bytes, expression)),
+    ("view", |bytes| as_text(bytes, view)),
+    ("kernel", |bytes| as_text(bytes, kernel)),
+];
 
 /// A small chip and short runs, so that many inputs are tried.
 const TILES: u32 = 12;
 const CYCLES_WITH_VALUES: u64 = 200_000;
 const ELEMENTS_WITH_VALUES: usize = 1 << 16;
+
+fn as_text(bytes: &[u8], exercise: fn(&str) -> Result<()>) -> Result<()> {
+    str::from_utf8(bytes).map_or(Ok(()), exercise)
+}
+
+/// The file's length chooses the settings, so a finding repeats from the file alone.
+fn model(bytes: &[u8]) -> Result<()> {
+    let file = tempfile::NamedTempFile::new().expect("a temporary file can be made");
+    std::fs::write(&file, bytes).expect("a temporary file can be written");
+    let mut model = match bytes.len() % 4 {
+        0 => json!({}),
+        1 => json!({"type": "f16", "micro_batches": 2}),
+        2 => json!({"train": "sgd0", "loss": "mse"}),
+        _ => json!({"train": "sgd1", "loss": "cross_entropy", "type": "f16", "recompute": true}),
+    };
+    model["file"] = json!(file.path());
+    if bytes.windows(7).any(|field| field == b"\x12\x05batch") {
+        model["dims"] = json!({"batch": 2});
+    }
+    let mut program = Program::parse(&json!({"format": 1, "model": model}).to_string())?;
+    program.set("target.tiles", TILES)?;
+    let options = RunOptions::default().threads(1).timing_only(true);
+    let timed = program.run(&options)?;
+    show(&timed)?;
+    if timed.total_cycles() <= CYCLES_WITH_VALUES {
+        let run = program.run(&options.timing_only(false))?;
+        assert_eq!(run.total_cycles(), timed.total_cycles(), "values must not move cycles");
+    }
+    Ok(())
+}
 
 fn program(text: &str) -> Result<()> {
     let mut program = Program::parse(text)?;
