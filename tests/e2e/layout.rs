@@ -7,8 +7,8 @@ use std::path::Path;
 use crate::imports::{Module, imports_of};
 use crate::support::repository;
 
-const CRATES: [&str; 6] =
-    ["isa/src", "vertices/src", "traces/src", "sim/backend/src", "sim/src", "python/src"];
+const CRATES: [&str; 7] =
+    ["isa/src", "vertices/src", "traces/src", "sim/backend/src", "sim/model/src", "sim/src", "python/src"];
 
 /// The code of each module of a crate. The root's name is empty.
 type Sources = BTreeMap<Module, String>;
