@@ -11,6 +11,7 @@ from pathlib import Path
 import compiling
 import convolutions
 import engine
+import models
 import optimizers
 import scaling
 import slow_cases
@@ -23,6 +24,7 @@ GROUPS = {
     "scaling": scaling.rows,
     "compiling": compiling.rows,
     "convolutions": convolutions.rows,
+    "models": models.rows,
     "slow_cases": slow_cases.rows,
 }
 
