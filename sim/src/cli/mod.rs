@@ -62,7 +62,7 @@ enum Command {
     Cost(cost::Arguments),
     /// List the built-in targets, or print one as a target file
     Targets(targets::Arguments),
-    /// Print the JSON Schema of the program file
+    /// Print the JSON Schema of program files and optimizer files
     Schema,
     /// Print the script with which a shell completes this command
     Completions(completions::Arguments),

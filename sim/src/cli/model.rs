@@ -61,7 +61,7 @@ pub(super) struct ModelFlags {
     #[arg(long, value_name = "none|blocking|overlapped")]
     pub io: Option<String>,
 
-    /// Train with this optimizer, such as sgd2, adam or lamb. `--set opt.learning_rate=0.01` tunes it
+    /// Train with this optimizer, such as sgd2, adam, lamb or a .json file. `--set opt.learning_rate=0.01` tunes it
     #[arg(long, value_name = "KIND")]
     pub train: Option<String>,
 

@@ -18,9 +18,9 @@ pub(super) struct Arguments {
     /// A .safetensors or .npz file, a model folder, or a JSON file of shapes
     checkpoint: PathBuf,
 
-    /// sgd0, sgd1, sgd2, adam, adam_no_bias, adamax, lamb, lamb_no_bias, adagrad, rmsprop, centered_rmsprop
-    /// or adadelta. `--set` takes its hyperparameters, as in learning_rate=0.01
-    #[arg(long, required_unless_present = "vary")]
+    /// sgd0, sgd1, sgd2, adam, adam_no_bias, adamax, lamb, lamb_no_bias, adagrad, rmsprop, centered_rmsprop,
+    /// adadelta, or a .json file that defines one. `--set` takes its hyperparameters, as in learning_rate=0.01
+    #[arg(long, value_name = "KIND|FILE", required_unless_present = "vary")]
     kind: Option<String>,
 
     /// How many steps to take [default: 1]

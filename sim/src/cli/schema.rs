@@ -1,4 +1,4 @@
-//! `ipusim schema`: prints the JSON Schema of the program file.
+//! `ipusim schema`: prints the JSON Schema of program files and optimizer files.
 
 use backend::error::Result;
 

@@ -15,6 +15,7 @@ use super::flags::{ProgramFlags, RunFlags};
 use crate::file::csv;
 use crate::jobs::Job;
 use crate::jobs::sweep::{columns, time_point};
+use crate::program_file::is_optimizer_file;
 use crate::syntax::Value;
 
 #[derive(Args)]
@@ -77,6 +78,9 @@ impl FromStr for Axis {
 /// Prints a row for each point, in order. A point's failure goes in its row.
 pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job) -> Result<()> {
     job.check_sweep(&keys(axes))?;
+    if !axes.iter().flat_map(|axis| &axis.values).any(|value| is_optimizer_file(value)) {
+        job.check_hyperparameters(&keys(axes))?;
+    }
     let points = count_points(axes)?;
     let options = flags.options();
     let row_at = |number: usize| {

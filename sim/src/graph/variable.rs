@@ -189,6 +189,19 @@ impl Graph {
         self.names.keys().map(String::as_str).chain(self.locals().map(|local| &*local.name))
     }
 
+    /// Appends ops that can name only the tensors that they [show](Self::show_as) themselves.
+    pub(crate) fn with_own_names<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let (names, indices) = (std::mem::take(&mut self.names), std::mem::take(&mut self.indices));
+        let parameters = self.parameters.as_mut().map(std::mem::take);
+        let built = build(self);
+        (self.names, self.indices, self.parameters) = (names, indices, parameters);
+        built
+    }
+
+    pub(crate) fn show_as(&mut self, name: &str, tensor: Tensor) {
+        self.names.insert(name.to_owned(), Named { tensor, initial: None, whole_shape: None });
+    }
+
     /// The tensors that only the ops being built can name. Each hides any later one of its name.
     fn locals(&self) -> impl Iterator<Item = &Tensor> {
         self.parameters.iter().flatten().chain(self.indices.iter().rev())

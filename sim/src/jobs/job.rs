@@ -8,7 +8,7 @@ use backend::error::Result;
 use super::optimizer::{self, Checkpoint};
 use super::settings::number;
 use crate::graph::ModelRecord;
-use crate::program_file::{Choices, Inputs, Program};
+use crate::program_file::{Choices, Inputs, Program, is_optimizer_file};
 use crate::syntax::Value;
 use crate::target::Target;
 
@@ -100,6 +100,9 @@ impl Job {
     /// Finds what would fail at every point of a sweep over these keys.
     pub fn check_sweep(&self, keys: &[&str]) -> Result<()> {
         keys.iter().try_for_each(|key| self.program_key(key).map(drop))?;
+        if !keys.iter().any(|key| key.ends_with("kind") || *key == "model.train") {
+            self.check_hyperparameters(keys)?;
+        }
         match self.subject {
             Subject::Checkpoint(_) if !keys.contains(&"kind") => {
                 optimizer::chosen_kind(&self.choices).map(drop)
@@ -108,7 +111,25 @@ impl Job {
         }
     }
 
+    /// Once no other kind will be chosen, refuses the keys that only an optimizer file could have had, if
+    /// there is none. It checks those that are set, and these.
+    pub fn check_hyperparameters(&self, keys: &[&str]) -> Result<()> {
+        let mut keys = self.choices.settings.iter().map(|(key, _)| key.as_str()).chain(keys.iter().copied());
+        match &self.subject {
+            Subject::Program(program) => {
+                let program = program.clone().with_choices(&self.choices);
+                keys.try_for_each(|key| program.check_key(key))
+            }
+            Subject::Checkpoint(_) => {
+                let is_file =
+                    self.choices.get("kind").is_some_and(|kind| kind.text().is_ok_and(is_optimizer_file));
+                keys.try_for_each(|key| optimizer::program_key(key, is_file).map(drop))
+            }
+        }
+    }
+
     pub fn program(&self) -> Result<Program> {
+        self.check_hyperparameters(&[])?;
         let mut program = match &self.subject {
             Subject::Program(program) => program.clone().with_choices(&self.choices),
             Subject::Checkpoint(checkpoint) => optimizer::program(checkpoint, &self.choices)?,
@@ -117,11 +138,13 @@ impl Job {
         Ok(program)
     }
 
-    /// The key under which the program knows a setting. An unknown one is an error.
+    /// The key under which the program knows a setting. An unknown one is an error, unless a kind that is
+    /// chosen later could have it.
     fn program_key(&self, key: &str) -> Result<String> {
         match &self.subject {
+            Subject::Program(program) if program.could_be_a_files_key(key) => Ok(key.to_owned()),
             Subject::Program(program) => program.check_key(key).map(|()| key.to_owned()),
-            Subject::Checkpoint(_) => optimizer::program_key(key),
+            Subject::Checkpoint(_) => optimizer::program_key(key, true),
         }
     }
 }

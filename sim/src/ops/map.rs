@@ -21,6 +21,18 @@ impl Graph {
         })
     }
 
+    /// Checks that a map could give `expr` to a tensor of this type and shape, and appends nothing.
+    pub(crate) fn check_map(
+        &mut self,
+        name: &str,
+        ty: isa::ElementType,
+        shape: &[usize],
+        expr: &Expr,
+    ) -> Result<()> {
+        let out = self.blank().temporary(name, ty, shape, Mapping::Auto)?;
+        self.capture(|graph| broadcast_all(&out, &expr::lower(graph, expr, ty)?.1).map(drop)).map(drop)
+    }
+
     /// Sets every element.
     pub fn fill(&mut self, dst: &Tensor, value: f64) -> Result<()> {
         self.op("fill", |graph| {

@@ -9,7 +9,7 @@ use crate::graph::{Graph, Scalar};
 use crate::ops::Expr;
 
 #[derive(Clone, Debug)]
-pub(super) enum Factor {
+pub(crate) enum Factor {
     Plain(Scalar),
     /// An `f32` expression, to be computed on the tile of the first tensor in it.
     Computed {
@@ -89,30 +89,24 @@ impl std::ops::Neg for Factor {
 
 /// The factors that a step needs. Each is computed once, before the first weight.
 #[derive(Default)]
-pub(super) struct Scalars {
-    known: FxHashMap<(usize, &'static str), Tensor>,
-    pending: Vec<(&'static str, Tensor, Expr)>,
+pub(crate) struct Scalars {
+    known: FxHashMap<(usize, String), Tensor>,
+    pending: Vec<(String, Tensor, Expr)>,
 }
 
 impl Scalars {
     /// Within one group of weights, a label always stands for the same factor.
-    pub fn get(
-        &mut self,
-        graph: &mut Graph,
-        group: usize,
-        label: &'static str,
-        factor: Factor,
-    ) -> Result<Scalar> {
+    pub fn get(&mut self, graph: &mut Graph, group: usize, label: &str, factor: Factor) -> Result<Scalar> {
         let (expr, home) = match factor {
             Factor::Plain(scalar) => return Ok(scalar),
             Factor::Computed { expr, home } => (expr, home),
         };
-        if let Some(known) = self.known.get(&(group, label)) {
+        if let Some(known) = self.known.get(&(group, label.to_owned())) {
             return Ok(known.into());
         }
         let result = graph.temporary_like(label, F32, &home.with_shape(&[]))?;
-        self.known.insert((group, label), result.clone());
-        self.pending.push((label, result.clone(), expr));
+        self.known.insert((group, label.to_owned()), result.clone());
+        self.pending.push((label.to_owned(), result.clone(), expr));
         Ok(Scalar::Tensor(result))
     }
 
@@ -123,7 +117,7 @@ impl Scalars {
         graph.op("scalars", |graph| {
             self.pending
                 .into_iter()
-                .try_for_each(|(label, result, expr)| graph.named(label).map(&result, expr))
+                .try_for_each(|(label, result, expr)| graph.named(&label).map(&result, expr))
         })
     }
 }

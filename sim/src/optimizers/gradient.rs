@@ -8,7 +8,7 @@ use super::weight::Weight;
 use crate::graph::Graph;
 
 #[derive(Clone, Debug)]
-pub(super) struct Gradient {
+pub(crate) struct Gradient {
     pub tensor: Tensor,
     /// Whether it may be changed in place, as the user's own tensor never may.
     pub is_scratch: bool,

@@ -9,7 +9,8 @@ use isa::ElementType::U32;
 use super::description::Optimizer;
 use super::instance::Instance;
 use super::pass::OptimizerPass;
-use super::records::Records;
+use super::records::{Records, recorded_name};
+use super::resolve::Resolved;
 use super::state::check_pairs;
 use super::weight::Weight;
 use crate::graph::{Graph, Mapping};
@@ -70,23 +71,30 @@ impl Graph {
                 .with_help("rename one of them"));
         }
         check_pairs(self, &optimizer.weights)?;
-        let (settings, chosen) = optimizer.resolve_settings(self)?;
-        let kind = optimizer.kind;
+        let resolved = optimizer.resolve(self)?;
+        let kind_name = recorded_name(resolved.joint_name());
+        let Resolved { settings, kinds, chosen } = resolved;
+        for file in optimizer.kinds().filter_map(|kind| kind.file.as_ref()) {
+            self.files.protect(file, "an optimizer");
+        }
         let weights: Vec<Weight> = (optimizer.weights.into_iter().zip(chosen))
             .map(|(pair, group)| {
                 let ipu = self.variables[pair.weight.var].ipu;
-                self.on_ipu(ipu, |graph| Weight::declare(graph, name, kind, pair, &settings[group]))
+                self.on_ipu(ipu, |graph| {
+                    Weight::declare(graph, name, &*kinds[group].rule, pair, &settings[group])
+                })
             })
             .collect::<Result<_>>()?;
         let counter = (weights.iter().any(|weight| settings[weight.group].keeps_running_mean()))
             .then(|| self.add_tensor(&format!("{name}.n"), U32, &[], Mapping::Tile(0)))
             .transpose()?;
-        let records = Records::declare(self, name, kind, settings[0].accumulates())?;
+        let records = Records::declare(self, name, &kind_name, settings[0].accumulates())?;
         let instance = Instance {
             graph: self.id,
             name: name.to_owned(),
-            kind,
+            kind_name,
             settings,
+            kinds,
             weights,
             counter,
             records,

@@ -4,7 +4,7 @@ use backend::error::{Error, Result};
 use backend::tensor::Tensor;
 use isa::ElementType;
 
-use crate::graph::{Graph, Scalar};
+use crate::graph::Scalar;
 
 /// The value of a hyperparameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +39,7 @@ conversions! {
     ElementType: |ty| ty.name().into(),
 }
 
-/// The name, the values and the meaning of each hyperparameter that some kind has.
+/// The name, the values and the meaning of each hyperparameter that some built-in kind has.
 pub(crate) const HYPERPARAMETERS: &[(&str, Domain, &str)] = &[
     ("learning_rate", NOT_NEGATIVE, "The size of a step"),
     ("weight_decay", NOT_NEGATIVE, "How strongly weights are pulled towards 0"),
@@ -76,6 +76,12 @@ pub(crate) const HYPERPARAMETERS: &[(&str, Domain, &str)] = &[
 pub(crate) enum Domain {
     /// A tensor, or a constant that passes the test.
     Real(&'static str, fn(f32) -> bool),
+    /// A tensor, or a finite constant from `min` to `max` that is also under `below`.
+    Bounded {
+        min: Option<f64>,
+        max: Option<f64>,
+        below: Option<f64>,
+    },
     /// A whole number from the first bound to the second.
     Count(u64, u64),
     Flag,
@@ -88,15 +94,34 @@ const FRACTION: Domain = Domain::Real("a number from 0 to 1", |x| (0.0..=1.0).co
 const BELOW_ONE: Domain = Domain::Real("a number from 0 to below 1", |x| (0.0..1.0).contains(&x));
 
 impl Domain {
-    pub(super) fn check(self, graph: &Graph, key: &str, value: &Hyperparameter) -> Result<()> {
+    /// That of a built-in hyperparameter.
+    pub fn of(key: &str) -> Option<Self> {
+        HYPERPARAMETERS.iter().find(|known| known.0 == key).map(|known| known.1)
+    }
+
+    /// Whether a tensor can stand for it.
+    pub fn is_real(self) -> bool {
+        matches!(self, Self::Real(..) | Self::Bounded { .. })
+    }
+
+    pub fn check(self, key: &str, value: &Hyperparameter) -> Result<()> {
         use Hyperparameter::{Choice, Flag};
         let number = match value {
             Hyperparameter::Scalar(Scalar::Constant(number)) => *number,
             _ => f64::NAN,
         };
         let wanted = match (self, value) {
-            (Self::Real(..), Hyperparameter::Scalar(scalar @ Scalar::Tensor(_))) => {
-                return graph.check_float_scalar(key, scalar);
+            (_, Hyperparameter::Scalar(Scalar::Tensor(_))) if self.is_real() => return Ok(()),
+            (Self::Bounded { min, max, below }, _) => {
+                let is_within = min.is_none_or(|min| number >= min)
+                    && max.is_none_or(|max| number <= max)
+                    && below.is_none_or(|below| (number as f32) < below as f32);
+                if (number as f32).is_finite() && is_within {
+                    return Ok(());
+                }
+                let bounds = [("at least", min), ("at most", max), ("below", below)].into_iter();
+                let bounds = bounds.filter_map(|(words, bound)| Some(format!(", {words} {}", bound?)));
+                format!("a finite number{}", String::from_iter(bounds))
             }
             (Self::Real(..), Choice(name)) if key == "clip_norm" && name == "none" => return Ok(()),
             (Self::Real(_, holds), _) if holds(number as f32) => return Ok(()),

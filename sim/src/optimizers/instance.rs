@@ -6,6 +6,7 @@ use backend::tensor::Tensor;
 
 use super::kinds::OptimizerKind;
 use super::records::Records;
+use super::rule::Rule;
 use super::settings::Settings;
 use super::weight::Weight;
 
@@ -13,10 +14,13 @@ use super::weight::Weight;
 pub(super) struct Instance {
     pub graph: u64,
     pub name: String,
-    pub kind: OptimizerKind,
+    /// What saved state calls its kind, or its kinds together.
+    pub kind_name: String,
     /// The optimizer's own, then those of each set of groups that some weight is in, then those of
     /// weights that are too small to shard.
     pub settings: Vec<Settings>,
+    /// The kind that goes with each of the settings.
+    pub kinds: Vec<OptimizerKind>,
     pub weights: Vec<Weight>,
     /// How many gradients a running mean has taken.
     pub counter: Option<Tensor>,
@@ -27,6 +31,10 @@ pub(super) struct Instance {
 }
 
 impl Instance {
+    pub fn rule(&self, weight: &Weight) -> &dyn Rule {
+        &*self.kinds[weight.group].rule
+    }
+
     /// The state that lasts from one step to the next.
     pub fn moments(&self) -> impl Iterator<Item = &Tensor> + Clone {
         self.weights.iter().flat_map(|weight| weight.state.iter().map(|(_, state)| state).chain(&weight.step))

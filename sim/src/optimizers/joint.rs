@@ -23,7 +23,7 @@ pub(super) fn combine_together(
     let needs_all_reduce = |&number: &usize| {
         !gradients[number].is_combined
             && optimizer.weights[number].shard.is_none()
-            && !optimizer.kind.rule.accumulates_in_state(settings(number))
+            && !optimizer.rule(&optimizer.weights[number]).accumulates_in_state(settings(number))
     };
     let mut members: Vec<usize> = bucket.iter().copied().filter(needs_all_reduce).collect();
     let way = |number: usize| (gradients[number].tensor.ty, settings(number).across_replicas());

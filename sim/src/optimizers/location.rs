@@ -75,7 +75,7 @@ impl OptimizerPass<'_> {
             let part = Part {
                 weight: piece.of(&held.weight),
                 gradient: Gradient { tensor: piece.of(&held.gradient.tensor), ..held.gradient },
-                state: held.state.iter().map(|(letter, state)| (*letter, piece.of(state))).collect(),
+                state: held.state.iter().map(|(letter, state)| (letter.clone(), piece.of(state))).collect(),
                 is_first: number == 0,
             };
             graph.op("piece", |graph| {
@@ -129,7 +129,7 @@ impl OptimizerPass<'_> {
         }
         let mut update = Update { graph, settings, scalars: &mut self.scalars, whole, part };
         self.clip.iter().try_for_each(|clip| update.scale_gradient("clip", clip))?;
-        let rule = self.optimizer.kind.rule;
+        let rule = self.optimizer.rule(whole);
         let descent = if duty == Duty::Absorb {
             rule.absorb(&mut update).map(|()| None)
         } else {

@@ -6,11 +6,20 @@ use backend::program::Init;
 use backend::tensor::Tensor;
 use isa::ElementType::{U8, U32};
 
-use super::kinds::OptimizerKind;
 use crate::graph::Graph;
 
 /// A kind's name is padded with zeros to this many bytes, so that any kind's has the same shape.
-const KIND_BYTES: usize = 32;
+pub(crate) const KIND_BYTES: usize = 32;
+
+/// A name as it is recorded. One that is too long ends in a checksum of the whole, which must never change.
+pub(super) fn recorded_name(name: String) -> String {
+    if name.len() <= KIND_BYTES {
+        return name;
+    }
+    let checksum = name.bytes().fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    let ending = format!("~{checksum:08x}");
+    format!("{}{ending}", &name[..name.floor_char_boundary(KIND_BYTES - ending.len())])
+}
 
 /// These tensors take no cycles and none of the chip's memory.
 #[derive(Debug)]
@@ -23,12 +32,7 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub fn declare(
-        graph: &mut Graph,
-        optimizer: &str,
-        kind: OptimizerKind,
-        accumulates: bool,
-    ) -> Result<Self> {
+    pub fn declare(graph: &mut Graph, optimizer: &str, kind: &str, accumulates: bool) -> Result<Self> {
         let mut declare =
             |key: &str, ty, shape: &[usize]| graph.add_record(&format!("{optimizer}.{key}"), ty, shape);
         let records = Self {
@@ -36,7 +40,7 @@ impl Records {
             steps: declare("steps", U32, &[])?,
             taken: accumulates.then(|| declare("taken", U32, &[])).transpose()?,
         };
-        let mut name = kind.name.as_bytes().to_vec();
+        let mut name = kind.as_bytes().to_vec();
         name.resize(KIND_BYTES, 0);
         graph.init(&records.kind.name, Init::Array(Array::from_bytes(U8, &[KIND_BYTES], &name)?))?;
         graph.step_counters.push(records.steps.var);

@@ -10,13 +10,17 @@ use crate::graph::Graph;
 /// The optimizer's name in a generated program, with which the names of its state begin.
 pub(crate) const OPTIMIZER: &str = "opt";
 
-/// The letters of all the kinds' state. `a` is the accumulator, which depends on the settings and not the kind.
+/// The letters of all the built-in kinds' state. `a` is the accumulator, which depends on the settings and not the kind.
 const LETTERS: [&str; 8] = ["m", "v", "t", "s", "c", "d", "p", ACCUMULATOR];
 
 /// The letter and the weight of a name such as `opt.m.w`, if it is one of this optimizer's form.
+pub(crate) fn split_any_state_name<'n>(optimizer: &str, name: &'n str) -> Option<(&'n str, &'n str)> {
+    name.strip_prefix(optimizer)?.strip_prefix('.')?.split_once('.')
+}
+
+/// The same, if the letter is a built-in kind's.
 pub(crate) fn split_state_name<'n>(optimizer: &str, name: &'n str) -> Option<(&'n str, &'n str)> {
-    let (letter, weight) = name.strip_prefix(optimizer)?.strip_prefix('.')?.split_once('.')?;
-    LETTERS.contains(&letter).then_some((letter, weight))
+    split_any_state_name(optimizer, name).filter(|(letter, _)| LETTERS.contains(letter))
 }
 
 impl Instance {
@@ -30,8 +34,12 @@ impl Instance {
         has_taken: bool,
     ) -> Result<Vec<&'n str>> {
         let weights: FxHashSet<&str> = self.weights.iter().map(|weight| weight.name.as_str()).collect();
-        let letter_of =
-            |name| split_state_name(&self.name, name).filter(|(_, weight)| weights.contains(weight));
+        let own = self.weights.iter().flat_map(|weight| &weight.state).map(|(letter, _)| letter.as_str());
+        let letters: FxHashSet<&str> = own.chain(LETTERS).collect();
+        let letter_of = |name| {
+            split_any_state_name(&self.name, name)
+                .filter(|(letter, weight)| letters.contains(letter) && weights.contains(weight))
+        };
         let record = |key: &str| format!("{}.{key}", self.name);
         let counters = [record("n"), record("taken")];
         if !saved.iter().any(|name| letter_of(name).is_some() || *name == record("kind")) {
@@ -84,7 +92,7 @@ impl Instance {
         let bytes = graph.initial_values(&self.records.kind.name)?;
         let saved: String =
             bytes.iter().take_while(|&&byte| byte != 0.0).map(|&byte| byte as u8 as char).collect();
-        if saved == self.kind.name {
+        if saved == self.kind_name {
             Ok(())
         } else {
             Err(self.unsuitable(format!("it was saved by `{saved}`")))
@@ -92,7 +100,7 @@ impl Instance {
     }
 
     fn unsuitable(&self, why: String) -> Error {
-        let (name, kind) = (&self.name, self.kind.name);
+        let (name, kind) = (&self.name, &self.kind_name);
         Error::invalid(format!("the saved state does not suit `{name}`, which is `{kind}`: {why}")).with_help(
             "resume with the kind, the `momentum` and the weights that saved it, or start without it",
         )

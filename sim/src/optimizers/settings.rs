@@ -12,11 +12,11 @@ use crate::ops::Collective;
 
 /// The hyperparameters of the weights that are in the same groups, and are all sharded or all not.
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     /// Its place among the optimizer's settings.
     pub number: usize,
     pub replicas: u32,
-    pub values: BTreeMap<&'static str, Hyperparameter>,
+    pub values: BTreeMap<String, Hyperparameter>,
 }
 
 impl Settings {
@@ -98,7 +98,7 @@ impl Settings {
     /// The same settings, with the state whole on each replica.
     pub fn unsharded(&self, number: usize) -> Self {
         let mut values = self.values.clone();
-        values.insert("state_location", if self.is_remote() { "remote" } else { "sram" }.into());
+        values.insert("state_location".to_owned(), if self.is_remote() { "remote" } else { "sram" }.into());
         Self { number, replicas: self.replicas, values }
     }
 }

@@ -6,12 +6,11 @@ use isa::ElementType::F32;
 use rustc_hash::FxHashSet;
 
 use super::description::Pair;
-use super::factor::{Factor, as_type};
-use super::kinds::OptimizerKind;
-use super::rule::STEP;
+use super::rule::{Rule, STEP, StateTensor};
 use super::settings::Settings;
 use super::weight::{ACCUMULATOR, Weight, known_first_tile};
 use crate::graph::{Graph, Mapping};
+use crate::ops::Expr;
 
 pub(super) fn check_pairs(graph: &Graph, pairs: &[Pair]) -> Result<()> {
     let (mut names, mut tensors) = (FxHashSet::default(), FxHashSet::default());
@@ -29,15 +28,15 @@ pub(super) fn check_pairs(graph: &Graph, pairs: &[Pair]) -> Result<()> {
 }
 
 impl Weight {
-    pub fn declare(
+    pub(super) fn declare(
         graph: &mut Graph,
         optimizer: &str,
-        kind: OptimizerKind,
+        rule: &dyn Rule,
         pair: Pair,
         settings: &Settings,
     ) -> Result<Self> {
         let Pair { name, weight: tensor, gradient } = pair;
-        let (ty, shape) = (settings.state_type(&tensor), tensor.shape());
+        let shape = tensor.shape();
         let name_of = |letter: &str| format!("{optimizer}.{letter}.{name}");
         let first_tile = known_first_tile(graph, &tensor);
         let shard = settings.is_sharded().then(|| {
@@ -45,9 +44,10 @@ impl Weight {
             graph.linear(len, tensor.ty, first_tile.unwrap_or(0), graph.target.tiles())
         });
 
-        let (mut state, mut step) = (Vec::new(), None);
-        for letter in kind.rule.state(settings) {
-            let name = name_of(letter);
+        let (mut state, mut first_values, mut step) = (Vec::new(), Vec::new(), None);
+        for StateTensor { letter, shape: own_shape, ty, first } in rule.state(graph, settings, &tensor)? {
+            let (name, ty) = (name_of(&letter), ty.unwrap_or(settings.state_type(&tensor)));
+            first_values.extend(first.map(|first| (state.len(), first)));
             if letter == STEP {
                 step = Some(graph.add_tensor(
                     &name,
@@ -55,6 +55,9 @@ impl Weight {
                     &[],
                     first_tile.map_or(Mapping::Auto, Mapping::Tile),
                 )?);
+            } else if let Some(shape) = own_shape.filter(|own| own != shape) {
+                let mapping = Mapping::LinearFrom(first_tile.unwrap_or(0));
+                state.push((letter, graph.add_tensor(&name, ty, &shape, mapping)?));
             } else if settings.is_remote() && shard.is_some() {
                 state.push((letter, graph.add_sharded(&name, ty, shape, Mapping::Remote)?));
             } else if let Some(layout) = &shard {
@@ -67,15 +70,25 @@ impl Weight {
                 state.push((letter, graph.add_tensor(&name, ty, shape, mapping)?));
             }
         }
-        let accumulator = (settings.accumulates() && !kind.rule.accumulates_in_state(settings))
+        let accumulator = (settings.accumulates() && !rule.accumulates_in_state(settings))
             .then(|| {
                 let ty = settings.accumulator_type(&tensor);
                 graph.add_tensor(&name_of(ACCUMULATOR), ty, shape, Mapping::Like(tensor.clone()))
             })
             .transpose()?;
 
-        let weight = Self { name, tensor, gradient, group: settings.number, state, step, accumulator, shard };
-        for start in weight.starts(kind, settings) {
+        let weight = Self {
+            name,
+            tensor,
+            gradient,
+            group: settings.number,
+            state,
+            first_values,
+            step,
+            accumulator,
+            shard,
+        };
+        for start in weight.starts(settings) {
             let load = |graph: &mut Graph| graph.at_load(start.state, |graph| start.build(graph));
             graph.with_context(|context| context.in_optimizer = true, load)?;
         }
@@ -83,33 +96,29 @@ impl Weight {
     }
 
     /// The state that does not start at zero.
-    pub fn starts<'a>(
-        &'a self,
-        kind: OptimizerKind,
-        settings: &'a Settings,
-    ) -> impl Iterator<Item = Start<'a>> {
-        let start = move |(letter, state): &'a (&str, Tensor)| Start {
-            state,
+    pub(super) fn starts(&self, settings: &Settings) -> impl Iterator<Item = Start<'_>> {
+        let is_remote = settings.is_remote();
+        self.first_values.iter().map(move |(place, first)| Start {
+            state: &self.state[*place].1,
             weight: self,
-            multiple: kind.rule.first_state(letter, settings),
-            is_remote: settings.is_remote(),
-        };
-        self.state.iter().map(start).filter(|start| !start.multiple.is(0.0))
+            first,
+            is_remote,
+        })
     }
 }
 
-/// State that starts as a multiple of its weight.
+/// State that starts as a constant, or as a function of its weight.
 pub(super) struct Start<'a> {
     pub state: &'a Tensor,
     weight: &'a Weight,
-    multiple: Factor,
+    first: &'a Expr,
     is_remote: bool,
 }
 
 impl Start<'_> {
     pub fn build(&self, graph: &mut Graph) -> Result<()> {
         let Self { state, weight, is_remote, .. } = *self;
-        let first = self.multiple.expr() * as_type(&weight.tensor, F32);
+        let first = self.first.clone();
         let build = |graph: &mut Graph| {
             if !is_remote && weight.shard.is_none() {
                 return graph.map(state, first);

@@ -15,12 +15,11 @@ use crate::graph::Graph;
 use crate::ops::{Accumulation, Expr};
 
 impl<'a> OptimizerPass<'a> {
-    /// State that starts as a multiple of its weight takes the weight that the first gradient meets, which
+    /// State that starts from its weight takes the weight that the first gradient meets, which
     /// the program may have loaded. State that the program has written itself is left alone.
     pub fn start_state(&self, graph: &mut Graph) -> Result<()> {
-        let Instance { kind, weights, .. } = self.optimizer;
-        let mut starts =
-            weights.iter().flat_map(|weight| weight.starts(*kind, self.settings(weight))).peekable();
+        let weights = &self.optimizer.weights;
+        let mut starts = weights.iter().flat_map(|weight| weight.starts(self.settings(weight))).peekable();
         if starts.peek().is_none() {
             return Ok(());
         }
@@ -116,7 +115,7 @@ impl<'a> OptimizerPass<'a> {
 
     fn step_one(&mut self, graph: &mut Graph, weight: &Weight, gradient: Gradient) -> Result<()> {
         let settings = self.settings(weight);
-        let absorbed = self.optimizer.kind.rule.accumulates_in_state(settings);
+        let absorbed = self.optimizer.rule(weight).accumulates_in_state(settings);
         self.run(graph, weight, gradient, if absorbed { Duty::StepFromState } else { Duty::Step })?;
         match &weight.accumulator {
             Some(sum) if !settings.keeps_running_mean() => graph.named("zero").fill(sum, 0.0),

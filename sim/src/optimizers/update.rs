@@ -11,7 +11,7 @@ use super::weight::Weight;
 use crate::graph::{Graph, Scalar};
 use crate::ops::{Accumulation, Expr, constant_bits};
 
-pub(super) struct Update<'a> {
+pub(crate) struct Update<'a> {
     pub graph: &'a mut Graph,
     pub settings: &'a Settings,
     pub scalars: &'a mut Scalars,
@@ -20,15 +20,23 @@ pub(super) struct Update<'a> {
 }
 
 /// Tensors of one shape: a whole weight's, a replica's shard, or a piece that has been streamed in.
-pub(super) struct Part {
+pub(crate) struct Part {
     pub weight: Tensor,
     pub gradient: Gradient,
-    pub state: Vec<(&'static str, Tensor)>,
+    pub state: Vec<(String, Tensor)>,
     pub is_first: bool,
 }
 
+impl Part {
+    /// A weight's step is counted once, however many parts it has.
+    pub fn count_step(&self, graph: &mut Graph, whole: &Weight) -> Result<()> {
+        let step = whole.step.as_ref().filter(|_| self.is_first);
+        step.map_or(Ok(()), |step| graph.named("count").map(step, Expr::from(step) + 1.0))
+    }
+}
+
 /// A step along `direction` at a rate that must wait for the norms of the whole weight and direction.
-pub(super) struct Descent {
+pub(crate) struct Descent {
     pub direction: Tensor,
     pub rate: fn(&Settings, weight_norm: Expr, direction_norm: Expr) -> Expr,
 }
@@ -115,14 +123,11 @@ impl Update<'_> {
 
     /// The number of this step, from 1, for a kind that counts them.
     pub fn count_step(&mut self) -> Result<Option<Tensor>> {
-        if let Some(step) = self.whole.step.as_ref().filter(|_| self.part.is_first) {
-            self.graph.named("count").map(step, Expr::from(step) + 1.0)?;
-        }
-        Ok(self.whole.step.clone())
+        self.part.count_step(self.graph, self.whole).map(|()| self.whole.step.clone())
     }
 
     /// A factor as an operand. All the weights of a group share the one of each label.
-    pub fn scalar(&mut self, label: &'static str, factor: Factor) -> Result<Scalar> {
+    pub fn scalar(&mut self, label: &str, factor: Factor) -> Result<Scalar> {
         self.scalars.get(self.graph, self.settings.number, label, factor)
     }
 

@@ -8,19 +8,22 @@ use backend::tensor::Tensor;
 use isa::ElementType::{self, F32};
 
 use crate::graph::{Graph, Mapping};
+use crate::ops::Expr;
 
 /// The letter of the tensor that gradients are accumulated in.
-pub(super) const ACCUMULATOR: &str = "a";
+pub(crate) const ACCUMULATOR: &str = "a";
 
 #[derive(Debug)]
-pub(super) struct Weight {
+pub(crate) struct Weight {
     pub name: String,
     pub tensor: Tensor,
     pub gradient: Tensor,
     /// Which of the optimizer's settings it has.
     pub group: usize,
-    /// By letter, the tensors with an element for each of the weight's.
-    pub state: Vec<(&'static str, Tensor)>,
+    /// By letter, the tensors that its rule keeps.
+    pub state: Vec<(String, Tensor)>,
+    /// The state that does not start at zero, by its place, with what it starts as.
+    pub first_values: Vec<(usize, Expr)>,
     /// How many steps it has taken.
     pub step: Option<Tensor>,
     /// Stays on the chip and whole, since every micro-batch adds to it.

@@ -59,9 +59,7 @@ impl Program {
     }
 
     pub(crate) fn new(document: Document, folder: &Path) -> Result<Self> {
-        let (document, folder) = (document.into(), folder.to_owned());
-        let program =
-            Self { document, folder, path: None, choices: Choices::default(), cache: Cache::default() };
+        let program = Self::unchecked(document, folder);
         check_outline(&program).map_err(|error| program.place(error))?;
         Ok(program)
     }
@@ -127,6 +125,9 @@ impl Program {
 
     /// Checks that something can be set under this key.
     pub(crate) fn check_key(&self, key: &str) -> Result<()> {
+        if self.could_be_a_files_key(key) && !self.optimizer_files().is_empty() {
+            return Ok(());
+        }
         check_key(&self.document.root, key)
     }
 
@@ -142,6 +143,7 @@ impl Program {
             .and_then(|loader| loader.build())
             .map_err(|e| self.document.place(e))?;
         self.path.iter().for_each(|path| graph.files.protect(path, "the program"));
+        self.optimizer_files().iter().for_each(|path| graph.files.protect(path, "an optimizer"));
         inputs.apply(&mut graph)?;
         Ok(graph)
     }
@@ -160,6 +162,7 @@ impl Program {
         paths.for_each(|path| files.protect(&self.folder.join(path), "an input"));
         let model = self.document.root.get("model").and_then(|model| model.get("file")?.as_text());
         model.iter().for_each(|path| files.protect(&self.folder.join(path), "a model"));
+        self.optimizer_files().iter().for_each(|path| files.protect(path, "an optimizer"));
         self.choices.inputs.record(files);
     }
 

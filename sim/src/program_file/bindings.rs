@@ -22,6 +22,8 @@ pub(super) struct Bindings<'a> {
     open: RefCell<Vec<String>>,
     /// The variables of a vertex's `for`, which hide parameters.
     pub variables: RefCell<Vec<(String, u32)>>,
+    /// The parameters of an optimizer file, which come from outside it.
+    pub given: RefCell<Vec<(String, Value)>>,
     terms: RefCell<FxHashMap<String, Rc<Term>>>,
 }
 
@@ -37,6 +39,7 @@ impl<'a> Bindings<'a> {
             target: OnceCell::new(),
             open: RefCell::default(),
             variables: RefCell::default(),
+            given: RefCell::default(),
             terms: RefCell::default(),
         })
     }
@@ -154,6 +157,10 @@ impl Parameters for Bindings<'_> {
         if let Some(&(_, value)) = self.variables.borrow().iter().rfind(|(variable, _)| variable == name) {
             return Ok(Value::Integer(value.into()));
         }
+        let given = self.given.borrow();
+        if let Some((_, value)) = given.iter().find(|(key, _)| key == name) {
+            return Ok(value.clone());
+        }
         if let Some((json, cell)) = self.known.get(name) {
             let work_out = || match self.overridden(name, |value| Ok(value.clone()))? {
                 Some(value) => Ok(value),
@@ -168,6 +175,7 @@ impl Parameters for Bindings<'_> {
         let variables = self.variables.borrow();
         let names =
             variables.iter().map(|(name, _)| name.as_str()).chain(self.params.iter().map(|p| p.key.as_str()));
+        let names = names.chain(given.iter().map(|(name, _)| name.as_str()));
         Err(Error::unknown("parameter", name, names.chain(["target.tiles"])))
     }
 }

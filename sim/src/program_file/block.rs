@@ -25,16 +25,20 @@ pub(super) fn find_op(node: FileNode) -> Result<&'static OpEntry> {
 /// Appends a list of ops, which may have been left out.
 pub(super) fn build_block(graph: &mut Graph, block: Option<FileNode>) -> Result<()> {
     let Some(block) = block else { return Ok(()) };
-    block.items()?.try_for_each(|node| {
-        let op = find_op(node)?;
-        if let Some(name) = node.optional("name", FileNode::text)? {
-            graph.named(&name);
-        }
+    block.items()?.try_for_each(|node| build_op(graph, node))
+}
+
+pub(super) fn build_op(graph: &mut Graph, node: FileNode) -> Result<()> {
+    let op = find_op(node)?;
+    if let Some(name) = node.optional("name", FileNode::text)? {
+        graph.named(&name);
+    }
+    if node.loader.places_faults {
         graph.read_from(node.at("op").json.span.clone());
-        (op.build)(graph, node).map_err(|error| match error.field() {
-            Some(field) if node.get(field).is_some() => node.json.blame(error),
-            _ => node.at("op").json.blame(error),
-        })
+    }
+    (op.build)(graph, node).map_err(|error| match error.field() {
+        Some(field) if node.get(field).is_some() => node.json.blame(error),
+        _ => node.at("op").json.blame(error),
     })
 }
 

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::inputs::Values;
 use super::model::DIMENSION;
+use super::optimizer_file::is_optimizer_file;
 use super::program::Program;
 use crate::graph::Graph;
 use crate::optimizers::OPTIMIZER;
@@ -46,6 +47,13 @@ impl Program {
         if let Some(model) = &graph.model {
             file["model"]["file"] = json!(relative(&model.file, &folder));
             file["model"]["dims"] = json!(model.dimensions);
+        }
+        for place in ["/params/kind", "/model/train"] {
+            if let Some(kind) = file.pointer_mut(place)
+                && let Some(path) = kind.as_str().filter(|kind| is_optimizer_file(kind))
+            {
+                *kind = json!(relative(Path::new(path), &folder));
+            }
         }
         let inputs = self.choices.inputs.wanted_by(graph);
         for (name, (_, values)) in inputs.latest().into_iter().filter(|(name, _)| graph.has_tensor(name)) {

@@ -17,6 +17,8 @@ pub(super) enum Form {
     /// An object whose keys the user chooses.
     Map(&'static Form),
     Object(&'static [Key]),
+    /// An object that may also have plain values under other keys, which its reader checks.
+    Open(&'static [Key]),
     /// An object with exactly one of these keys.
     OneOf(&'static [Key]),
     /// At most one of these is a list, and at most one an object.

@@ -11,10 +11,10 @@ use strum::VariantNames;
 
 use super::form::{Form, Key, optional, required};
 use super::node::FileNode;
-use super::optimizers;
+use super::{optimizer_file, optimizers};
 use crate::graph::Graph;
 use crate::lowering::{Io, ModelSettings, Training, from_model_error, lower_model};
-use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, Optimizer, OptimizerKind};
+use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, Optimizer};
 use crate::syntax::Value;
 
 const FLOAT_TYPE: Form = Form::Choice(|| vec!["f16", "f32"]);
@@ -43,13 +43,17 @@ pub(super) const KEYS: &[Key] = &[
     optional("micro_batches", Form::Integer, "Runs of the model in a step, on each replica; 1 by default"),
     optional("io", Form::Choice(|| Io::VARIANTS.to_vec()), "How inputs and outputs reach the host"),
     optional("io_tiles", Form::Integer, "The tiles that `overlapped` takes from compute; 32 by default"),
-    optional("train", optimizers::KIND, "The optimizer that trains it; inference by default"),
+    optional(
+        "train",
+        optimizer_file::KIND,
+        "The kind of optimizer that trains it, or its file; inference by default",
+    ),
     optional("loss", Form::Text, "An output, `cross_entropy` or `mse`; the output `loss` by default"),
     optional("freeze", GLOBS, "Globs of the weights that are not trained, or of the nodes that read them"),
     optional("recompute", Form::Bool, "Run each block again in the backward pass, and keep only its inputs"),
     optional("ipus", Form::Integer, "The IPUs of one replica; 1 by default"),
     optional("stages", GLOBS, "Where each later stage starts, as `GLOB` or `GLOB@IPU`; chosen by default"),
-    optional(OPTIMIZER, Form::Object(optimizers::OF_A_MODEL), "The optimizer's hyperparameters"),
+    optional(OPTIMIZER, Form::Open(optimizers::OF_A_MODEL), "The optimizer's hyperparameters"),
 ];
 
 /// What `--set` puts before the name of a dimension.
@@ -57,7 +61,7 @@ pub(super) const DIMENSION: &str = "dim.";
 
 /// The keys under which a model's fields can be set from outside the file, dimensions apart.
 pub(super) fn settable() -> impl Iterator<Item = String> {
-    let plain = KEYS.iter().filter(|key| !matches!(key.form, Form::Map(_) | Form::Object(_)));
+    let plain = KEYS.iter().filter(|key| !matches!(key.form, Form::Map(_) | Form::Open(_)));
     let hyperparameters = HYPERPARAMETERS.iter().map(|known| format!("{OPTIMIZER}.{}", known.0));
     plain.map(|key| format!("model.{}", key.name)).chain(hyperparameters)
 }
@@ -135,27 +139,32 @@ pub(super) fn globs(model: FileNode, key: &str) -> Result<Vec<String>> {
     }
 }
 
-fn training(graph: &Graph, model: FileNode) -> Result<Option<Training>> {
+fn training(graph: &mut Graph, model: FileNode) -> Result<Option<Training>> {
     let (loss, freeze) = (field(model, "loss", text)?, globs(model, "freeze")?);
     let recomputes = field(model, "recompute", Value::truth)?.unwrap_or(false);
     let is_set = |key: &str| {
         let written = model.get(OPTIMIZER).and_then(|node| node.get(key));
         written.is_some() || model.loader.program.choices.get(&format!("{OPTIMIZER}.{key}")).is_some()
     };
-    let Some(kind) = field(model, "train", |kind| OptimizerKind::named(kind.text()?))? else {
+    if field(model, "train", |_| Ok(()))?.is_none() {
         let others = [("loss", loss.is_some()), ("freeze", !freeze.is_empty()), ("recompute", recomputes)];
-        let mut given = HYPERPARAMETERS.iter().map(|known| (known.0, is_set(known.0))).chain(others);
+        let written = optimizer_file::hyperparameters_in(model.at(OPTIMIZER), &["groups"]);
+        let keys =
+            HYPERPARAMETERS.iter().map(|known| known.0).chain(written.iter().map(|(member, _)| &*member.key));
+        let mut given = keys.map(|key| (key, is_set(key))).chain(others);
         return given.find(|&(_, is_given)| is_given).map_or(Ok(None), |(key, _)| {
             Err(Error::invalid(format!("`{key}` is for training, and no optimizer is chosen"))
                 .with_help("choose one, as with `--train adam`"))
         });
-    };
+    }
     if is_set("accumulation_steps") {
         return Err(Error::invalid("a model's `accumulation_steps` are its micro-batches")
             .with_help("give `--micro-batches` instead"));
     }
-    let optimizer = Optimizer::new(kind.name)?.set("accumulation", "mean");
-    let optimizer = optimizers::configured(graph, OPTIMIZER, model.at(OPTIMIZER), kind, optimizer)?;
+    let chosen = optimizers::chosen_kind(model.at("train"), "model.train")?;
+    let optimizer = Optimizer::of_kind(chosen.kind.clone()).set("accumulation", "mean");
+    let optimizer =
+        optimizers::configured(graph, OPTIMIZER, (model.at(OPTIMIZER), &["groups"]), &chosen, optimizer)?;
     Ok(Some(Training {
         optimizer,
         loss: loss.unwrap_or_else(|| model::train::LOSS.to_owned()),

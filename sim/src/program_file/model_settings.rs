@@ -7,6 +7,7 @@ use super::form::Form;
 use super::model::{self as keys, DIMENSION};
 use super::node::{FileNode, Loader};
 use super::op_table::OP_TABLE;
+use super::optimizer_file::is_optimizer_file;
 use super::program::Program;
 use crate::lowering::{from_model_error, split_stage};
 use crate::optimizers::OPTIMIZER;
@@ -22,9 +23,11 @@ impl Program {
     pub(crate) fn model_settings(&self) -> Result<Vec<(String, Value)>> {
         self.with_model(|model| {
             let is_plain = |name: &str| {
-                keys::KEYS
-                    .iter()
-                    .any(|key| key.name == name && name != "file" && !matches!(key.form, Form::Either(_)))
+                keys::KEYS.iter().any(|key| {
+                    key.name == name
+                        && name != "file"
+                        && (name == "train" || !matches!(key.form, Form::Either(_)))
+                })
             };
             let own = model.members()?.filter(|(member, _)| is_plain(&member.key));
             let mut settings =
@@ -43,6 +46,13 @@ impl Program {
             let written = settings
                 .into_iter()
                 .filter_map(|(key, node)| Some((key, node.value("a value").ok()?.into_owned())));
+            // A flag's path starts from the current folder, and the file's from its own.
+            let written = written.map(|(key, value)| match value {
+                Value::Text(kind) if key == "model.train" && is_optimizer_file(&kind) => {
+                    (key, Value::Text(self.folder.join(kind).display().to_string()))
+                }
+                _ => (key, value),
+            });
             let target = self.choices.target.iter().map(|target| {
                 let name =
                     target.file.as_ref().map_or(target.name().to_owned(), |file| file.display().to_string());

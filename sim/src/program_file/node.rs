@@ -24,6 +24,8 @@ pub(super) struct Loader<'a> {
     pub ops: OpTable,
     pub bindings: Bindings<'a>,
     pub functions: FunctionTable,
+    /// Whether a fault can be shown at its op's line, as it can only in the file that is run.
+    pub places_faults: bool,
 }
 
 pub(super) type OpTable = &'static [&'static [OpEntry]];
@@ -45,7 +47,13 @@ pub(super) struct FileNode<'a> {
 
 impl<'a> Loader<'a> {
     pub fn new(program: &'a Program, ops: OpTable) -> Result<Self> {
-        Ok(Self { program, ops, bindings: Bindings::new(program)?, functions: FunctionTable::default() })
+        Ok(Self {
+            program,
+            ops,
+            bindings: Bindings::new(program)?,
+            functions: FunctionTable::default(),
+            places_faults: true,
+        })
     }
 
     pub fn root(&'a self) -> FileNode<'a> {

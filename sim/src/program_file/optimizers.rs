@@ -1,36 +1,36 @@
 //! The `optimizers` key, and the two ops that run one.
 
-use backend::error::{Error, Result};
+use std::path::Path;
 
-use super::form::{Form, Key, OPERAND, SCALAR, optional, required};
+use backend::error::{Error, Result};
+use traces::text::listed;
+
+use super::form::{Form, Key, OPERAND, required};
 use super::node::{FileNode, OpEntry};
+use super::optimizer_file::{
+    GROUP_KEYS, GROUPS, KIND, hyperparameters_in, load_kind, plain_hyperparameter, selection,
+    with_hyperparameters,
+};
+use super::optimizer_paths::parameter_of;
 use crate::file::json::Member;
 use crate::graph::Graph;
 use crate::optimizers::{
-    Domain, Group, HYPERPARAMETERS, Hyperparameter, Optimizer, OptimizerHandle, OptimizerKind,
+    Domain, Group, HYPERPARAMETERS, Hyperparameter, Optimizer, OptimizerHandle, OptimizerKind, Override,
 };
 use crate::syntax::Value;
 
-pub(super) const KEYS: &[Key] = &with_hyperparameters::<{ HYPERPARAMETERS.len() + 4 }>(&[
-    required("kind", KIND, "Such as `sgd1` or `adam`"),
+const OWN_KEYS: [Key; 4] = [
+    required("kind", KIND, "Such as `sgd1` or `adam`, or an optimizer file, from the program's folder"),
     required("weights", Form::List(&OPERAND), "The tensors that it updates"),
     required("grads", Form::List(&OPERAND), "The gradient of each weight"),
     GROUPS,
-]);
+];
+
+pub(super) const KEYS: &[Key] =
+    &with_hyperparameters::<{ HYPERPARAMETERS.len() + OWN_KEYS.len() }>(&OWN_KEYS);
 
 /// A model has its own weights and gradients, and says the kind itself.
 pub(super) const OF_A_MODEL: &[Key] = &with_hyperparameters::<{ HYPERPARAMETERS.len() + 1 }>(&[GROUPS]);
-
-pub(super) const KIND: Form = Form::Choice(|| OptimizerKind::all().map(|kind| kind.name).collect());
-
-const GROUPS: Key =
-    optional("groups", Form::List(&Form::Object(GROUP)), "Other hyperparameters for some of the weights");
-
-const GROUP: &[Key] = &with_hyperparameters::<{ HYPERPARAMETERS.len() + 1 }>(&[required(
-    "weights",
-    Form::List(&Form::Text),
-    "Globs of the weights' names",
-)]);
 
 const OPTIMIZER: &[Key] = &[required("optimizer", Form::Text, "One of the `optimizers`")];
 
@@ -48,27 +48,6 @@ pub(super) const OPS: &[OpEntry] = &[
         build: |g, op| g.optimizer_step(&handle(g, op)?),
     },
 ];
-
-const fn with_hyperparameters<const N: usize>(own: &[Key]) -> [Key; N] {
-    let mut keys = [own[0]; N];
-    let mut at = 0;
-    while at < N {
-        keys[at] = if at < own.len() {
-            own[at]
-        } else {
-            let (name, domain, about) = HYPERPARAMETERS[at - own.len()];
-            let form = match domain {
-                Domain::Real(..) => SCALAR,
-                Domain::Count(..) => Form::Integer,
-                Domain::Flag => Form::Bool,
-                Domain::Choice(names) => Form::Choice(names),
-            };
-            optional(name, form, about)
-        };
-        at += 1;
-    }
-    keys
-}
 
 fn handle(graph: &Graph, op: FileNode) -> Result<OptimizerHandle> {
     graph.optimizer(&op.at("optimizer").text()?)
@@ -90,44 +69,128 @@ pub(super) fn settable(optimizer: &str) -> impl Iterator<Item = String> {
     keys.map(move |key| format!("{optimizer}.{key}"))
 }
 
-fn read(graph: &Graph, member: &Member, node: FileNode) -> Result<Optimizer> {
-    let (bindings, name) = (&node.loader.bindings, &member.key);
-    let kind = match bindings.setting(&format!("{name}.kind"), |kind| OptimizerKind::named(kind.text()?))? {
-        Some(kind) => kind,
-        None => node.blame(OptimizerKind::named(&node.at("kind").text()?))?,
-    };
-    configured(graph, name, node, kind, weights(graph, node, Optimizer::new(kind.name)?)?)
+fn read(graph: &mut Graph, member: &Member, node: FileNode) -> Result<Optimizer> {
+    let chosen = chosen_kind(node.at("kind"), &format!("{}.kind", member.key))?;
+    let optimizer = weights(graph, node, Optimizer::of_kind(chosen.kind.clone()))?;
+    configured(graph, &member.key, (node, &OWN_KEYS.map(|key| key.name)), &chosen, optimizer)
 }
 
-/// The optimizer with its hyperparameters and its groups.
+pub(super) struct ChosenKind {
+    pub kind: OptimizerKind,
+    is_from_outside: bool,
+    /// The file's own, if it was replaced and can be read.
+    replaced: Option<OptimizerKind>,
+}
+
+/// What is set under `key` or for the kind's parameter, or else what is written. A path that is set starts from
+/// the current folder.
+pub(super) fn chosen_kind(written: FileNode, key: &str) -> Result<ChosenKind> {
+    let (program, text) = (written.loader.program, written.json.as_text());
+    let (parameter, here) = (text.and_then(parameter_of), Path::new(""));
+    let kind = match written.loader.bindings.setting(key, |kind| load_kind(here, kind.text()?))? {
+        Some(kind) => kind,
+        None if parameter.is_some_and(|name| program.choices.get(name).is_some()) => {
+            written.blame(load_kind(here, &written.text()?))?
+        }
+        None => {
+            let kind = written.blame(load_kind(&program.folder, &written.text()?))?;
+            return Ok(ChosenKind { kind, is_from_outside: false, replaced: None });
+        }
+    };
+    let own = parameter.map_or(text, |name| program.document.root.get("params")?.get(name)?.as_text());
+    Ok(ChosenKind {
+        kind,
+        is_from_outside: true,
+        replaced: own.and_then(|own| load_kind(&program.folder, own).ok()),
+    })
+}
+
+/// The optimizer with its hyperparameters and its groups. `others` are the object's keys that are neither.
 pub(super) fn configured(
-    graph: &Graph,
+    graph: &mut Graph,
     name: &str,
-    node: FileNode,
-    kind: OptimizerKind,
+    (node, others): (FileNode, &[&str]),
+    chosen: &ChosenKind,
     mut optimizer: Optimizer,
 ) -> Result<Optimizer> {
-    for &(key, domain, _) in HYPERPARAMETERS {
-        let set = node.loader.bindings.setting(&format!("{name}.{key}"), |value| {
-            let value = plain(graph, domain, value);
-            kind.check(graph, key, &value).map(|_| value)
-        })?;
-        let written =
-            || node.optional(key, |node| hyperparameter(graph, kind, (key, domain), node)).transpose();
-        if let Some(value) = set.map(Ok).or_else(written) {
-            optimizer = optimizer.set(key, value?);
-        }
+    let (program, bindings) = (node.loader.program, &node.loader.bindings);
+    let groups = Vec::from_iter(node.optional("groups", FileNode::items)?.into_iter().flatten());
+    let kind_of = |group: &FileNode| group.optional("kind", |kind| Ok(chosen_kind(kind, "")?.kind));
+    let kinds_of_groups: Vec<Option<OptimizerKind>> = groups.iter().map(kind_of).collect::<Result<_>>()?;
+    let all = [&chosen.kind].into_iter().chain(kinds_of_groups.iter().flatten());
+    let all = Vec::from_iter(all.flat_map(OptimizerKind::family));
+
+    let mut set = Vec::new();
+    for (setting, _) in &program.choices.settings {
+        let Some((_, key)) = setting
+            .rsplit_once('.')
+            .filter(|&(own, key)| own == name && !(key == "kind" && others.contains(&key)))
+        else {
+            continue;
+        };
+        let read = |value: &Value| {
+            let value = plain(graph, domain_among(&all, key), value);
+            OptimizerKind::check_among(&all, graph, key, &value).map(|()| value)
+        };
+        set.extend(bindings.setting(setting, read)?.map(|value| (key, value)));
     }
-    for node in node.optional("groups", FileNode::items)?.into_iter().flatten() {
-        let mut group = Group::new(node.at("weights").each(FileNode::text)?);
-        for &(key, domain, _) in HYPERPARAMETERS {
-            if let Some(node) = node.get(key) {
-                group = group.set(key, hyperparameter(graph, kind, (key, domain), node)?);
+
+    let mut dropped = Vec::new();
+    let mut written = |node: FileNode,
+                       others: &[&str],
+                       kinds: &[&OptimizerKind],
+                       is_set: &dyn Fn(&str) -> bool| {
+        let mut values = Vec::new();
+        for (member, value) in
+            hyperparameters_in(node, others).into_iter().filter(|(member, _)| !is_set(&member.key))
+        {
+            let key = &member.key;
+            let was_known = || {
+                Domain::of(key).is_some()
+                    || chosen
+                        .replaced
+                        .iter()
+                        .flat_map(OptimizerKind::family)
+                        .any(|kind| kind.domain(key).is_some())
+            };
+            let reaches_chosen = kinds.iter().any(|kind| std::ptr::eq(*kind, &chosen.kind));
+            match domain_among(kinds, key) {
+                None if chosen.is_from_outside && reaches_chosen && was_known() => dropped.push(key.clone()),
+                None if Domain::of(key).is_none() => {
+                    let own = kinds.iter().flat_map(|kind| kind.defaults().into_keys());
+                    return Err(member.blame(Error::unknown("key", key, others.iter().copied().chain(own))));
+                }
+                domain => {
+                    let read = hyperparameter(graph, domain, value)?;
+                    value.blame(OptimizerKind::check_among(kinds, graph, key, &read))?;
+                    values.push((key.clone(), read));
+                }
             }
         }
-        optimizer = optimizer.group(group);
+        Ok(values)
+    };
+    for (key, value) in written(node, others, &all, &|key| set.iter().any(|(other, _)| *other == key))? {
+        optimizer = optimizer.set(&key, value);
     }
-    Ok(optimizer)
+    for (node, kind) in groups.iter().zip(&kinds_of_groups) {
+        let kinds = kind.as_ref().map_or(all.clone(), |kind| kind.family().collect());
+        let values = written(*node, &GROUP_KEYS.map(|key| key.name), &kinds, &|_| false)?;
+        optimizer = optimizer.group(Group(Override { kind: kind.clone(), values, ..selection(*node)? }));
+    }
+    if !dropped.is_empty() {
+        dropped.sort();
+        dropped.dedup();
+        let (kind, keys) = (&chosen.kind.name, listed(&dropped));
+        graph.warn(
+            "hyperparameter_dropped",
+            format!("`{name}` is set to `{kind}`, which has no use for the file's {keys}"),
+        );
+    }
+    Ok(set.into_iter().fold(optimizer, |optimizer, (key, value)| optimizer.set(key, value)))
+}
+
+fn domain_among(kinds: &[&OptimizerKind], key: &str) -> Option<Domain> {
+    kinds.iter().find_map(|kind| kind.domain(key))
 }
 
 fn weights(graph: &Graph, node: FileNode, mut optimizer: Optimizer) -> Result<Optimizer> {
@@ -151,26 +214,18 @@ fn weights(graph: &Graph, node: FileNode, mut optimizer: Optimizer) -> Result<Op
     Ok(optimizer)
 }
 
-fn hyperparameter(
-    graph: &Graph,
-    kind: OptimizerKind,
-    (key, domain): (&str, Domain),
-    node: FileNode,
-) -> Result<Hyperparameter> {
-    let value = match domain {
-        Domain::Real(..) if !node.text().is_ok_and(|text| text == "none" && !graph.has_tensor("none")) => {
-            node.scalar(graph)?.into()
-        }
-        _ => plain(graph, domain, &*node.value("a value")?),
-    };
-    node.blame(kind.check(graph, key, &value)).map(|_| value)
+fn hyperparameter(graph: &Graph, domain: Option<Domain>, node: FileNode) -> Result<Hyperparameter> {
+    let is_off = node.text().is_ok_and(|text| text == "none" && !graph.has_tensor("none"));
+    if domain.is_some_and(Domain::is_real) && !is_off {
+        return Ok(node.scalar(graph)?.into());
+    }
+    Ok(plain(graph, domain, &*node.value("a value")?))
 }
 
-fn plain(graph: &Graph, domain: Domain, value: &Value) -> Hyperparameter {
-    match (value, domain) {
-        (Value::Text(name), Domain::Real(..)) if let Ok(tensor) = graph.tensor(name) => (&tensor).into(),
-        (Value::Text(name), _) => name.as_str().into(),
-        (Value::Bool(flag), _) => (*flag).into(),
-        (number, _) => number.number().unwrap_or(f64::NAN).into(),
+fn plain(graph: &Graph, domain: Option<Domain>, value: &Value) -> Hyperparameter {
+    let name = value.text().ok().filter(|_| domain.is_some_and(Domain::is_real));
+    match name.and_then(|name| graph.tensor(name).ok()) {
+        Some(tensor) => (&tensor).into(),
+        None => plain_hyperparameter(value),
     }
 }

@@ -7,7 +7,7 @@ use super::form::{Form, Key, OPS, PLAIN, TARGET, optional, required};
 use super::node::{FileNode, Loader};
 use super::op_table::OP_TABLE;
 use super::program::Program;
-use super::validate::check_keys;
+use super::validate::{check_format, check_keys};
 use super::{checks, functions, listed_inputs, model, optimizers, tensors};
 use crate::file::json::Json;
 use crate::target::Target;
@@ -23,7 +23,7 @@ pub(super) const KEYS: &[Key] = &[
     optional("float", Form::Object(FLOAT), "How `f16` rounds and overflows"),
     optional("tensors", Form::Map(&Form::Object(tensors::KEYS)), "The tensors, by name"),
     optional("inputs", listed_inputs::FORM, "The files that tensors start from, by the tensors' names"),
-    optional("optimizers", Form::Map(&Form::Object(optimizers::KEYS)), "The optimizers, by name"),
+    optional("optimizers", Form::Map(&Form::Open(optimizers::KEYS)), "The optimizers, by name"),
     optional("functions", Form::Map(&functions::FORM), "What `call` runs, by name"),
     optional("program", OPS, "The list of ops to run"),
     optional("model", Form::Object(model::KEYS), "A whole model, in place of `tensors` and `program`"),
@@ -44,11 +44,12 @@ pub(super) const FLOAT: &[Key] = &[
 /// Checks what no parameter can change.
 pub(super) fn check_outline(program: &Program) -> Result<()> {
     let root = &program.document.root;
-    if let Some(format) = root.get("format")
-        && !matches!(format.plain("a whole number")?.whole(), Ok(FORMAT))
-    {
-        let error = format.mismatch(&format!("format {FORMAT}"));
-        return Err(error.with_help(format!("this version of ipusim reads only `\"format\": {FORMAT}`")));
+    check_format(root, FORMAT)?;
+    if let Some(update) = root.member("update").filter(|_| root.get("program").is_none()) {
+        return Err(update.blame(
+            Error::invalid("this file defines an optimizer, and is not a program")
+                .with_help("give it to `--kind` or `--train`, or as the `kind` of a program's optimizer"),
+        ));
     }
     check_keys(root, &[KEYS], root)?;
     check_subject(root)?;

@@ -1,6 +1,6 @@
 //! A program file before its graph is built.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use backend::cache::Cache;
@@ -33,4 +33,11 @@ pub struct Program {
     pub(super) choices: Choices,
     /// Clones share it, so running a file in many ways plans and prices each op once.
     pub(super) cache: Cache,
+}
+
+impl Program {
+    pub(super) fn unchecked(document: Document, folder: &Path) -> Self {
+        let (document, folder) = (document.into(), folder.to_owned());
+        Self { document, folder, path: None, choices: Choices::default(), cache: Cache::default() }
+    }
 }

@@ -17,6 +17,9 @@ impl Form {
             Self::List(item) => node.items()?.try_for_each(|node| item.check(node)),
             Self::Map(value) => node.members()?.try_for_each(|(_, node)| value.check(node)),
             Self::Object(keys) => check_object(node, &[keys], json),
+            Self::Open(keys) => {
+                check_required(json, &[keys], json).and_then(|()| check_values(node, &[keys]))
+            }
             Self::OneOf(keys) => {
                 check_object(node, &[keys], json)?;
                 match keys.iter().filter(|key| json.get(key.name).is_some()).count() {
@@ -37,7 +40,10 @@ impl Form {
             (Self::Either(forms), _) => forms.iter().any(|form| form.fits(json)),
             (Self::Any, _) | (Self::List(_) | Self::Elements, Content::List(_)) => true,
             (Self::Tuple(length), Content::List(items)) => items.len() == length,
-            (Self::Map(_) | Self::Object(_) | Self::OneOf(_) | Self::Op, Content::Object(_)) => true,
+            (
+                Self::Map(_) | Self::Object(_) | Self::Open(_) | Self::OneOf(_) | Self::Op,
+                Content::Object(_),
+            ) => true,
             (Self::Number | Self::Integer | Self::Bool | Self::Text | Self::Choice(_), Content::Plain(_)) => {
                 true
             }
@@ -56,8 +62,20 @@ impl Form {
             Self::Tuple(length) => format!("a list of {length} whole numbers"),
             Self::Op => r#"an op, such as {"op": "sync"}"#.to_owned(),
             Self::Either(forms) => forms.iter().map(|form| form.describe()).collect::<Vec<_>>().join(" or "),
-            Self::Map(_) | Self::Object(_) | Self::OneOf(_) | Self::Any => "an object".to_owned(),
+            Self::Map(_) | Self::Object(_) | Self::Open(_) | Self::OneOf(_) | Self::Any => {
+                "an object".to_owned()
+            }
         }
+    }
+}
+
+/// Refuses a file of another version of the format.
+pub(super) fn check_format(root: &Json, known: u32) -> Result<()> {
+    match root.get("format") {
+        Some(format) if format.plain("a whole number")?.whole().ok() != Some(known) => Err(format
+            .mismatch(&format!("format {known}"))
+            .with_help(format!("this version of ipusim reads only `\"format\": {known}`"))),
+        _ => Ok(()),
     }
 }
 
@@ -67,7 +85,11 @@ pub(super) fn check_keys(json: &Json, tables: &[&[Key]], heading: &Json) -> Resu
     if let Some(stray) = json.members()?.iter().find(|member| keys().all(|key| key.name != member.key)) {
         return Err(stray.blame(Error::unknown("key", &stray.key, keys().map(|key| key.name))));
     }
-    match keys().find(|key| key.required && json.get(key.name).is_none()) {
+    check_required(json, tables, heading)
+}
+
+fn check_required(json: &Json, tables: &[&[Key]], heading: &Json) -> Result<()> {
+    match tables.iter().copied().flatten().find(|key| key.required && json.get(key.name).is_none()) {
         Some(Key { name, about, .. }) => Err(heading
             .blame(Error::invalid(format!("missing key `{name}`")).with_help(format!("`{name}`: {about}")))),
         None => Ok(()),
@@ -76,6 +98,10 @@ pub(super) fn check_keys(json: &Json, tables: &[&[Key]], heading: &Json) -> Resu
 
 fn check_object(node: FileNode, tables: &[&[Key]], heading: &Json) -> Result<()> {
     check_keys(node.json, tables, heading)?;
+    check_values(node, tables)
+}
+
+fn check_values(node: FileNode, tables: &[&[Key]]) -> Result<()> {
     let mut keys = tables.iter().copied().flatten();
     keys.try_for_each(|key| node.get(key.name).map_or(Ok(()), |value| key.form.check(value)))
 }

@@ -10,6 +10,51 @@ pub(crate) struct Term {
     pub(super) span: Range<usize>,
 }
 
+impl Term {
+    /// The tensors and the parameters that it names.
+    pub fn names(&self) -> Vec<&str> {
+        match &self.form {
+            TermKind::Name(name) | TermKind::Parameter(name) => vec![name],
+            _ => self.parts().into_iter().flat_map(Self::names).collect(),
+        }
+    }
+
+    /// Whether it indexes, reshapes or transposes a tensor.
+    pub fn has_view(&self) -> bool {
+        match &self.form {
+            TermKind::Index(..) | TermKind::Member(..) => true,
+            TermKind::Computed(_) => false,
+            _ => self.parts().into_iter().any(Self::has_view),
+        }
+    }
+
+    fn parts(&self) -> Vec<&Self> {
+        let mut parts = Vec::new();
+        match &self.form {
+            TermKind::Number(_) | TermKind::Name(_) | TermKind::Parameter(_) => {}
+            TermKind::Computed(inner) | TermKind::Unary(_, inner) => parts.push(&**inner),
+            TermKind::Call(_, arguments) => parts.extend(arguments),
+            TermKind::Binary(first, rest) => {
+                parts.extend(rest.iter().map(|(_, term)| term).chain([&**first]))
+            }
+            TermKind::Member(whole, member) => {
+                parts.extend(member.arguments.iter().flatten().chain([&**whole]))
+            }
+            TermKind::Index(whole, subscripts) => {
+                parts.push(whole);
+                for subscript in subscripts {
+                    match subscript {
+                        Subscript::At(term) => parts.push(term),
+                        Subscript::Slice(bounds) => parts.extend(bounds.iter().flatten()),
+                        Subscript::NewAxis | Subscript::Ellipsis => {}
+                    }
+                }
+            }
+        }
+        parts
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum TermKind {
     Number(Value),

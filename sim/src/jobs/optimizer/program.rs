@@ -4,8 +4,8 @@ use backend::error::{Error, Result};
 use serde_json::{Map, Value as Json, json};
 
 use super::checkpoint::Checkpoint;
-use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, OptimizerKind};
-use crate::program_file::{Choices, Program};
+use crate::optimizers::{HYPERPARAMETERS, OPTIMIZER, Optimizer};
+use crate::program_file::{Choices, Program, is_optimizer_file, is_word};
 use crate::syntax::Value;
 use crate::target::Target;
 
@@ -14,28 +14,39 @@ const GRADIENT_STD: f64 = 0.01;
 /// `type` decides how the tensors are declared, and the others are the program's own keys.
 const OWN_KEYS: [&str; 5] = ["kind", "type", "steps", "replicas", "target"];
 
-/// A hyperparameter needs no `opt.` before it, since there is only one optimizer.
-pub(crate) fn program_key(key: &str) -> Result<String> {
+/// A hyperparameter needs no `opt.` before it, since there is only one optimizer. If a file may define the kind,
+/// any other word may be one of its hyperparameters.
+pub(crate) fn program_key(key: &str, may_be_a_files: bool) -> Result<String> {
     let hyperparameters = || HYPERPARAMETERS.iter().map(|known| known.0);
     let bare = key.strip_prefix(OPTIMIZER).and_then(|rest| rest.strip_prefix('.')).unwrap_or(key);
     match bare {
         _ if hyperparameters().any(|known| known == bare) => Ok(format!("{OPTIMIZER}.{bare}")),
         _ if OWN_KEYS.contains(&key) || bare == "kind" => Ok(bare.to_owned()),
+        _ if may_be_a_files && is_word(bare) && Target::default().get(key).is_err() => {
+            Ok(format!("{OPTIMIZER}.{bare}"))
+        }
         "lr" => Err(Error::invalid("unknown hyperparameter `lr`").with_help("did you mean `learning_rate`?")),
         _ if bare.contains('.') || Target::default().get(key).is_ok() => {
             Program::from_json(&json!({"format": 1, "program": []}))?.check_key(key).map(|()| key.to_owned())
         }
-        _ => Err(Error::unknown("hyperparameter", key, hyperparameters().chain(OWN_KEYS))),
+        _ => Err(Error::unknown(
+            "hyperparameter",
+            if OWN_KEYS.contains(&bare) { key } else { bare },
+            hyperparameters().chain(OWN_KEYS),
+        )),
     }
 }
 
-pub(crate) fn chosen_kind(choices: &Choices) -> Result<OptimizerKind> {
+/// A built-in kind's name or a file's path, which is known to be sound.
+pub(crate) fn chosen_kind(choices: &Choices) -> Result<&str> {
     let kind = choices.get("kind").ok_or_else(|| {
         Error::invalid("no kind of optimizer is chosen")
             .with_help("pass `--kind adam` or `--vary kind=sgd1,adam`")
     })?;
     kind.text()
-        .and_then(OptimizerKind::named)
+        .and_then(|kind| {
+            if is_optimizer_file(kind) { Optimizer::load(kind) } else { Optimizer::new(kind) }.map(|_| kind)
+        })
         .map_err(|error| error.reworded(|why| format!("cannot set `kind`: {why}")))
 }
 
@@ -56,7 +67,7 @@ pub(crate) fn program(checkpoint: &Checkpoint, choices: &Choices) -> Result<Prog
     let steps = steps.map_err(|error| error.reworded(|why| format!("cannot set `steps`: {why}")))?;
     let file = json!({
         "format": 1,
-        "params": {"kind": chosen_kind(choices)?.name, "steps": steps},
+        "params": {"kind": chosen_kind(choices)?, "steps": steps},
         "optimizers": {OPTIMIZER: {"kind": "$kind", "weights": weights, "grads": gradients}},
         "program": [{"op": "repeat", "name": "train", "count": "$steps", "body": body}],
         "tensors": tensors(checkpoint, choices.get("type"))?,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::file::tensors::{Collection, Entry};
-use crate::optimizers::{OPTIMIZER, split_state_name};
+use crate::optimizers::{OPTIMIZER, split_any_state_name, split_state_name};
 
 /// What a framework knows of a model's tensors, and a file does not.
 #[derive(Clone, Debug, Default)]
@@ -92,10 +92,9 @@ fn by_name(entry: &Entry) -> Option<Untrained> {
 pub(super) fn is_saved_state(name: &str, all: &Collection) -> bool {
     let mut prefixes = name.match_indices('.').map(|(dot, _)| &name[..dot]);
     prefixes.any(|optimizer| {
-        let is_optimizer = || {
-            optimizer == OPTIMIZER
-                || ["kind", "steps"].iter().all(|key| all.find(&format!("{optimizer}.{key}")).is_some())
-        };
-        split_state_name(optimizer, name).is_some() && is_optimizer()
+        let has_records =
+            || ["kind", "steps"].iter().all(|key| all.find(&format!("{optimizer}.{key}")).is_some());
+        optimizer == OPTIMIZER && split_state_name(optimizer, name).is_some()
+            || split_any_state_name(optimizer, name).is_some() && has_records()
     })
 }

@@ -1,11 +1,13 @@
 //! Adam, Adamax and LAMB.
 
 use backend::error::Result;
+use backend::tensor::Tensor;
 use vertices::formula::{Binary, Unary};
 
+use crate::graph::Graph;
 use crate::ops::Accumulation::{Infinity, MovingAverage, MovingAverageSquare};
 use crate::ops::Expr;
-use crate::optimizers::rule::{Defaults, Rule, STEP};
+use crate::optimizers::rule::{Defaults, Rule, STEP, StateTensor};
 use crate::optimizers::settings::Settings;
 use crate::optimizers::update::{Descent, Update};
 
@@ -23,20 +25,21 @@ impl Adam {
 }
 
 impl Rule for Adam {
-    fn defaults(&self) -> Defaults {
+    fn defaults(&self) -> Defaults<'_> {
         let mut defaults = vec![
             ("learning_rate", 0.1.into()),
             ("beta1", 0.9.into()),
             ("beta2", 0.999.into()),
             ("eps", 1e-6.into()),
+            ("weight_decay", 0.0.into()),
             ("weight_decay_mode", "decay".into()),
         ];
         defaults.extend(self.layerwise.then(|| ("max_weight_norm", 10.0.into())));
         defaults
     }
 
-    fn state(&self, _: &Settings) -> Vec<&'static str> {
-        if self.corrects_bias { vec!["m", "v", STEP] } else { vec!["m", "v"] }
+    fn state(&self, _: &mut Graph, _: &Settings, _: &Tensor) -> Result<Vec<StateTensor>> {
+        Ok(["m", "v"].into_iter().chain(self.corrects_bias.then_some(STEP)).map(StateTensor::from).collect())
     }
 
     fn update(&self, update: &mut Update) -> Result<Option<Descent>> {

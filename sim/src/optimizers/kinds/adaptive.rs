@@ -1,12 +1,14 @@
 //! Adagrad, RMSProp and Adadelta.
 
 use backend::error::Result;
+use backend::tensor::Tensor;
 use vertices::formula::Unary;
 
+use crate::graph::Graph;
 use crate::ops::Accumulation::{DampenedAddSquare, DecayAdd, MovingAverage, MovingAverageSquare};
 use crate::ops::Expr;
 use crate::optimizers::factor::as_type;
-use crate::optimizers::rule::{Defaults, Rule};
+use crate::optimizers::rule::{Defaults, Rule, StateTensor};
 use crate::optimizers::settings::Settings;
 use crate::optimizers::update::{Descent, Update};
 
@@ -19,24 +21,25 @@ pub(super) enum Adaptive {
 }
 
 impl Rule for Adaptive {
-    fn defaults(&self) -> Defaults {
+    fn defaults(&self) -> Defaults<'_> {
         vec![
             ("learning_rate", 0.01.into()),
             ("alpha", 0.99.into()),
             ("momentum", 0.0.into()),
             ("eps", 1e-6.into()),
+            ("weight_decay", 0.0.into()),
             ("weight_decay_mode", "decay".into()),
         ]
     }
 
-    fn state(&self, settings: &Settings) -> Vec<&'static str> {
+    fn state(&self, _: &mut Graph, settings: &Settings, _: &Tensor) -> Result<Vec<StateTensor>> {
         let letters = [
             ("s", true),
             ("c", *self == Self::CenteredRmsProp),
             ("d", *self == Self::Adadelta),
             ("p", !settings.is("momentum", 0.0)),
         ];
-        letters.into_iter().filter_map(|(letter, kept)| kept.then_some(letter)).collect()
+        Ok(letters.into_iter().filter(|&(_, is_kept)| is_kept).map(|(letter, _)| letter.into()).collect())
     }
 
     fn update(&self, update: &mut Update) -> Result<Option<Descent>> {

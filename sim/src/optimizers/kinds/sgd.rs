@@ -2,10 +2,12 @@
 
 use backend::error::{Error, Result};
 use backend::tensor::Tensor;
+use isa::ElementType::F32;
 
+use crate::graph::Graph;
 use crate::ops::{Accumulation, Collective, Expr};
-use crate::optimizers::factor::Factor;
-use crate::optimizers::rule::{Defaults, Rule};
+use crate::optimizers::factor::{Factor, as_type};
+use crate::optimizers::rule::{Defaults, Rule, StateTensor};
 use crate::optimizers::settings::Settings;
 use crate::optimizers::update::{Descent, Update};
 
@@ -20,7 +22,7 @@ pub(super) struct Sgd1;
 pub(super) struct Sgd2;
 
 impl Rule for Sgd0 {
-    fn defaults(&self) -> Defaults {
+    fn defaults(&self) -> Defaults<'_> {
         Sgd2.defaults()
     }
 
@@ -35,8 +37,8 @@ impl Rule for Sgd0 {
             .at(key))
     }
 
-    fn state(&self, _: &Settings) -> Vec<&'static str> {
-        Vec::new()
+    fn state(&self, _: &mut Graph, _: &Settings, _: &Tensor) -> Result<Vec<StateTensor>> {
+        Ok(Vec::new())
     }
 
     fn update(&self, update: &mut Update) -> Result<Option<Descent>> {
@@ -52,7 +54,7 @@ impl Rule for Sgd0 {
 }
 
 impl Rule for Sgd1 {
-    fn defaults(&self) -> Defaults {
+    fn defaults(&self) -> Defaults<'_> {
         [Sgd2.defaults(), vec![("state_type", "the weight's".into())]].concat()
     }
 
@@ -69,12 +71,10 @@ impl Rule for Sgd1 {
             .at(key))
     }
 
-    fn state(&self, _: &Settings) -> Vec<&'static str> {
-        vec!["v"]
-    }
-
-    fn first_state(&self, _: &str, settings: &Settings) -> Factor {
-        velocity_decay(settings)
+    fn state(&self, _: &mut Graph, settings: &Settings, weight: &Tensor) -> Result<Vec<StateTensor>> {
+        let decay = velocity_decay(settings);
+        let first = (!decay.is(0.0)).then(|| decay.expr() * as_type(weight, F32));
+        Ok(vec![StateTensor { first, .."v".into() }])
     }
 
     /// Nesterov's step needs the gradient itself, and a shard has no room for a replica's whole gradient.
@@ -103,18 +103,19 @@ impl Rule for Sgd1 {
 }
 
 impl Rule for Sgd2 {
-    fn defaults(&self) -> Defaults {
+    fn defaults(&self) -> Defaults<'_> {
         vec![
             ("learning_rate", 0.1.into()),
             ("momentum", 0.0.into()),
             ("dampening", 0.0.into()),
+            ("weight_decay", 0.0.into()),
             ("nesterov", false.into()),
             ("velocity_scaling", 1.0.into()),
         ]
     }
 
-    fn state(&self, _: &Settings) -> Vec<&'static str> {
-        vec!["v"]
+    fn state(&self, _: &mut Graph, _: &Settings, _: &Tensor) -> Result<Vec<StateTensor>> {
+        Ok(vec!["v".into()])
     }
 
     fn update(&self, update: &mut Update) -> Result<Option<Descent>> {
