@@ -1,6 +1,7 @@
 //! Optimizers in program files: against plain arithmetic, and against themselves with their state elsewhere.
 
 mod command;
+mod files;
 mod reference;
 mod resuming;
 

@@ -7,7 +7,7 @@ use crate::support::{Folder, assert_close, summary, values};
 use crate::tensor_support::{decoded, encoded};
 
 /// Holds `w.safetensors`, with weights of this type that no count of replicas divides, and `g.npz`.
-fn workspace(ty: &str) -> Folder {
+pub(super) fn workspace(ty: &str) -> Folder {
     let folder = Folder::new();
     for (seed, file) in [(1, "w.safetensors"), (2, "g.npz")] {
         let tensor = |shape: &[u32]| json!({"type": ty, "shape": shape, "init": {"normal": {"seed": seed}}});
@@ -18,12 +18,12 @@ fn workspace(ty: &str) -> Folder {
     folder
 }
 
-fn train(from: &str, flags: &str) -> String {
+pub(super) fn train(from: &str, flags: &str) -> String {
     format!("optimizer {from}.safetensors --grads g.npz --set target.tiles=8 {flags}")
 }
 
 /// Whether two steps under `first` and two more under `second` give the bits of four under `second`.
-fn resumes(folder: &Folder, common: &str, first: &str, second: &str) -> bool {
+pub(super) fn resumes(folder: &Folder, common: &str, first: &str, second: &str) -> bool {
     for line in [
         train("w", &format!("{second} --steps 4 --output whole.safetensors")),
         train("w", &format!("{first} --steps 2 --output parts.safetensors --save-state s.npz")),
