@@ -1,6 +1,6 @@
 """A cycle-approximate simulator of Graphcore's IPU.
 
-`run` simulates a program: a file, a dict or a `Graph`. `optimizer` steps over a model's weights.
+`run` simulates a program: a file, a dict or a `Graph`. `optimizer` steps over a model's weights, and a `Rule` defines a new kind.
 `sweep` and `sweep_optimizer` time every combination of some values, here or on a cluster.
 """
 
@@ -9,6 +9,7 @@ from ._expr import Expr, Param, Tensor, fn
 from ._graph import Graph
 from ._native import VERSION
 from ._result import Result
+from ._rule import Rule
 from ._run import optimizer, run
 from ._sweep import Rows, sweep, sweep_optimizer
 
@@ -27,6 +28,7 @@ __all__ = [
     "Param",
     "Result",
     "Rows",
+    "Rule",
     "Tensor",
     "fn",
     "optimizer",

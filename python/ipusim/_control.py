@@ -145,7 +145,7 @@ class Control:
 
     def else_(self) -> Block:
         """Right after an `if_`, its other body."""
-        if not self._ops() or self._ops()[-1]["op"] != "if":
+        if not self._ops() or self._ops()[-1]["op"] not in ("if", "when"):
             raise InputError("`else_` belongs right after `with graph.if_(...)`")
         return self._within(self._ops()[-1], "else")
 

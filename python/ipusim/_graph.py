@@ -18,7 +18,7 @@ from ._ops import Word
 from ._pooling import Pooling
 from ._random import Random
 from ._scans import Scans
-from ._values import FilePath, frozen, is_target_file
+from ._values import FilePath, declare, frozen, is_target_file, with_kinds_from
 
 
 class Graph(Convolutions, Layers, Losses, Pooling, Random, Scans):
@@ -50,7 +50,7 @@ class Graph(Convolutions, Layers, Losses, Pooling, Random, Scans):
         """Declares a parameter, which `params` overrides and a sweep varies."""
         if not name.isidentifier():
             raise InputError(f"a parameter's name must be an identifier, not {name!r}")
-        _declare(self._params, "a parameter", name, frozen(default))
+        declare(self._params, "a parameter", name, frozen(default))
         return Param(name, ATOM)
 
     def tensor(
@@ -73,7 +73,7 @@ class Graph(Convolutions, Layers, Losses, Pooling, Random, Scans):
         elif hasattr(init, "shape"):
             array, init = _arrays.to_numpy(name, init).copy(), None
             shape = array.shape if shape is None else shape
-        _declare(self._tensors, "a tensor", name, placed({**_described(type, shape, mapping), "init": init}))
+        declare(self._tensors, "a tensor", name, placed({**_described(type, shape, mapping), "init": init}))
         if array is not None:
             self._arrays[name] = array
         return Tensor(name)
@@ -87,15 +87,23 @@ class Graph(Convolutions, Layers, Losses, Pooling, Random, Scans):
         mapping: Word | Mapping[str, Any] | None = None,
     ) -> Tensor:
         """Inside a `function`, declares a tensor that each `call` gives it. It is mapped `auto` by default."""
-        _declare(self._open_arguments(), "an argument", name, placed(_described(type, shape, mapping)))
+        declare(self._open_arguments(), "an argument", name, placed(_described(type, shape, mapping)))
         return Tensor(name)
 
     def optimizer(
-        self, name: str, kind: Word, weights: Sequence[View], grads: Sequence[View], **hyperparameters: Any
+        self,
+        name: str,
+        kind: Word | FilePath,
+        weights: Sequence[View],
+        grads: Sequence[View],
+        **hyperparameters: Any,
     ) -> str:
-        """Declares an optimizer, and returns its name for `optimizer_step`. `groups` is a hyperparameter here."""
+        """Declares an optimizer, and returns its name for `optimizer_step`.
+
+        `kind` is a built-in kind or an optimizer file. `groups` is a hyperparameter here.
+        """
         fields = {"kind": kind, "weights": weights, "grads": grads, **hyperparameters}
-        _declare(self._optimizers, "an optimizer", name, placed(fields))
+        declare(self._optimizers, "an optimizer", name, placed(fields))
         return name
 
     def output(self, *tensors: View) -> None:
@@ -117,6 +125,11 @@ class Graph(Convolutions, Layers, Losses, Pooling, Random, Scans):
             sources.append(os.path.realpath(file["target"]))
             folder = os.path.realpath(os.path.dirname(path))
             file["target"] = os.path.join(os.curdir, os.path.relpath(sources[0], folder))
+        if self._optimizers:
+            file["optimizers"] = {
+                name: with_kinds_from(os.path.dirname(path), optimizer, sources)
+                for name, optimizer in self._optimizers.items()
+            }
         _native.write_program(path, listing(file).text, sources)
 
     def __repr__(self) -> str:
@@ -158,9 +171,3 @@ def _described(type: Any, shape: Any, mapping: Any) -> dict[str, Any]:
         "shape": shape if shape is None or isinstance(frozen(shape), list) else [shape],
         "mapping": mapping,
     }
-
-
-def _declare(table: dict[str, Any], what: str, name: str, declaration: Any) -> None:
-    if name in table:
-        raise InputError(f"there is already {what} called `{name}`: rename one, or start a new `Graph`")
-    table[name] = declaration

@@ -48,6 +48,9 @@ def options(timing_only: bool, allow_oversize: bool, threads: Any, max_cycles: A
 def settings_json(settings: Mapping[str, Any], for_workers: bool) -> str:
     """A target file is read here for workers, which may have no copy. If it cannot be, the run says why."""
     pairs = {key: _values.frozen(value) for key, value in settings.items()}
+    for key, value in pairs.items():
+        if key.rpartition(".")[2] in ("kind", "train") and _values.is_optimizer_file(value):
+            pairs[key] = os.path.abspath(value)
     target = pairs.get("target")
     if isinstance(target, str) and _values.is_target_file(target):
         pairs["target"] = os.path.abspath(target)

@@ -7,8 +7,8 @@ from typing import Any
 from ._errors import LimitError
 from ._values import dumps
 
-_TABLES = ("tensors", "optimizers", "functions", "cases", "arguments")
-_BLOCKS = ("program", "cond", "body", "then", "else", "default", "values")
+_TABLES = ("hyperparameters", "state", "tensors", "optimizers", "functions", "cases", "arguments")
+_BLOCKS = ("program", "update", "cond", "body", "then", "else", "default", "values")
 
 
 class Placed(dict[str, Any]):
@@ -40,7 +40,7 @@ class Listing:
             inner = "body" if role in ("functions", "cases") else ""
             self._enclose("{}", [(_key(key), item, inner) for key, item in value.items()], depth)
         elif role == "op" and isinstance(value, Mapping) and "op" in value:
-            nested = [key for key in value if key in (*_BLOCKS, "cases")]
+            nested = [key for key in value if key in (*_BLOCKS, "cases") and key != "update"]
             self.lines[-1] += dumps({key: item for key, item in value.items() if key not in nested})[:-1]
             for key in nested:
                 self.lines[-1] += ","

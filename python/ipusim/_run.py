@@ -7,6 +7,7 @@ from . import _arrays, _checkpoint, _job
 from ._errors import InputError
 from ._job import Program, Target, Tensors
 from ._result import Result
+from ._values import FilePath
 
 
 def run(
@@ -47,7 +48,7 @@ def run(
 
 def optimizer(
     checkpoint: Tensors,
-    kind: str,
+    kind: FilePath,
     *,
     steps: float = 1,
     grads: Tensors | None = None,
@@ -71,7 +72,7 @@ def optimizer(
     Args:
         checkpoint: A PyTorch module, a `state_dict`, a dict of arrays that may be nested, a file or a model
             folder. A dict of shapes, or tensors on PyTorch's `meta` device, imply `timing_only`.
-        kind: Such as `sgd1`, `adam` or `lamb`.
+        kind: Such as `sgd1`, `adam` or `lamb`, or an optimizer file.
         grads: The gradients of every step, under the weights' names; seeded random ones by default.
         type: `f16` or `f32`, for the weights and gradients.
         exclude: Globs of the tensors to leave off the chip.

@@ -55,6 +55,32 @@ def is_target_file(target: Any) -> bool:
     return isinstance(target, str) and target not in TARGETS and os.path.isfile(target)
 
 
+def is_optimizer_file(kind: Any) -> bool:
+    return isinstance(kind, str) and kind.lower().endswith((".json", ".jsonc"))
+
+
+def with_kinds_from(folder: str, optimizer: Mapping[str, Any], sources: list[str]) -> dict[str, Any]:
+    """A copy in which the paths of kinds start at the folder, not at the current one. Lists them in `sources`."""
+    moved = dict(optimizer)
+    if is_optimizer_file(moved.get("kind")):
+        sources.append(os.path.realpath(moved["kind"]))
+        moved["kind"] = os.path.relpath(sources[-1], os.path.realpath(folder))
+    if isinstance(groups := moved.get("groups"), list):
+        moved["groups"] = [
+            with_kinds_from(folder, group, sources) if isinstance(group, Mapping) else group
+            for group in groups
+        ]
+    return moved
+
+
+def declare(table: dict[str, Any], what: str, name: str, declaration: Any) -> None:
+    if name in table:
+        raise InputError(
+            f"there is already {what} called `{name}`: rename one, or start a new `Graph` or `Rule`"
+        )
+    table[name] = declaration
+
+
 def count(name: str, value: Any, bits: int = 64) -> int:
     """A whole number, which may be written as `1e9`."""
     if isinstance(value, numbers.Real) and not value < 0 and value < 2**bits and value % 1 == 0:
