@@ -172,6 +172,24 @@ def test_a_model_trains_with_a_file(ipusim, tmp_path, rule, ipus):
     assert "reads as an optimizer" in stderr
 
 
+def test_a_rule_that_branches_trains_on_one_ipu_and_is_refused_on_two(ipusim, tmp_path):
+    rule = package.Rule("every_other")
+    is_odd = rule.tensor("is_odd", "bool", [])
+    rule.map(is_odd, rule.t % 2 == 1)
+    with rule.if_(is_odd):
+        rule.map(rule.w, rule.w * 2)
+    rule.save(tmp_path / "rule.json")
+    weights = random_tensors(LAYERS, 0)
+    save_network(tmp_path / "m.onnx", weights)
+    save_file({"x": torch.randn(2, 12)}, tmp_path / "x.safetensors")
+    flags = ["m.onnx", "--train=rule.json", "--steps=3", "--micro-batches=4", "--input=x.safetensors"]
+
+    ipusim("model", *flags, "--set=target.tiles=16", "--output=new.safetensors")
+    assert torch.equal(load_file(tmp_path / "new.safetensors")["w2"], 4 * weights["w2"])
+    _, stderr = ipusim("model", *flags, "--ipus=2", exit_code=2)
+    assert "on several IPUs an update cannot branch" in stderr and "--> rule.json:" in stderr
+
+
 def test_the_schema_takes_the_examples_and_refuses_mistakes():
     validator = jsonschema.Draft7Validator(json.loads(command("schema")))
     files = [

@@ -194,10 +194,11 @@ fn a_kind_from_outside_drops_the_files_other_hyperparameters_and_names_them() {
 fn state_can_start_from_the_weight_in_any_location() {
     let folder = Folder::new();
     let update = [json!({"op": "map", "out": "w", "expr": "w + first * step"})];
-    let state = json!({"first": {"init": "w"}, "step": {"init": "$size"}});
+    let scalars = json!({"a_size": "2 * $doubled", "doubled": "2 * $size"});
+    let state = json!({"first": {"init": "w"}, "step": {"init": "$a_size"}});
     folder.write_program(
         "r.json",
-        &json!({"name": "r", "hyperparameters": {"size": 2}, "state": state, "update": update}),
+        &json!({"name": "r", "hyperparameters": {"size": 0.5}, "scalars": scalars, "state": state, "update": update}),
     );
     let start = weights(&run(json!({"kind": "sgd0", "learning_rate": 0}), ""));
     for location in LOCATIONS {
@@ -220,6 +221,7 @@ fn a_bad_file_is_refused_at_its_line() {
         (r#""beta1": {"#, r#""loss_scaling": {"#, "already has a meaning"),
         (r#""default": 0.99"#, r#""default": 9.9"#, "at most 1, not 9.9"),
         ("-$learning_rate", "-$learning_rat", "did you mean `learning_rate`?"),
+        ("-$learning_rate", "-$rate", "in a circle"),
         ("sign(u)", "sign(b)", "unknown tensor `b`"),
         (r#""op": "map""#, r#""op": "optimizer_step""#, "unknown op"),
         (r#""out": "u""#, r#""out": "g""#, "writes `g`"),

@@ -2,6 +2,7 @@
 
 use backend::error::{Error, Result};
 use backend::ids::VarId;
+use backend::program::{ProgramNode, walk};
 use backend::tensor::Tensor;
 
 use super::format::OP_TABLE;
@@ -41,8 +42,8 @@ impl FileRule {
         file.choices.target = Some(Target { chip: graph.whole_chip.clone(), file: None });
         let loader = Loader { places_faults: false, ..Loader::new(&file, OP_TABLE)? };
         graph.with_own_names(|graph| read(graph, loader.root())).map_err(|error| {
-            let error =
-                explain_scheduled(error).reworded(|why| format!("{why}, when `w` is {}", weight.describe()));
+            let error = explain_scheduled(error)
+                .reworded(|why| format!("{why} (for the weight {})", weight.describe()));
             file.document.place(error)
         })
     }
@@ -115,13 +116,25 @@ impl Rule for FileRule {
                 if self.first_to_count == Some(place) {
                     part.count_step(graph, whole)?;
                 }
-                let first_step = graph.steps.len();
+                let (first_step, first_node) = (graph.steps.len(), graph.block.nodes.len());
                 build_op(graph, op)?;
                 op.at("op").blame(access.check(graph, first_step))?;
+                op.at("op").blame(check_time_is_fixed(graph, &graph.block.nodes[first_node..]))?;
             }
             Ok(None)
         })
     }
+}
+
+/// Several IPUs update their weights side by side, as the parts of a pipeline, which cannot branch.
+fn check_time_is_fixed(graph: &Graph, nodes: &[ProgramNode]) -> Result<()> {
+    let mut branches = false;
+    walk(nodes, &mut |node| branches |= matches!(node, ProgramNode::While(_) | ProgramNode::Switch { .. }));
+    if branches && graph.ipus > 1 {
+        return Err(Error::invalid("on several IPUs an update cannot branch or loop on a tensor's value")
+            .with_help("choose with `where` in a `map`, loop with `repeat`, or train on one IPU"));
+    }
+    Ok(())
 }
 
 /// What the file's ops may not do to the tensors that they can name.

@@ -9,7 +9,7 @@ use crate::graph::{Graph, Scalar};
 use crate::optimizers::{Factor, Hyperparameter, Settings};
 use crate::program_file::node::FileNode;
 use crate::program_file::tensors::element_type;
-use crate::syntax::{Value, evaluate, parse};
+use crate::syntax::{Term, Value, evaluate, parse};
 
 pub(super) const WEIGHT: &str = "w";
 pub(super) const GRADIENT: &str = "g";
@@ -56,13 +56,11 @@ pub(super) fn bind(
 
     // Where nothing can be computed, these scalars have no value.
     let mut unknown: Vec<&str> = Vec::new();
-    for (member, scalar) in root.members_of("scalars")? {
-        let (name, within) = (member.key.as_str(), |error| scalar.json.blame_within(error));
-        let Some(text) = scalar.json.as_text() else {
+    for (name, scalar, term) in scalars_in_order(root)? {
+        let Some(term) = term else {
             give(name, scalar.value("a number")?.into_owned());
             continue;
         };
-        let term = parse(text).map_err(within)?;
         let names = term.names();
         if names.iter().any(|name| unknown.contains(name)) {
             unknown.push(name);
@@ -72,7 +70,7 @@ pub(super) fn bind(
             match evaluate(&term, root.loader) {
                 // An empty weight is never updated, and its extents would divide by zero.
                 Err(_) if weight.elements() == 0 => give(name, Value::Integer(0)),
-                value => give(name, value.map_err(within)?),
+                value => give(name, value.map_err(|error| scalar.json.blame_within(error))?),
             }
             continue;
         };
@@ -91,6 +89,27 @@ pub(super) fn bind(
         scheduled.push((name, home));
     }
     Ok(())
+}
+
+/// Each comes after those that it names, since a program that writes JSON may sort its keys. A number has no term.
+fn scalars_in_order(root: FileNode<'_>) -> Result<Vec<(&str, FileNode<'_>, Option<Term>)>> {
+    let (mut waiting, mut ordered) = (Vec::new(), Vec::new());
+    for (member, scalar) in root.members_of("scalars")? {
+        let term =
+            scalar.json.as_text().map(parse).transpose().map_err(|error| scalar.json.blame_within(error))?;
+        waiting.push((member.key.as_str(), scalar, term));
+    }
+    while let Some(&(first, scalar, _)) = waiting.first() {
+        let is_waiting = |name: &str| waiting.iter().any(|other| other.0 == name);
+        let ready =
+            waiting.iter().position(|(_, _, term)| !term.iter().flat_map(Term::names).any(is_waiting));
+        let circle = || {
+            Error::invalid(format!("the scalars that `{first}` needs are defined in a circle"))
+                .with_help("write one of them in terms of the hyperparameters alone")
+        };
+        ordered.push(waiting.remove(scalar.blame(ready.ok_or_else(circle))?));
+    }
+    Ok(ordered)
 }
 
 fn describe(weight: &Tensor, settings: &Settings) -> [Value; OF_THE_WEIGHT.len()] {
