@@ -1,7 +1,7 @@
 """A cycle-approximate simulator of Graphcore's IPU.
 
 `run` simulates a program: a file, a dict or a `Graph`. `model` simulates an ONNX model or a PyTorch module.
-`optimizer` steps over a model's weights.
+`optimizer` steps over a model's weights, and a `Rule` defines a new kind.
 `sweep` and `sweep_optimizer` time every combination of some values, here or on a cluster.
 """
 
@@ -10,6 +10,7 @@ from ._expr import Expr, Param, Tensor, fn
 from ._graph import Graph
 from ._native import VERSION
 from ._result import Result
+from ._rule import Rule
 from ._run import model, optimizer, run
 from ._sweep import Rows, sweep, sweep_optimizer
 
@@ -28,6 +29,7 @@ __all__ = [
     "Param",
     "Result",
     "Rows",
+    "Rule",
     "Tensor",
     "fn",
     "model",
