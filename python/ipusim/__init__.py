@@ -3,6 +3,7 @@
 `run` simulates a program: a file, a dict or a `Graph`. `model` simulates an ONNX model or a PyTorch module.
 `optimizer` steps over a model's weights, and a `Rule` defines a new kind.
 `sweep` and `sweep_optimizer` time every combination of some values, here or on a cluster.
+`tune` finds a model's fastest set-up.
 """
 
 from ._errors import DoesNotFitError, Error, FaultError, FileError, InputError, LimitError, MaxCyclesError
@@ -13,6 +14,7 @@ from ._result import Result
 from ._rule import Rule
 from ._run import model, optimizer, run
 from ._sweep import Rows, sweep, sweep_optimizer
+from ._tune import Tuned, tune
 
 __version__ = VERSION
 
@@ -31,12 +33,14 @@ __all__ = [
     "Rows",
     "Rule",
     "Tensor",
+    "Tuned",
     "fn",
     "model",
     "optimizer",
     "run",
     "sweep",
     "sweep_optimizer",
+    "tune",
 ]
 
 # Tracebacks and pickles then use the public names.

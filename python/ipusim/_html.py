@@ -7,7 +7,7 @@ from typing import Any
 _SHOWN = 8
 
 
-def table(header: Sequence[str], rows: Sequence[Iterable[Any]], shown: int = _SHOWN) -> str:
+def table(header: Sequence[str], rows: Sequence[Iterable[Any]]) -> str:
     def cell(value: Any, tag: str = "td") -> str:
         is_text = isinstance(value, str)
         text = "" if value is None else f"{value:,}" if type(value) is int else str(value)
@@ -17,11 +17,17 @@ def table(header: Sequence[str], rows: Sequence[Iterable[Any]], shown: int = _SH
 
     lines = [
         "".join(cell(title, "th") for title in header),
-        *("".join(map(cell, row)) for row in rows[:shown]),
+        *("".join(map(cell, row)) for row in rows[:_SHOWN]),
     ]
-    if len(rows) > shown:
-        lines.append(f'<td colspan="{len(header)}" style="text-align: left">{len(rows) - shown:,} more</td>')
+    if len(rows) > _SHOWN:
+        lines.append(f'<td colspan="{len(header)}" style="text-align: left">{len(rows) - _SHOWN:,} more</td>')
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>" if rows else ""
+
+
+def framed(page: str) -> str:
+    """A whole page, whose styles and script then stay out of the notebook's."""
+    style = "width: 100%; height: 640px; border: 0; resize: vertical"
+    return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(page)}"></iframe>'
 
 
 def result(summary: dict[str, Any], notes: list[str]) -> str:

@@ -40,8 +40,12 @@ def model_job(
     chosen: Choices,
     with_values: bool,
     varied: Iterable[str] = (),
+    keeps_batch: bool = True,
 ) -> Job:
-    """`settings` are the model's keys and its hyperparameters. `varied` are the keys that a sweep sets."""
+    """`settings` are the model's keys and its hyperparameters. `varied` are the keys that a sweep sets.
+
+    A search does not keep the batch size of a module's example.
+    """
     keys = _model_keys(settings, [*varied, *_job.settings_of(chosen)])
     if example is not None and not _arrays.is_module(model):
         raise InputError("`example` is for a PyTorch module: give an ONNX model `inputs` or `dims`")
@@ -51,7 +55,8 @@ def model_job(
     if _arrays.is_module(model):
         exported, path = _export.export(model, example), Path(folder.name, f"{type(model).__name__}.onnx")
         exported.save(path, with_values)
-        keys, chosen = _with_example(exported, keys, chosen, with_values)
+        if keeps_batch:
+            keys, chosen = _with_example(exported, keys, chosen, with_values)
     elif _is_proto(model):
         path = Path(folder.name, "model.onnx")
         sys.modules["onnx"].save(model, path)

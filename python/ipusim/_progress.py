@@ -8,7 +8,7 @@ from typing import TypeAlias
 Progress: TypeAlias = Callable[[int, int], object]
 
 
-def reporter(progress: bool | Progress | None) -> Progress:
+def reporter(progress: bool | Progress | None, is_total_known: bool = True) -> Progress:
     """By default it shows in a terminal or a notebook, once the sweep has proved long."""
     if callable(progress):
         return progress
@@ -23,7 +23,8 @@ def reporter(progress: bool | Progress | None) -> Progress:
         now = time.monotonic()
         if now >= due or (has_shown and done == total):
             due, has_shown = now + 0.2, True
-            end = "\n" if done == total else ""
-            print(f"\r{done:,}/{total:,} points, {now - started:.0f} s", end=end, file=sys.stderr, flush=True)
+            count = f"{done:,}/{total:,}" if is_total_known else f"{done:,}"
+            end = "\n" if done == total and is_total_known else ""
+            print(f"\r{count} points, {now - started:.0f} s", end=end, file=sys.stderr, flush=True)
 
     return show

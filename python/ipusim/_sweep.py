@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from . import _arrays, _checkpoint, _html, _job, _model_job, _native, _values
 from ._errors import InputError, LimitError, in_python_terms
@@ -19,6 +19,9 @@ from ._progress import Progress, reporter
 from ._values import FilePath
 
 _MOST_POINTS = 1_000_000
+_MOST_IN_A_NOTEBOOK = 1_000
+
+_Figures = TypeVar("_Figures")
 
 
 class Rows(list[dict[str, Any]]):
@@ -33,8 +36,14 @@ class Rows(list[dict[str, Any]]):
         cells = [[row.get(column) for column in header] for row in self]
         _native.write_csv(path, _values.dumps([header, *cells]), self._sources)
 
+    def save_report(self, path: FilePath) -> None:
+        """Writes their plots and a sortable table, as one HTML page."""
+        _native.write_page(path, _native.sweep_page("sweep", _values.dumps(self)), self._sources)
+
     def _repr_html_(self) -> str:
-        return _html.table(list(self[0]), [row.values() for row in self], shown=60) if self else "No rows"
+        shown = self[:_MOST_IN_A_NOTEBOOK]
+        title = "sweep" if len(shown) == len(self) else f"sweep: the first {len(shown):,} of {len(self):,} rows"
+        return _html.framed(_native.sweep_page(title, _values.dumps(shown)))
 
 
 def sweep(
@@ -65,7 +74,7 @@ def sweep(
 
     The rest are those of `run`, or of `model`.
     """
-    axes = _axes(vary)
+    axes = axes_of(vary)
     own = {"target": target, "replicas": settings.pop("replicas", None)}
     chosen = _job.choices(own, params, inputs, partial_input, axes)
     if _model_job.is_model(program):
@@ -98,7 +107,7 @@ def sweep_optimizer(
 
     `kind`, `type`, `steps`, `replicas` and the hyperparameters can each be varied, or be given as an argument.
     """
-    axes = _axes(vary)
+    axes = axes_of(vary)
     shapes, roles = _checkpoint.read(checkpoint, with_values=False)
     if isinstance(shapes, str):
         shapes = shapes, [(*tensor, None) for tensor in _native.read_shapes(shapes)]
@@ -110,7 +119,7 @@ def sweep_optimizer(
     return rows
 
 
-def _axes(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+def axes_of(vary: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
     axes = {}
     for key, values in _values.mapping("vary", vary).items():
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
@@ -131,12 +140,9 @@ def _sweep(
     progress: bool | Progress | None,
 ) -> Rows:
     if executor is None:
-        with ThreadPoolExecutor(options.threads or _cores()) as threads:
+        with ThreadPoolExecutor(options.threads or cores()) as threads:
             return _sweep(job, axes, options, threads, progress)
-    if not isinstance(executor, Executor):
-        raise InputError(
-            "`executor` must be a `concurrent.futures.Executor`, such as `client.get_executor()`"
-        )
+    checked(executor)
     job.native.check_sweep(list(axes))
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     report, task = reporter(progress), partial(_time_point, job, options)
@@ -145,7 +151,7 @@ def _sweep(
     ended: SimpleQueue[object] = SimpleQueue()
     try:
         for point in points:
-            futures.append(_submit(executor, task, _job.settings_json(point, for_workers=True)))
+            futures.append(submit(executor, task, _job.settings_json(point, for_workers=True)))
             futures[-1].add_done_callback(ended.put)
         for done in range(1, len(points) + 1):
             ended.get()
@@ -159,7 +165,7 @@ def _sweep(
     return Rows({**point, **_figures(future, columns)} for point, future in zip(points, futures, strict=True))
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -170,11 +176,19 @@ def _time_point(job: Job, options: Options, point: str) -> dict[str, Any]:
     return {**figures, "message": in_python_terms(figures["message"])}
 
 
-def _submit(executor: Executor, task: partial[dict[str, Any]], point: str) -> Future[dict[str, Any]]:
+def checked(executor: Any) -> Executor:
+    if not isinstance(executor, Executor):
+        raise InputError(
+            "`executor` must be a `concurrent.futures.Executor`, such as `client.get_executor()`"
+        )
+    return executor
+
+
+def submit(executor: Executor, task: partial[_Figures], point: str) -> Future[_Figures]:
     try:
         return executor.submit(task, point)
     except BrokenExecutor as cause:
-        refused: Future[dict[str, Any]] = Future()
+        refused: Future[_Figures] = Future()
         refused.set_exception(cause)
         return refused
 

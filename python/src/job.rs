@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::Source;
 use crate::run::Run;
-use crate::work::{parse, perform, perform_until};
+use crate::work::{parse, perform, perform_until, raised};
 
 /// Once it has been stopped, it runs no more.
 #[pyclass(frozen, module = "ipusim._native")]
@@ -94,6 +94,25 @@ impl Job {
         self.perform(py, move |job| {
             Ok(serde_json::Value::from(job.time_point(&point, &options.into())).to_string())
         })
+    }
+
+    fn measure(&self, py: Python, settings: &str) -> PyResult<String> {
+        let settings = parse(serde_json::from_str(settings))?;
+        self.perform(py, move |job| Ok(job.measure(&settings)?.to_string()))
+    }
+
+    /// It stays on the caller's thread, where `measure` can hear Ctrl-C.
+    fn tune(&self, py: Python, goal: &str, measure: Py<PyAny>) -> PyResult<String> {
+        let (goal, mut failure) = (parse(serde_json::from_str(goal))?, None);
+        let measure_all = |wave: Vec<bridge::Settings>| {
+            let wave = Vec::from_iter(wave.iter().map(|settings| serde_json::json!(settings).to_string()));
+            let results: Option<Vec<String>> = Python::attach(|py| measure.call1(py, (wave,))?.extract(py))
+                .map_err(|error: PyErr| failure = Some(error))
+                .ok()?;
+            Some(results?.iter().map(|result| serde_json::from_str(result).unwrap_or_default()).collect())
+        };
+        let found = py.detach(|| self.job.tune(goal, measure_all));
+        failure.map_or_else(|| Ok(found.map_err(raised)?.to_string()), Err)
     }
 
     fn stop(&self) {

@@ -68,6 +68,16 @@ mod _native {
     }
 
     #[pyfunction]
+    fn write_page(py: Python, path: PathBuf, page: String, sources: Vec<PathBuf>) -> PyResult<()> {
+        perform(py, move || bridge::write_file(&path, "the report", page.as_bytes(), &sources))
+    }
+
+    #[pyfunction]
+    fn sweep_page(title: &str, rows: &str) -> PyResult<String> {
+        Ok(bridge::sweep_page(title, &parse::<Vec<_>>(serde_json::from_str(rows))?))
+    }
+
+    #[pyfunction]
     fn sweep_columns() -> Vec<&'static str> {
         bridge::sweep_columns()
     }

@@ -45,7 +45,11 @@ pub fn perform_until<T: Send + 'static>(
             }
         }
     })?;
-    outcome.map_err(|error| exception(&bridge::describe(&error)))
+    outcome.map_err(raised)
+}
+
+pub fn raised(error: ipusim::Error) -> PyErr {
+    exception(&bridge::describe(&error))
 }
 
 /// JSON from the Python half can still hold what JSON in Rust cannot, such as a number of 400 digits.

@@ -5,6 +5,7 @@ pub mod check;
 pub mod json;
 pub mod path;
 pub mod perfetto;
+pub mod plots;
 pub mod profile;
 pub mod report;
 pub mod schedule;

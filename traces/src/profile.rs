@@ -48,6 +48,8 @@ pub struct ModelProfile {
     pub trains: bool,
     /// The values of the `--stage` flags that were chosen for it, if it was given none.
     pub chosen_stages: Vec<String>,
+    /// The error on the nearest kind of measured run, in words.
+    pub trust: String,
     pub flops: f64,
     /// How long those would take if every IPU's matrix units were always busy.
     pub seconds_at_peak: f64,

@@ -38,7 +38,7 @@ pub struct JobArguments {
 }
 
 /// A program, or optimizer steps, to be run or swept.
-pub struct Job(jobs::Job);
+pub struct Job(pub(super) jobs::Job);
 
 impl Job {
     /// A program's run.
@@ -91,7 +91,12 @@ pub fn sweep_columns() -> Vec<&'static str> {
     sweep::columns(false).collect()
 }
 
-fn with_settings(mut job: jobs::Job, settings: &[(String, Json)]) -> Result<jobs::Job> {
+/// The plots of a sweep's rows, as one page.
+pub fn sweep_page(title: &str, rows: &[sweep::Row]) -> String {
+    sweep::plots(title, rows).page()
+}
+
+pub(super) fn with_settings(mut job: jobs::Job, settings: &[(String, Json)]) -> Result<jobs::Job> {
     for (key, value) in settings {
         match (key.as_str(), value) {
             ("target", Json::Object(_)) => job.set_target(Target::from_json(value)?),

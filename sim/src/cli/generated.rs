@@ -26,7 +26,7 @@ pub(super) struct GeneratedFlags {
 
     /// Time every combination, as CSV. A key is one that `--set` takes, or target
     #[arg(long, value_name = "KEY=A,B,C")]
-    #[arg(conflicts_with_all = ["emit", "save_state", "json", "output", "report", "trace"])]
+    #[arg(conflicts_with_all = ["emit", "save_state", "json", "output", "trace"])]
     vary: Vec<Axis>,
 }
 
@@ -35,7 +35,7 @@ impl GeneratedFlags {
         let Self { emit, save_state, vary } = self;
         job.notes.iter().for_each(|note| console::note(format!("note: {note}")));
         if !vary.is_empty() {
-            return sweep(vary, simulation, job);
+            return sweep(vary, simulation, job, outputs.report.as_deref());
         } else if save_state.is_some() && simulation.timing_only {
             return Err(Error::invalid("`--save-state` needs the values that `--timing-only` leaves out")
                 .with_help("leave out one of the two"));

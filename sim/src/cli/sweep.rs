@@ -1,7 +1,7 @@
 //! `ipusim sweep`: times every combination of some values, as CSV.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use backend::error::{Error, Result};
@@ -12,10 +12,12 @@ use parking_lot::Mutex;
 
 use super::console::{self, Progress};
 use super::flags::{ProgramFlags, RunFlags};
+use super::outputs::check_extension;
 use crate::file::csv;
 use crate::jobs::Job;
-use crate::jobs::sweep::{columns, time_point};
+use crate::jobs::sweep::{Row, columns, plots, time_point};
 use crate::program_file::is_optimizer_file;
+use crate::storage::{Destination, Files, Transaction};
 use crate::syntax::Value;
 
 #[derive(Args)]
@@ -26,14 +28,17 @@ pub(super) struct Arguments {
     /// A key, as `--set` takes it or `target`, and its values. The last key varies fastest
     #[arg(long, value_name = "KEY=A,B,C", required = true)]
     vary: Vec<Axis>,
+    /// Write plots and a sortable table, as one self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     program: ProgramFlags,
     #[command(flatten)]
     simulation: RunFlags,
 }
 
-pub(super) fn execute(Arguments { path, vary, program, simulation }: &Arguments) -> Result<()> {
-    sweep(vary, simulation, &program.load(path)?)
+pub(super) fn execute(Arguments { path, vary, report, program, simulation }: &Arguments) -> Result<()> {
+    sweep(vary, simulation, &program.load(path)?, report.as_deref())
 }
 
 fn keys(axes: &[Axis]) -> Vec<&str> {
@@ -76,26 +81,29 @@ impl FromStr for Axis {
 }
 
 /// Prints a row for each point, in order. A point's failure goes in its row.
-pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job) -> Result<()> {
+pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job, report: Option<&Path>) -> Result<()> {
     job.check_sweep(&keys(axes))?;
     if !axes.iter().flat_map(|axis| &axis.values).any(|value| is_optimizer_file(value)) {
         job.check_hyperparameters(&keys(axes))?;
     }
     let points = count_points(axes)?;
-    let options = flags.options();
+    let report = report.map(|path| claim_report(path, job, axes)).transpose()?;
+    let header =
+        Vec::from_iter(keys(axes).into_iter().chain(columns(job.is_model()).map(|name| name as &str)));
+    let (options, kept) = (flags.options(), Mutex::new(BTreeMap::<usize, Row>::new()));
     let row_at = |number: usize| {
         let typed = point(axes, number);
         let settings: Vec<_> =
             keys(axes).into_iter().zip(typed.iter().copied().map(Value::from_argument)).collect();
-        csv::line(typed.into_iter().map(Into::into).chain(time_point(
-            job.with(&settings),
-            job.is_model(),
-            &options,
-        )))
+        let figures = time_point(job.with(&settings), job.is_model(), &options);
+        let cells = Vec::from_iter(typed.into_iter().map(Into::into).chain(figures));
+        if report.is_some() {
+            kept.lock()
+                .insert(number, header.iter().map(|&name| name.to_owned()).zip(cells.clone()).collect());
+        }
+        csv::line(cells)
     };
-    console::print_while_read(&csv::line(
-        keys(axes).into_iter().chain(columns(job.is_model()).map(|name| name as &str)),
-    ))?;
+    console::print_while_read(&csv::line(header.clone()))?;
 
     let (printer, interrupt) = (Mutex::new(RowPrinter::new(points)), Interrupt::default());
     interrupt.guard(|| {
@@ -105,13 +113,28 @@ pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job) -> Result<()> {
             || (),
             |(), number| {
                 let row = row_at(number);
-                if !printer.lock().add(number, row) {
+                if !printer.lock().add(number, row) && report.is_none() {
                     interrupt.raise();
                 }
             },
         );
     });
-    printer.into_inner().finish()
+    printer.into_inner().finish()?;
+    let (title, rows) = (format!("sweep of {}", keys(axes).join(", ")), kept.into_inner().into_values());
+    let page = plots(&title, &Vec::from_iter(rows)).page();
+    report.iter().try_for_each(|report| Transaction::write(report, &page))
+}
+
+/// Refuses a page that would replace a file which any point reads.
+pub(super) fn claim_report(path: &Path, job: &Job, axes: &[Axis]) -> Result<Destination> {
+    check_extension(path, "--report", "html")?;
+    let mut files = Files::default();
+    job.record(&mut files, true);
+    for axis in axes {
+        let points = axis.values.iter().map(|value| job.with(&[(&axis.key, Value::from_argument(value))]));
+        points.flatten().for_each(|point| point.record(&mut files, false));
+    }
+    files.claim(path, "the report")
 }
 
 fn count_points(axes: &[Axis]) -> Result<usize> {

@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use super::console::{self, Progress};
 use super::flags::{ProgramFlags, RunFlags, count};
 use super::model::ModelFlags;
-use super::sweep::Axis;
+use super::sweep::{Axis, claim_report};
 use crate::jobs::tune::{Goal, measure, tune};
 use crate::jobs::{Job, KeyValue};
+use crate::storage::Transaction;
 
 /// What a shell gives a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -39,6 +40,10 @@ pub(super) struct Arguments {
     #[arg(long)]
     json: bool,
 
+    /// Write plots and a table of every set-up that was timed, as one self-contained page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
@@ -48,11 +53,13 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
-    let Arguments { file, global_batch, max_latency, vary, json, model, program, simulation } = arguments;
+    let Arguments { file, global_batch, max_latency, vary, json, report, model, program, simulation } =
+        arguments;
     if [*global_batch, model.ipus].contains(&Some(0)) {
         return Err(Error::invalid("`--global-batch` and `--ipus` must be 1 or more"));
     }
     let job = ModelFlags { ipus: None, ..model.clone() }.job(file, program)?;
+    let report = report.as_ref().map(|path| claim_report(path, &job, vary)).transpose()?;
     let vary = vary.iter().map(Axis::candidates).collect();
     let goal =
         Goal { ipus: model.ipus, global_batch: *global_batch, max_latency_seconds: *max_latency, vary };
@@ -75,6 +82,8 @@ pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     progress.iter().for_each(Progress::clear);
     let tuned = tuned?;
     if *json { console::print_json(&serde_json::json!(tuned)) } else { console::print(&tuned) }?;
+    let title = format!("tune {}", file.display());
+    report.iter().try_for_each(|report| Transaction::write(report, tuned.plots(&title).page()))?;
     Ok(if interrupt.is_raised() { INTERRUPTED } else { 0 })
 }
 

@@ -9,6 +9,7 @@ use super::optimizer::{self, Checkpoint};
 use super::settings::number;
 use crate::graph::ModelRecord;
 use crate::program_file::{Choices, Inputs, Program, is_optimizer_file};
+use crate::storage::Files;
 use crate::syntax::Value;
 use crate::target::Target;
 
@@ -125,6 +126,16 @@ impl Job {
                     self.choices.get("kind").is_some_and(|kind| kind.text().is_ok_and(is_optimizer_file));
                 keys.try_for_each(|key| optimizer::program_key(key, is_file).map(drop))
             }
+        }
+    }
+
+    /// Records the files that it reads. Only its graph knows them all, so `builds` is for one job of many like it.
+    pub fn record(&self, files: &mut Files, builds: bool) {
+        self.checkpoint().iter().for_each(|checkpoint| checkpoint.protect(files));
+        let Ok(program) = self.program() else { return };
+        program.record(files);
+        if builds && let Ok(graph) = program.graph() {
+            files.protect_all(&graph.files);
         }
     }
 

@@ -1,12 +1,17 @@
-//! One point of a sweep, as a row.
+//! The points of a sweep, as rows.
 
 use backend::error::Result;
+use indexmap::IndexMap;
 use serde_json::{Value, json};
+use traces::plots::{Plots, Point};
 use traces::profile::Phase;
 use traces::summary::ModelSummary;
 
 use super::job::Job;
 use crate::run::RunOptions;
+
+/// The varied keys and then the [`columns`], each with its cell.
+pub type Row = IndexMap<String, Value>;
 
 /// The columns after the varied keys. A model has three more than a program.
 pub(crate) fn columns(is_model: bool) -> impl Iterator<Item = &'static str> {
@@ -45,4 +50,22 @@ pub(crate) fn time_point(job: Result<Job>, is_model: bool, options: &RunOptions)
     };
     cells.resize(columns(is_model).count(), Value::Null);
     cells
+}
+
+pub(crate) fn plots(title: &str, rows: &[Row]) -> Plots {
+    let names = rows.first().into_iter().flat_map(Row::keys);
+    let keys = Vec::from_iter(names.take_while(|&name| name != "total_cycles").cloned());
+    let point = |row: &Row| {
+        let cell = |name: &str| row.get(name).unwrap_or(&Value::Null);
+        let text = |name: &str| cell(name).as_str().map_or_else(|| cell(name).to_string(), str::to_owned);
+        Point {
+            values: keys.iter().map(|key| text(key)).collect(),
+            seconds: cell("seconds").as_f64(),
+            samples_per_second: cell("samples_per_second").as_f64(),
+            max_tile_bytes: cell("max_tile_bytes").as_u64(),
+            fits: cell("status") == "ok" && cell("message") == "",
+            remark: text("message"),
+        }
+    };
+    Plots { title: title.to_owned(), points: rows.iter().map(point).collect(), keys }
 }

@@ -6,6 +6,7 @@ use traces::profile::ModelProfile;
 use vertices::cost::amp_shape;
 
 use super::state::Lowering;
+use super::trust::trust;
 use crate::graph::Graph;
 
 impl Lowering<'_> {
@@ -29,6 +30,7 @@ impl Lowering<'_> {
             repeats: if trains { settings.steps.into() } else { runs },
             trains,
             chosen_stages,
+            trust: trust(model, trains, target),
             flops: flops * runs as f64 * f64::from(graph.replicas),
             seconds_at_peak: tile_cycles * runs as f64
                 / f64::from(target.tiles() * graph.ipus)

@@ -24,6 +24,7 @@ mod stage;
 mod state;
 mod training;
 mod transfers;
+mod trust;
 
 pub(crate) use self::build::lower_model;
 pub(crate) use self::placement::split_stage;

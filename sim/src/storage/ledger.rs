@@ -49,6 +49,13 @@ impl Files {
         (entry.read_as, entry.updatable) = (Some(read_as), None);
     }
 
+    /// Protects every file that another run reads.
+    pub fn protect_all(&mut self, other: &Self) {
+        for (path, used) in &other.uses {
+            used.read_as.iter().for_each(|read_as| self.protect(path, read_as));
+        }
+    }
+
     /// Records a file from which these tensors are loaded. Only their own new values may replace them.
     pub fn load(&mut self, file: &SourceFile, read_as: &'static str, tensors: BTreeSet<String>) {
         let updatable = Some(Updatable { file: file.clone(), loaded: tensors });

@@ -21,6 +21,8 @@ pub struct ModelSummary {
     /// The flags that would place the stages as they were chosen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stage_flags: Vec<String>,
+    /// The error on the nearest kind of measured run, in words.
+    pub trust: String,
 }
 
 impl ModelSummary {
@@ -36,6 +38,7 @@ impl ModelSummary {
                 .filter(|_| !model.trains)
                 .unwrap_or(seconds / model.repeats as f64),
             flops: model.flops,
+            trust: model.trust.clone(),
             peak_share: per_second(model.seconds_at_peak),
             stage_flags: model
                 .chosen_stages

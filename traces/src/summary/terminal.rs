@@ -35,7 +35,8 @@ impl Display for Summary {
         ipus::write(f, &self.ipus, self.cycles.total, self.memory.limit_bytes)?;
         self.write_steps(f)?;
         write!(f, "\n{}", self.memory)?;
-        self.write_notes(f)
+        self.write_notes(f)?;
+        self.model.iter().try_for_each(|model| writeln!(f, "\nTrust: {}.", model.trust))
     }
 }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use backend::error::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
+use traces::plots::{self, Plots};
 use traces::summary::rate;
 use traces::text::{counted, duration, printable, share, shell_words, table};
 
@@ -87,6 +88,32 @@ impl Tuned {
 
     pub fn best(&self) -> Option<&Candidate> {
         self.best.as_ref()
+    }
+
+    /// The keys are those on which the candidates differ.
+    pub fn plots(&self, title: &str) -> Plots {
+        let values = |key: &String| {
+            let text = |value: &serde_json::Value| value.as_str().map_or(value.to_string(), str::to_owned);
+            let of = |candidate: &Candidate| candidate.settings.get(key).map_or("false".to_owned(), text);
+            Vec::from_iter(self.candidates.iter().map(of))
+        };
+        let keys = self.candidates.iter().flat_map(|candidate| candidate.settings.keys());
+        let mut varied = IndexMap::<_, _>::from_iter(keys.map(|key| (key.clone(), values(key))));
+        varied.retain(|_, values| values.iter().any(|value| *value != values[0]));
+        let point = |(place, candidate): (usize, &Candidate)| plots::Point {
+            values: varied.values().map(|values| values[place].clone()).collect(),
+            seconds: None,
+            samples_per_second: Some(candidate.samples_per_second),
+            max_tile_bytes: Some(candidate.max_tile_bytes),
+            fits: candidate.meets_goal,
+            remark: match (candidate.fits, candidate.meets_goal) {
+                (false, _) => "does not fit; timed as if it did".to_owned(),
+                (true, false) => format!("too slow: a latency of {}", duration(candidate.latency_seconds)),
+                (true, true) => format!("a latency of {}", duration(candidate.latency_seconds)),
+            },
+        };
+        let points = self.candidates.iter().enumerate().map(point).collect();
+        Plots { title: title.to_owned(), keys: varied.into_keys().collect(), points }
     }
 }
 
