@@ -11,6 +11,7 @@ from pathlib import Path
 import compiling
 import convolutions
 import engine
+import many_ipus
 import models
 import optimizers
 import scaling
@@ -25,6 +26,7 @@ GROUPS = {
     "compiling": compiling.rows,
     "convolutions": convolutions.rows,
     "models": models.rows,
+    "many_ipus": many_ipus.rows,
     "slow_cases": slow_cases.rows,
 }
 

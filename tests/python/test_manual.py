@@ -17,7 +17,7 @@ ENVIRONMENT = {**os.environ, "PATH": f"{BINARY.parent}:{Path(sys.executable).par
 
 # `test_install.py` runs the first, and the others show no commands.
 RUN_HERE = [
-    page for page in PAGES if page.name not in ("install.md", "accuracy.md", "glossary.md", "CHANGELOG.md")
+    page for page in PAGES if page.name not in ("install.md", "accuracy.md", "model-accuracy.md", "glossary.md", "CHANGELOG.md")
 ]
 
 RUST_BLOCKS = {
@@ -73,7 +73,11 @@ def cycles_in_csv(printed):
 
 @pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
 def test_a_pages_commands_run(page, tmp_path, monkeypatch, checkpoint):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if page.name == "tutorial.md":
+        # Its reader has only what pip installed.
+        monkeypatch.setitem(ENVIRONMENT, "PATH", ENVIRONMENT["PATH"].partition(":")[2])
+    else:
+        shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "model.safetensors").symlink_to(checkpoint("timm/resnet50.a1_in1k"))
     monkeypatch.chdir(tmp_path)
     text, names, swept = page.read_text(), {"__name__": "__main__"}, {}
