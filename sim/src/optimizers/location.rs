@@ -176,6 +176,7 @@ struct Piece {
 
 impl Piece {
     /// With a row for each tile that holds the weight, some columns are a like part of every tile's share.
+    /// Where the tiles hold blocks of the weight, the pieces take turns at its own rows, to the same end.
     /// A weight that can be streamed whole has no pieces.
     fn cut(graph: &mut Graph, weight: &Tensor) -> Vec<Self> {
         /// Each piece has its own code on every tile, which soon outweighs smaller buffers.
@@ -185,10 +186,14 @@ impl Piece {
         if fullest <= piece_limit(graph) {
             return Vec::new();
         }
-        let (len, rows) = (weight.elements(), layout.shares().len() as u64);
-        let (width, spare) = (len / rows, len % rows);
-        let cuts: Vec<u64> =
-            even_cuts(0..width, fullest.div_ceil(piece_limit(graph)).min(MOST).min(width)).collect();
+        let (len, count) = (weight.elements(), fullest.div_ceil(piece_limit(graph)).min(MOST));
+        let (rows, width) = match *weight.shape() {
+            [own_rows, _, ..] if !layout.is_in_order() && own_rows as u64 >= count => {
+                (own_rows as u64 / count, len / own_rows as u64 * count)
+            }
+            _ => (layout.shares().len() as u64, len / layout.shares().len() as u64),
+        };
+        let (spare, cuts) = (len - rows * width, Vec::from_iter(even_cuts(0..width, count.min(width))));
         let even =
             cuts.windows(2).map(|cut| Self { elements: 0..len - spare, rows, columns: cut[0]..cut[1] });
         let rest = (spare > 0).then_some(Self { elements: len - spare..len, rows: 1, columns: 0..spare });

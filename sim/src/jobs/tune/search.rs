@@ -72,7 +72,7 @@ impl Search<'_> {
         };
         let (mut batches, mut has_any) = (batches.into_iter(), false);
         while !families.is_empty() && batches.len() > 0 {
-            let next = batches.by_ref().take(2_usize.div_ceil(families.len()));
+            let next = Vec::from_iter(batches.by_ref().take(2));
             let probe = |batch, choices: &Choices| Point {
                 ipus: 1,
                 replicas: 1,
@@ -80,8 +80,9 @@ impl Search<'_> {
                 micro_batches: 2,
                 choices: choices.clone(),
             };
+            // Probes of one batch share most of their prices, so threads should start on different ones.
             let probes = Vec::from_iter(
-                next.flat_map(|batch| families.iter().map(move |choices| probe(batch, choices))),
+                families.iter().flat_map(|choices| next.iter().map(move |&batch| probe(batch, choices))),
             );
             let settings =
                 probes.iter().map(|probe| [space.settings(probe), vec![word("model.stages", "")]].concat());
