@@ -5,13 +5,14 @@ import json
 import re
 import runpy
 import shutil
+import subprocess
 import zlib
 
 import numpy as np
 import onnx
 import pytest
 import torch
-from conftest import ROOT, command
+from conftest import BINARY, ROOT, command
 
 MODELS = ROOT / "examples/models"
 TRAINING = ["--dim=batch=4", "--train=adam", "--loss=cross_entropy", "--recompute", "--set=target.tiles=32"]
@@ -63,7 +64,7 @@ def test_an_emitted_model_is_run_swept_checked_explained_and_compared(ipusim, tm
     command("check", "p.json", cwd=tmp_path)
     program = tmp_path / "p.json"
     program.write_text(program.read_text().replace('"adam"', '"lamb"'))
-    ipusim("check", "p.json", exit_code=1)
+    assert subprocess.run([BINARY, "check", program], capture_output=True).returncode == 1
 
     for name, flags in ("a.json", []), ("b.json", ["--set=model.type=f16"]):
         (tmp_path / name).write_text(json.dumps(ipusim("run", "p.json", *flags)[0]))
@@ -81,12 +82,12 @@ def unpacked(trace):
 
 
 def test_steps_are_named_by_module_and_pass_in_every_view(ipusim, tmp_path):
-    summary, _ = ipusim("model", "digits.onnx", *TRAINING, "--trace=t.pftrace", "--report=r.html")
+    summary, _ = ipusim("model", "digits.onnx", *TRAINING, "--micro-batches=2", "--trace=t.pftrace", "--report=r.html")
     names = " ".join(step["name"] for step in summary["steps"]).encode()
     for view in names, unpacked((tmp_path / "t.pftrace").read_bytes()):
         for word in b"forward", b"recomputed", b"backward", b"update", b"blocks.0", b"blocks.1":
             assert word in view
-    assert "samples a second" in (tmp_path / "r.html").read_text()
+    assert "recomputed/blocks.1/conv" in (tmp_path / "r.html").read_text()
     kinds = summary["memory"]["fullest"]["by_kind"]
     assert all(kinds[kind] > 0 for kind in ["weights", "gradients", "optimizer_state", "activations"]), kinds
 

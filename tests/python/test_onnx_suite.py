@@ -20,7 +20,8 @@ UNFIT = re.compile(
     # These spell an op out in others; expect NumPy's random bits; and disagree with onnxruntime and PyTorch.
     "expanded|training_dropout|count_include_pad_is_1_ceil_mode_is_True"
     # These are modes that the manual leaves out.
-    "|resize.*(cubic|antialias|tf_crop)"
+    "|resize.*(cubic|antialias|tf_crop|not_larger|not_smaller)|maxpool_with_argmax"
+    "|attention.*(past|present|window|softcap|nonpad|padded_kv|qk_matmul)"
 )
 LIGHT = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 

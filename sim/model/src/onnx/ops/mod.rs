@@ -1,5 +1,6 @@
 //! The translation of each ONNX op. A new op is a row in one of these files' tables.
 
+mod attention;
 mod constants;
 mod einsum;
 mod elementwise;
@@ -25,6 +26,7 @@ const TABLES: &[OpTable] = &[
     indexing::OPS,
     matrices::OPS,
     einsum::OPS,
+    attention::OPS,
     norms::OPS,
     pooling::OPS,
     reductions::OPS,
