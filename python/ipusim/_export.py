@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from . import _arrays, _extra
+from . import _arrays, _extra, _translations
 from ._errors import InputError
 
 BATCH = "batch"
@@ -62,7 +62,7 @@ class Exported:
         return [data, path]
 
 
-def export(module: Any, example: Any, axes: Axes | None = None) -> Exported:
+def export(module: Any, example: Any, trains: bool, axes: Axes | None = None) -> Exported:
     """By default the leading axis is `batch`, in each input that has it as long as the first input has."""
     _extra.require("running a PyTorch module", "onnx", "onnxscript")
     import torch
@@ -88,11 +88,12 @@ def export(module: Any, example: Any, axes: Axes | None = None) -> Exported:
         return copy
 
     positional, named = pytree.tree_map_only(torch.Tensor, stand_in, arguments)
-    translations = {torch.ops.aten._native_batch_norm_legit_functional.default: _batch_norm}
+    translations = _translations.translations(trains)
     try:
         # The fused attention kernels give other strides than the ops that they are exported as, which breaks views.
         with _quiet(), _without_cache(module), sdpa_kernel(SDPBackend.MATH):
             traced = torch.export.export(module, positional, named, dynamic_shapes=shapes, strict=False)
+            _translations.mark_stopped_gradients(traced)
             model = torch.onnx.export(
                 traced, dynamo=True, optimize=False, verbose=False, custom_translation_table=translations
             ).model
@@ -107,23 +108,6 @@ def export(module: Any, example: Any, axes: Axes | None = None) -> Exported:
     _drop_traces(model.graph)
     by_name = {value.name: tensor for value, tensor in inputs.items()}
     return Exported(model, by_name, batch if BATCH in opened else None, has_weights)
-
-
-def _batch_norm(
-    input: Any, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, momentum: float, eps: float
-) -> tuple[Any, ...]:
-    """The exporter's own translation drops the training mode, for onnxruntime's sake."""
-    from onnxscript import opset18 as op
-
-    if weight is None:
-        weight = op.CastLike(op.Constant(value_floats=[1.0] * mean.shape[0]), input)
-    if bias is None:
-        bias = op.CastLike(op.Constant(value_floats=[0.0] * mean.shape[0]), input)
-    output, *moved = op.BatchNormalization(
-        input, weight, bias, mean, variance, epsilon=eps, momentum=1 - momentum, training_mode=int(training)
-    )
-    # Only PyTorch's own backward pass reads the second and the third.
-    return output, *moved, *moved
 
 
 def _as_tuple(example: Any) -> tuple[Any, ...]:
@@ -228,7 +212,7 @@ def _mark_roles(graph: Any, module: Any) -> None:
 def _drop_traces(graph: Any) -> None:
     """Stack traces are most of a file without weights, and name the folders of the machine that made it."""
     for node in graph:
-        for key in node.metadata_props.keys() - {"pkg.torch.onnx.name_scopes"}:
+        for key in node.metadata_props.keys() - {"pkg.torch.onnx.name_scopes", _translations.DETACHED}:
             del node.metadata_props[key]
 
 

@@ -47,7 +47,7 @@ def write(name: str, path: Path, *, trains: bool, with_weights: bool) -> None:
     _extra.require("`ipusim export`", "torch", "transformers", "onnx", "onnxscript")
     module = _load(name, with_weights).train(trains)
     example = _example(module)
-    exported = _export.export(module, example, _open_axes)
+    exported = _export.export(module, example, trains, _open_axes)
     # An export that fails then leaves the old files whole.
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".ipusim-") as folder:
         for written in exported.save(Path(folder, path.name), with_weights):

@@ -42,14 +42,16 @@ def model_job(
     varied: Iterable[str] = (),
 ) -> Job:
     """`settings` are the model's keys and its hyperparameters. `varied` are the keys that a sweep sets."""
-    keys = _model_keys(settings, [*varied, *_job.settings_of(chosen)])
+    trains = settings.get("train") is not None or "model.train" in [*varied, *_job.settings_of(chosen)]
+    keys = _model_keys(settings, trains)
     if example is not None and not _arrays.is_module(model):
         raise InputError("`example` is for a PyTorch module: give an ONNX model `inputs` or `dims`")
     if _arrays.is_path(model):
         return _job_of(os.getcwd(), {"file": os.fspath(model), **keys}, chosen)
     folder = tempfile.TemporaryDirectory(prefix="ipusim-")
     if _arrays.is_module(model):
-        exported, path = _export.export(model, example), Path(folder.name, f"{type(model).__name__}.onnx")
+        exported = _export.export(model, example, trains)
+        path = Path(folder.name, f"{type(model).__name__}.onnx")
         exported.save(path, with_values)
         keys, chosen = _with_example(exported, keys, chosen, with_values)
     elif _is_proto(model):
@@ -68,10 +70,10 @@ def _job_of(folder: str, keys: Mapping[str, Any], chosen: Choices) -> Job:
     return Job("program", ("<model>", listing({"format": 1, "model": keys}).text, folder, None, chosen), {})
 
 
-def _model_keys(settings: Mapping[str, Any], set_elsewhere: list[str]) -> dict[str, Any]:
+def _model_keys(settings: Mapping[str, Any], trains: bool) -> dict[str, Any]:
     given = {key: value for key, value in settings.items() if value is not None}
     keys = {key: given.pop(key) for key in _KEYS if key in given}
-    if given and "train" not in keys and "model.train" not in set_elsewhere:
+    if given and not trains:
         raise InputError(
             f"`{next(iter(given))}` is no key of a model, and only `train` takes hyperparameters: "
             f"the keys are {', '.join(_KEYS)}"

@@ -47,7 +47,7 @@ def case(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     # Tracing leaves tensors in place of some of Swin's numbers.
     through_torchscript(copy.deepcopy(model.eval()), example, folder / "torchscript.onnx")
-    export(model, example).save(folder / "dynamo.onnx")
+    export(model, example, trains=True).save(folder / "dynamo.onnx")
     scores = model(**example).logits
     labels = torch.randint(scores.shape[-1], scores.shape[:-1])
     loss = torch.nn.functional.cross_entropy(scores.flatten(0, -2), labels.flatten())

@@ -82,7 +82,9 @@ def unpacked(trace):
 
 
 def test_steps_are_named_by_module_and_pass_in_every_view(ipusim, tmp_path):
-    summary, _ = ipusim("model", "digits.onnx", *TRAINING, "--micro-batches=2", "--trace=t.pftrace", "--report=r.html")
+    summary, _ = ipusim(
+        "model", "digits.onnx", *TRAINING, "--micro-batches=2", "--trace=t.pftrace", "--report=r.html"
+    )
     names = " ".join(step["name"] for step in summary["steps"]).encode()
     for view in names, unpacked((tmp_path / "t.pftrace").read_bytes()):
         for word in b"forward", b"recomputed", b"backward", b"update", b"blocks.0", b"blocks.1":

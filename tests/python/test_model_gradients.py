@@ -188,7 +188,11 @@ CASES = [
         lambda a, b, c: F.scaled_dot_product_attention(a, b, c, is_causal=True, enable_gqa=True),
         [(2, 4, 3, 5), (2, 2, 3, 5), (2, 2, 3, 6)],
     ),
-    ("y = Attention(a, a, a, b)", lambda a, b: F.scaled_dot_product_attention(a, a, a, b), [PICTURES, (5, 5)]),
+    (
+        "y = Attention(a, a, a, b)",
+        lambda a, b: F.scaled_dot_product_attention(a, a, a, b),
+        [PICTURES, (5, 5)],
+    ),
     ("y = Gather(a, indices)", lambda a: a[INDICES], [ROWS]),
     ("n = Neg(a) y = Gather<axis=1>(n, indices)", lambda a: -a[:, INDICES], [ROWS]),
     ("y = GatherElements(a, indices)", lambda a: a.gather(0, INDICES % 3), [ROWS]),

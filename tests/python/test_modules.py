@@ -80,6 +80,27 @@ def test_a_fresh_module_trains_as_in_pytorch():
     assert pickle.loads(pickle.dumps(result)).model == result.model
 
 
+class Stopping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.linear = nn.Embedding(10, 4, padding_idx=1), nn.Linear(4, 4)
+
+    def forward(self, ids):
+        rows = self.embedding(ids)
+        with torch.no_grad():
+            target = self.linear(rows * 2)
+        return ((self.linear(rows) - target) * rows.detach().exp()).mean()
+
+
+def test_gradients_stop_where_pytorch_stops_them():
+    torch.manual_seed(0)
+    module = Stopping()
+    new = ipusim.model(module, example=IDS, train="sgd0", learning_rate=1, params=SMALL_CHIP).outputs
+    module(IDS).backward()
+    for name, weight in module.named_parameters():
+        np.testing.assert_allclose(weight.detach().numpy() - new[name], weight.grad, atol=1e-5, err_msg=name)
+
+
 class Pair(nn.Module):
     def __init__(self):
         super().__init__()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use index_vec::{IndexVec, index_vec};
 use isa::ElementType;
+use rustc_hash::FxHashSet;
 
 use super::constant::Constant;
 use super::number::Number;
@@ -23,6 +24,8 @@ pub struct Model {
     pub outputs: Vec<(String, ValueId)>,
     /// The stored tensors that each run changes, as a batch norm does its statistics, each with its new value.
     pub updates: Vec<(ValueId, ValueId)>,
+    /// The values that pass no gradient on.
+    pub detached: FxHashSet<ValueId>,
     /// The type that the chip holds floating-point tensors in, if the user has chosen one.
     pub float: Option<ElementType>,
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::file::{OnnxFile, damaged};
 use super::origin::origin_of;
-use super::proto::{AttributeProto, FunctionProto, NodeProto, standard_opset};
+use super::proto::{AttributeProto, FunctionProto, NodeProto, entry, standard_opset};
 use crate::error::{ModelError, Result};
 use crate::ir::Origin;
 use crate::limits::{EXPANDED_BYTES, FUNCTION_DEPTH, NODES};
@@ -19,6 +19,8 @@ pub(super) struct FlatNode {
     pub origin: Arc<Origin>,
     /// Its place in the file, with the functions expanded.
     pub number: usize,
+    /// Whether ipusim's own export has marked it as a place where PyTorch stops the gradient.
+    pub is_detached: bool,
 }
 
 /// A function by its domain, its name and its overload.
@@ -76,8 +78,8 @@ impl Expansion<'_> {
             )));
         }
         let Some(&function) = self.functions.get(&[&*node.domain, &node.op_type, &node.overload]) else {
-            node.metadata_props = Vec::new();
-            self.nodes.push(FlatNode { proto: node, opset, origin: origin.into(), number });
+            let is_detached = entry(&std::mem::take(&mut node.metadata_props), "ipusim.detached").is_some();
+            self.nodes.push(FlatNode { proto: node, opset, origin: origin.into(), number, is_detached });
             return Ok(());
         };
         if depth == FUNCTION_DEPTH {

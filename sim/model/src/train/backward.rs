@@ -22,7 +22,8 @@ pub fn append_backward_pass(model: Model, trained: &[ValueId], segments: &[Range
         if builder.model.is_view(node) && is_weight(&node.inputs[0]) {
             weight_views.insert(node.outputs[0], node);
         }
-        if node.inputs.iter().any(|input| varying.contains(input)) {
+        let is_detached = builder.model.detached.contains(&node.outputs[0]);
+        if !is_detached && node.inputs.iter().any(|input| varying.contains(input)) {
             varying.extend(node.outputs.iter().filter(|&&output| builder.data_type(output).is_float()));
         }
         builder.keep(node.clone());

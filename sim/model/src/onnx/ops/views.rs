@@ -3,7 +3,7 @@
 use super::table::OpTable;
 use super::table::Translation::One;
 use crate::error::{ModelError, Result, ensure};
-use crate::ir::{Source, ValueId, broadcast_shapes, count_elements};
+use crate::ir::{Op, Source, ValueId, broadcast_shapes, count_elements};
 use crate::onnx::context::{Context, axes_among, count, counts, required};
 
 pub(super) const OPS: OpTable = &[
@@ -23,6 +23,11 @@ pub(super) const OPS: OpTable = &[
 /// and so must a run that is given what training wrote.
 fn identity(cx: &mut Context) -> Result<ValueId> {
     let x = cx.input(0)?;
+    if cx.node.is_detached && cx.trains {
+        let same = cx.builder.apply(Op::Reshape(cx.shape(x)), &[x])?;
+        cx.model.detached.insert(same);
+        return Ok(same);
+    }
     let may_be_merged = cx.model.stored(x).filter(|stored| stored.is_initializer && stored.role.is_none());
     match may_be_merged.filter(|_| cx.trains || cx.is_given).cloned() {
         Some(stored) => {
