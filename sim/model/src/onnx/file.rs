@@ -8,7 +8,7 @@ use prost::Message;
 
 use super::inputs::{declared_axes, symbol};
 use super::mapped::map;
-use super::proto::{FunctionProto, GraphProto, ModelProto, standard_opset};
+use super::proto::{FunctionProto, GraphProto, ModelProto, damaged, standard_opset};
 use crate::error::{ModelError, Result};
 
 const OLDEST_OPSET: i64 = 7;
@@ -77,10 +77,4 @@ impl OnnxFile {
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
-}
-
-pub(super) fn damaged(cause: impl std::fmt::Display) -> ModelError {
-    ModelError::invalid(format!("this is no ONNX model, or it is damaged or cut short ({cause})")).with_help(
-        "download or export it again; a PyTorch checkpoint must first go through `torch.onnx.export`",
-    )
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::file::{OnnxFile, damaged};
+use super::file::OnnxFile;
 use super::origin::origin_of;
-use super::proto::{AttributeProto, FunctionProto, NodeProto, entry, standard_opset};
+use super::proto::{AttributeProto, FunctionProto, NodeProto, damaged, entry, standard_opset};
 use crate::error::{ModelError, Result};
 use crate::ir::Origin;
 use crate::limits::{EXPANDED_BYTES, FUNCTION_DEPTH, NODES};

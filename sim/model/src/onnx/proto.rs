@@ -5,6 +5,8 @@
 use bytes::Bytes;
 use prost::Message;
 
+use crate::error::ModelError;
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct ModelProto {
     #[prost(message, optional, tag = "7")]
@@ -185,4 +187,10 @@ pub(super) fn is_standard(domain: &str) -> bool {
 /// The version of ONNX's own ops that a model or a function uses.
 pub(super) fn standard_opset(imports: &[OperatorSetIdProto]) -> Option<i64> {
     imports.iter().find(|import| is_standard(&import.domain)).map(|import| import.version)
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> ModelError {
+    ModelError::invalid(format!("this is no ONNX model, or it is damaged or cut short ({cause})")).with_help(
+        "download or export it again; a PyTorch checkpoint must first go through `torch.onnx.export`",
+    )
 }

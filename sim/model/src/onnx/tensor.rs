@@ -5,8 +5,7 @@ use std::path::{Component, Path};
 use bytes::Bytes;
 use prost::Message;
 
-use super::file::damaged;
-use super::proto::{TensorProto, entry};
+use super::proto::{TensorProto, damaged, entry};
 use crate::error::{ModelError, Result, ensure};
 use crate::ir::{DataType, Location, StoredTensor, TensorType, count_elements};
 
