@@ -206,6 +206,7 @@ PAST_A_LIMIT = {
     "recursion": (lambda: doubling(1, "b = local.F1(a)"), "calls itself"),
     "constants": (lambda: on_x("y = Range(zero, far, one)", weights=RANGE), "constants fold"),
     "elements": (lambda: on_x("y = ConstantOfShape(s)", weights={"s": [2**40, 2**40]}), "elements"),
+    "padding": (lambda: on_x('y = Pad<mode="wrap">(x, p)', weights={"p": [2**32] + [0] * 5}), "repeats"),
     "axes": (lambda: on_x("y = Expand(x, s)", weights={"s": [1] * 40}), "axes"),
 }
 

@@ -18,6 +18,9 @@ pub const FOLDED_ELEMENTS: usize = 1 << 22;
 /// The most for all of a model's constants together, each of whose elements takes 8 bytes.
 pub const CONSTANT_ELEMENTS: usize = 1 << 26;
 
+/// Padding that reflects or wraps is a view for each repeat of its axis.
+pub const REPEATS_IN_PADDING: usize = 1024;
+
 pub const AXES: usize = 32;
 
 /// Keeps all index arithmetic inside 64 bits.

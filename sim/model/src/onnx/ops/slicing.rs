@@ -4,7 +4,7 @@ use super::table::OpTable;
 use super::table::Translation::{Many, One, Sequence};
 use crate::error::{ModelError, Result, ensure};
 use crate::ir::{Span, ValueId, from_either_end};
-use crate::limits::NODES;
+use crate::limits::{NODES, REPEATS_IN_PADDING};
 use crate::onnx::context::{Binding, Context, axes_among, counts, required};
 
 pub(super) const OPS: OpTable = &[
@@ -157,6 +157,12 @@ fn extend(
         parts.insert(1, x);
         return cx.concat(&parts, axis);
     }
+    if (before + after) / extent > REPEATS_IN_PADDING {
+        return Err(ModelError::limit(format!(
+            "its padding repeats axis {axis} of {} more than {REPEATS_IN_PADDING} times",
+            cx.type_of(x)
+        )));
+    }
     // The padded axis repeats with this period, in each of which it runs forwards, and then back if it reflects.
     let period = if mode == "wrap" { extent } else { 2 * (extent - 1) };
     let (mut phase, mut left) = ((period - before % period) % period, before + extent + after);
@@ -165,7 +171,6 @@ fn extend(
             true => Span::run(phase, left.min(extent - phase)),
             false => Span { start: period - phase, len: left.min(period - phase), step: -1 },
         };
-        ensure!(parts.len() < NODES, "its padding is too long for axis {axis} of {}", cx.type_of(x));
         parts.push(cx.slice_axis(x, axis, span)?);
         (phase, left) = ((phase + span.len) % period, left - span.len);
     }
