@@ -71,8 +71,8 @@ fn gather_elements(cx: &mut Context) -> Result<ValueId> {
         shape.len() - axes.take_while(|&(&own, (wanted, whole))| own == 1 && wanted == whole).count();
 
     let mut chosen = indices(cx, 1)?;
-    for trailing in leading..shape.len() {
-        chosen = cx.narrow(chosen, trailing, 0..shape[trailing].min(1))?;
+    for (trailing, &extent) in shape.iter().enumerate().skip(leading) {
+        chosen = cx.narrow(chosen, trailing, 0..extent.min(1))?;
     }
     chosen = cx.reshape(chosen, &wanted[..leading])?;
     let index = |own: usize| {

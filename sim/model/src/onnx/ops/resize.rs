@@ -81,7 +81,8 @@ fn stretches(cx: &Context, x: ValueId) -> Result<Vec<Stretch>> {
             Some(scales) => (scales[number].to_f64(), (old as f32 * scales[number].to_f64() as f32) as usize),
             None => (sizes[number] as f64 / old as f64, sizes[number]),
         };
-        ensure!(scale > 0.0, "its scale for axis {axis} is {scale}");
+        let is_positive = scale > 0.0;
+        ensure!(is_positive, "its scale for axis {axis} is {scale}");
         count_elements(&[new]).map(|_| Stretch { axis, old, new, scale, transformation })
     };
     axes.into_iter().enumerate().map(stretch).collect()
