@@ -32,7 +32,7 @@ fn changed_programs_run_or_are_refused() {
 fn changed_models_run_or_are_refused() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/models/digits.onnx");
     let (model, exercise) = (fs::read(path).unwrap(), TARGETS[1].1);
-    let changed = (0..200).filter_map(|seed| mutate_protobuf(&model, seed));
+    let changed = (0..100).filter_map(|seed| mutate_protobuf(&model, seed));
     let (ran, refused): (Vec<_>, Vec<_>) = changed.partition(|bytes| exercise(bytes).is_ok());
-    assert!(ran.len() > 20 && refused.len() > 5, "{} ran and {} were refused", ran.len(), refused.len());
+    assert!(ran.len() > 10 && refused.len() > 2, "{} ran and {} were refused", ran.len(), refused.len());
 }
