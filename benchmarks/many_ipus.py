@@ -16,7 +16,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     gpt2 = [export(bench, "GPT2LMHeadModel", "--train"), *TRAINING, "--dim", "batch=1", "--dim", "seq=1024"]
     machine = ["--recompute", "--ipus", 4, "--replicas", 16, "--micro-batches", 2048]
     [split] = bench.usages(["model", *gpt2, *machine, "--timing-only", "--allow-oversize"])
-    yield Row("Timing GPT-2's training, with stages chosen for 16 × 4 IPUs", MATMUL, split.seconds, matmul, 150)
+    yield Row(
+        "Timing GPT-2's training, with stages chosen for 16 × 4 IPUs", MATMUL, split.seconds, matmul, 150
+    )
     yield Row("The same: memory", "1 GB", split.peak_bytes, GIGABYTE, 1, "B")
 
     bert = [export(bench, "BertForQuestionAnswering", "--train"), *TRAINING, "--dim", "seq=128"]

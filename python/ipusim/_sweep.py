@@ -42,7 +42,9 @@ class Rows(list[dict[str, Any]]):
 
     def _repr_html_(self) -> str:
         shown = self[:_MOST_IN_A_NOTEBOOK]
-        title = "sweep" if len(shown) == len(self) else f"sweep: the first {len(shown):,} of {len(self):,} rows"
+        title = (
+            "sweep" if len(shown) == len(self) else f"sweep: the first {len(shown):,} of {len(self):,} rows"
+        )
         return _html.framed(_native.sweep_page(title, _values.dumps(shown)))
 
 

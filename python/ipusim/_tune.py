@@ -103,7 +103,9 @@ class _Waves:
         futures: list[Future[str]] = []
         try:
             for settings in wave:
-                futures.append(_sweep.submit(self._executor, partial(_measure, self._job, self._search), settings))
+                futures.append(
+                    _sweep.submit(self._executor, partial(_measure, self._job, self._search), settings)
+                )
             started, results = self._timed + len(wave), []
             for future in futures:
                 results.append(_figures(future))

@@ -49,7 +49,10 @@ def resnet50(trains):
         weights = net.weight(f"{path}.weight", filters, channels, size, size)
         if not trains:
             return net.op(path, "Conv", x, weights, net.weight(f"{path}.bias", filters), **window)
-        parts = [net.weight(f"{path}.norm.{part}", filters) for part in ("weight", "bias", "running_mean", "running_var")]
+        parts = [
+            net.weight(f"{path}.norm.{part}", filters)
+            for part in ("weight", "bias", "running_mean", "running_var")
+        ]
         x = net.op(path, "Conv", x, weights, **window)
         return net.op(path, "BatchNormalization", x, *parts, results=3, training_mode=1)
 
@@ -68,7 +71,9 @@ def resnet50(trains):
             x = x if layer else convolution(f"{path}/shortcut", x, channels, 4 * width, 1, stride)
             x, channels = net.op(path, "Relu", net.op(path, "Add", y, x)), 4 * width
     x = net.op("head", "Flatten", net.op("head", "GlobalAveragePool", x))
-    x = net.op("head", "Gemm", x, net.weight("head.weight", 1000, 2048), net.weight("head.bias", 1000), transB=1)
+    x = net.op(
+        "head", "Gemm", x, net.weight("head.weight", 1000, 2048), net.weight("head.bias", 1000), transB=1
+    )
     return net.model([("pixels", TensorProto.UINT8, ["batch", 3, 224, 224])], x)
 
 
@@ -88,7 +93,9 @@ class Bert(Builder):
     def dropout(self, path, x):
         if not self.trains:
             return x
-        return self.op(path, "Dropout", x, self.constant(path, 0.1, np.float32), self.constant(path, True, bool))
+        return self.op(
+            path, "Dropout", x, self.constant(path, 0.1, np.float32), self.constant(path, True, bool)
+        )
 
     def reshape(self, path, x, *shape):
         return self.op(path, "Reshape", x, self.constant(path, shape, np.int64))
@@ -102,7 +109,9 @@ class Bert(Builder):
         return self.dropout(path, self.norm(path, x))
 
     def mask(self, path="bert"):
-        is_seen = self.op(path, "Cast", self.reshape(path, "attention_mask", 0, 1, 1, -1), to=TensorProto.BOOL)
+        is_seen = self.op(
+            path, "Cast", self.reshape(path, "attention_mask", 0, 1, 1, -1), to=TensorProto.BOOL
+        )
         seen, hidden = (self.constant(path, value, np.float32) for value in (0, np.finfo(np.float32).min))
         return self.op(path, "Where", is_seen, seen, hidden)
 
@@ -111,7 +120,11 @@ class Bert(Builder):
             projected = self.dense(f"{path}/{name}", x, self.width, self.width)
             return self.op(path, "Transpose", self.reshape(path, projected, 0, 0, -1, 64), perm=order)
 
-        query, key, value = heads("query", [0, 2, 1, 3]), heads("key", [0, 2, 3, 1]), heads("value", [0, 2, 1, 3])
+        query, key, value = (
+            heads("query", [0, 2, 1, 3]),
+            heads("key", [0, 2, 3, 1]),
+            heads("value", [0, 2, 1, 3]),
+        )
         scale = self.constant(path, 1 / math.sqrt(64), np.float32)
         scores = self.op(path, "Mul", self.op(path, "MatMul", query, key), scale)
         shares = self.dropout(path, self.op(path, "Softmax", self.op(path, "Add", scores, mask), axis=-1))
@@ -119,7 +132,9 @@ class Bert(Builder):
         return self.reshape(path, mixed, 0, 0, -1)
 
     def residual(self, path, x, y, inputs):
-        return self.norm(path, self.op(path, "Add", self.dropout(path, self.dense(path, y, inputs, self.width)), x))
+        return self.norm(
+            path, self.op(path, "Add", self.dropout(path, self.dense(path, y, inputs, self.width)), x)
+        )
 
     def layer(self, path, x, mask):
         x = self.residual(f"{path}/mix", x, self.attention(f"{path}/attention", x, mask), self.width)
@@ -144,7 +159,9 @@ def bert(trains, layers, width, is_masked=False):
     names = ["input_ids", "attention_mask", "token_type_ids"]
     inputs = [(name, TensorProto.INT64, ["batch", "seq"]) for name in names]
     if is_masked:
-        return net.model([*inputs, ("positions", TensorProto.INT64, ["batch", "masked"])], net.masked_words(x))
+        return net.model(
+            [*inputs, ("positions", TensorProto.INT64, ["batch", "masked"])], net.masked_words(x)
+        )
     return net.model(inputs, net.op("head", "Transpose", net.dense("head", x, width, 2), perm=[0, 2, 1]))
 
 

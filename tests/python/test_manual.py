@@ -17,7 +17,9 @@ ENVIRONMENT = {**os.environ, "PATH": f"{BINARY.parent}:{Path(sys.executable).par
 
 # `test_install.py` runs the first, and the others show no commands.
 RUN_HERE = [
-    page for page in PAGES if page.name not in ("install.md", "accuracy.md", "model-accuracy.md", "glossary.md", "CHANGELOG.md")
+    page
+    for page in PAGES
+    if page.name not in ("install.md", "accuracy.md", "model-accuracy.md", "glossary.md", "CHANGELOG.md")
 ]
 
 RUST_BLOCKS = {

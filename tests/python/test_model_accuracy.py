@@ -50,7 +50,9 @@ def rows(folder):
 
 
 def median_and_worst(rows, kind=None, task=None):
-    errors = [abs(row["error"]) for row in rows if kind in (None, row["kind"]) and task in (None, row["task"])]
+    errors = [
+        abs(row["error"]) for row in rows if kind in (None, row["kind"]) and task in (None, row["task"])
+    ]
     return len(errors), statistics.median(errors), max(errors)
 
 
@@ -87,8 +89,19 @@ def plot(rows):
     def at(measured, predicted):
         return f"{70 + along(measured):.1f} {380 - along(predicted):.1f}"
 
-    band = "L".join([at(500, 500), at(500, 625), at(120_000, 150_000), at(150_000, 150_000), at(150_000, 112_500), at(667, 500)])
-    shapes = [f'<path d="M{band}Z" fill="#e9eef7"/><path d="M{at(500, 500)}L{at(150_000, 150_000)}" stroke="#8c96a6"/>']
+    band = "L".join(
+        [
+            at(500, 500),
+            at(500, 625),
+            at(120_000, 150_000),
+            at(150_000, 150_000),
+            at(150_000, 112_500),
+            at(667, 500),
+        ]
+    )
+    shapes = [
+        f'<path d="M{band}Z" fill="#e9eef7"/><path d="M{at(500, 500)}L{at(150_000, 150_000)}" stroke="#8c96a6"/>'
+    ]
     for rate in 1_000, 10_000, 100_000:
         shapes.append(f'<text x="{70 + along(rate):.0f}" y="397" text-anchor="middle">{rate:,}</text>')
         shapes.append(f'<text x="65" y="{384 - along(rate):.0f}" text-anchor="end">{rate:,}</text>')
@@ -145,4 +158,6 @@ def test_a_summary_ends_with_the_errors_of_the_nearest_rows(folder, rows):
     assert last_line(folder / "bert-base.onnx", "--dim", "seq=16") == (
         f"Trust: on 4 measured runs of BERT inference, the predicted rate was off by {min(errors):+.0f}% to {max(errors):+.0f}%."
     )
-    assert "no model like this one" in last_line(ROOT / "examples/models/digits.onnx", "--set", "target.tiles=16")
+    assert "no model like this one" in last_line(
+        ROOT / "examples/models/digits.onnx", "--set", "target.tiles=16"
+    )

@@ -27,9 +27,17 @@ def assert_same_outputs(actual, expected):
 
 
 @pytest.mark.parametrize("micro_batches", [1, 2, 7])
-@pytest.mark.parametrize("split", [{"ipus": 4}, {"stages": ["block.0.down", "block.3"]}, {"io": "overlapped", "io_tiles": 2, "ipus": 2}], ids=str)
+@pytest.mark.parametrize(
+    "split",
+    [{"ipus": 4}, {"stages": ["block.0.down", "block.3"]}, {"io": "overlapped", "io_tiles": 2, "ipus": 2}],
+    ids=str,
+)
 def test_inference_has_the_values_of_one_ipu(micro_batches, split):
-    settings = {"inputs": {"h0": normal(micro_batches, 3, 64)}, "micro_batches": micro_batches, "params": SMALL_CHIP}
+    settings = {
+        "inputs": {"h0": normal(micro_batches, 3, 64)},
+        "micro_batches": micro_batches,
+        "params": SMALL_CHIP,
+    }
     assert_same_outputs(ipusim.model(chain(), **settings, **split), ipusim.model(chain(), **settings))
 
 
@@ -38,13 +46,17 @@ def test_inference_has_the_values_of_one_ipu(micro_batches, split):
 def test_training_has_the_values_of_one_ipu(micro_batches, recompute):
     inputs = {"h0": normal(2 * micro_batches, 3, 64), "labels": normal(2 * micro_batches, 3, 64, seed=1)}
     settings = {"inputs": inputs, "train": "sgd1", "loss": "mse", "steps": 2, "micro_batches": micro_batches}
-    split = ipusim.model(chain(), **settings, params=SMALL_CHIP, recompute=recompute, stages=["block.1.down", "block.3"])
+    split = ipusim.model(
+        chain(), **settings, params=SMALL_CHIP, recompute=recompute, stages=["block.1.down", "block.3"]
+    )
     assert len(split.summary["ipus"]) == 3
     assert_same_outputs(split, ipusim.model(chain(), **settings, params=SMALL_CHIP))
 
 
 @pytest.mark.parametrize(
-    "settings", [{"clip_norm": 0.1}, {"state_location": "sharded"}, {"state_location": "remote_sharded"}], ids=str
+    "settings",
+    [{"clip_norm": 0.1}, {"state_location": "sharded"}, {"state_location": "remote_sharded"}],
+    ids=str,
 )
 def test_tied_weights_dropout_and_replicas_train_as_on_one_ipu(settings):
     inputs = batches(STEPS * MICRO_BATCHES * REPLICAS)
@@ -75,7 +87,9 @@ def test_chosen_stages_balance_the_time_and_their_flags_give_the_same_run():
 
 def test_overlapped_io_hides_the_hosts_transfers():
     settings = {"dims": {"batch": 4096}, "micro_batches": 100, "params": {"target.tiles": 512}}
-    free, blocking, overlapped = (timed(**settings, io=io).cycles["total"] for io in ("none", "blocking", "overlapped"))
+    free, blocking, overlapped = (
+        timed(**settings, io=io).cycles["total"] for io in ("none", "blocking", "overlapped")
+    )
     assert max(free, blocking - free) <= overlapped < blocking
 
 

@@ -60,8 +60,12 @@ def test_the_best_set_ups_flags_and_settings_give_its_rate(path, tuned):
 
 
 def test_the_command_on_other_threads_has_the_same_answer(path, tuned):
-    printed = json.loads(command("tune", path, *FLAGS, "--ipus", "2", "--global-batch", "512", "--threads", "3", "--json"))
-    assert [found["settings"] for found in printed["candidates"]] == [found["settings"] for found in tuned["candidates"]]
+    printed = json.loads(
+        command("tune", path, *FLAGS, "--ipus", "2", "--global-batch", "512", "--threads", "3", "--json")
+    )
+    assert [found["settings"] for found in printed["candidates"]] == [
+        found["settings"] for found in tuned["candidates"]
+    ]
 
 
 def test_a_cluster_that_loses_a_worker_has_the_same_answer(path, tuned, tmp_path):
@@ -83,16 +87,23 @@ def test_a_latency_bounds_the_batch(path):
     free = ipusim.tune(path, params=SMALL_CHIP)["best"]
     bound = free["latency_seconds"] / 4
     quick = ipusim.tune(path, params=SMALL_CHIP, max_latency=bound)["best"]
-    assert quick["latency_seconds"] <= bound and quick["settings"]["dim.batch"] < free["settings"]["dim.batch"]
+    assert (
+        quick["latency_seconds"] <= bound and quick["settings"]["dim.batch"] < free["settings"]["dim.batch"]
+    )
 
 
 def test_a_modules_example_does_not_fix_the_batch():
-    tuned = ipusim.tune(torch.nn.Linear(8, 8), example=(torch.ones(2, 8),), params=SMALL_CHIP, vary={"dim.batch": [1, 64]})
+    tuned = ipusim.tune(
+        torch.nn.Linear(8, 8), example=(torch.ones(2, 8),), params=SMALL_CHIP, vary={"dim.batch": [1, 64]}
+    )
     assert tuned["best"]["settings"]["dim.batch"] == 64
 
 
 def test_if_nothing_fits_it_names_the_fewest_ipus_that_do():
-    model, settings = chain(blocks=8, width=256), {"params": {"target.tiles": 16, "target.tile_bytes": 96 * 1024}}
+    model, settings = (
+        chain(blocks=8, width=256),
+        {"params": {"target.tiles": 16, "target.tile_bytes": 96 * 1024}},
+    )
     with pytest.raises(ipusim.DoesNotFitError, match="the fewest that would do are 2 IPUs"):
         ipusim.tune(model, ipus=1, **settings)
     assert ipusim.tune(model, ipus=2, **settings)["best"]["fits"]
@@ -124,9 +135,24 @@ def test_ctrl_c_gives_the_best_so_far(path, tuned):
 
 
 def test_ctrl_c_ends_the_command_with_its_answer(path):
-    arguments = [BINARY, "tune", path, "--train", "adam", "--loss", "mse", "--ipus", "64", "--global-batch", "720720", "--json"]
+    arguments = [
+        BINARY,
+        "tune",
+        path,
+        "--train",
+        "adam",
+        "--loss",
+        "mse",
+        "--ipus",
+        "64",
+        "--global-batch",
+        "720720",
+        "--json",
+    ]
     environment = {**os.environ, "RUST_LOG": "ipusim::jobs::tune=info"}
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment) as search:
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
+    ) as search:
         search.stderr.readline()
         search.send_signal(signal.SIGINT)
         printed, _ = search.communicate(timeout=120)
@@ -135,7 +161,16 @@ def test_ctrl_c_ends_the_command_with_its_answer(path):
 
 def test_a_sweeps_page_marks_what_does_not_fit_and_sorts(chromium, tmp_path):
     page, report = chromium.new_page(), tmp_path / "sweep.html"
-    command("sweep", example("thresholded_relu"), "--vary", "n=1e6,1e9,1e5", "--vary", "type=f32", "--report", report)
+    command(
+        "sweep",
+        example("thresholded_relu"),
+        "--vary",
+        "n=1e6,1e9,1e5",
+        "--vary",
+        "type=f32",
+        "--report",
+        report,
+    )
     page.goto(report.as_uri())
     assert page.locator("figure").count() == page.locator("svg .unfit").count() == 3
 
@@ -156,9 +191,13 @@ def test_a_notebook_shows_the_page_that_is_saved(tuned, tmp_path):
         assert html.escape(saved) in shown._repr_html_() and "<circle" in saved
 
 
-@pytest.mark.parametrize("subcommand", [["tune"], ["model", "--vary", "dim.batch=1,2"]], ids=lambda words: words[0])
+@pytest.mark.parametrize(
+    "subcommand", [["tune"], ["model", "--vary", "dim.batch=1,2"]], ids=lambda words: words[0]
+)
 def test_a_page_does_not_replace_the_model(path, subcommand, tmp_path):
     before, link = path.read_bytes(), tmp_path / "link.html"
     link.symlink_to(path)
-    done = subprocess.run([BINARY, *subcommand, path, "--report", link], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [BINARY, *subcommand, path, "--report", link], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 2 and "model" in done.stderr and path.read_bytes() == before

@@ -238,7 +238,8 @@ fn machines(
 ) -> Result<Vec<(u64, u64)>> {
     let divisors = || {
         Vec::from_iter(
-            (1..=whole.unwrap_or(1).min(LARGEST_BATCH)).filter(|part| whole.unwrap_or(1) % part == 0),
+            (1..=whole.unwrap_or(1).min(LARGEST_BATCH))
+                .filter(|&part| whole.unwrap_or(1).is_multiple_of(part)),
         )
     };
     let (ipus, replicas) = (ipus.unwrap_or_else(divisors), replicas.unwrap_or_else(divisors));
