@@ -37,7 +37,7 @@ class DoesNotFitError(Error):
 
     kind = "does_not_fit"
     memory: dict[str, Any]
-    """As a result's, with any `suggestions` that make it fit."""
+    """As a result's, with any `suggestions` that make it fit, and their `suggestion_cycles`."""
 
 
 class FaultError(Error):
@@ -78,7 +78,7 @@ def _as_arguments(flags: str) -> str:
     """A suggestion such as `--type f16 --set state_type=f16`. A key with a dot belongs in `params`."""
 
     def argument(key: str, word: str) -> str:
-        value = word if word.isdigit() else f'"{word}"'
+        value = word if word.isdigit() else "True" if word == "true" else f'"{word}"'
         return f'"{key}": {value}' if "." in key else f"{key}={value}"
 
     settings = re.findall(r"--(?:set )?(.+?)[= ](\w+)(?= --|$)", flags)

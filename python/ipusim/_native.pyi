@@ -71,5 +71,10 @@ class Run:
     def save_summary(self, path: FilePath) -> None: ...
     def save_report(self, path: FilePath) -> None: ...
     def save_trace(
-        self, path: FilePath, tiles: Sequence[int] | None, window: tuple[int, int] | None, real_time: bool
+        self,
+        path: FilePath,
+        tiles: Sequence[int] | None,
+        window: tuple[int, int] | None,
+        real_time: bool,
+        label: str,
     ) -> list[str]: ...

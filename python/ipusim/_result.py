@@ -81,6 +81,7 @@ class Result:
         tiles: Iterable[int] | Literal["all"] | None = None,
         window: tuple[float, float] | None = None,
         real_time: bool = False,
+        label: str = "",
     ) -> list[str]:
         """Writes a trace for ui.perfetto.dev, and returns notes on what was folded.
 
@@ -88,12 +89,14 @@ class Result:
             tiles: Those that get a track each; a few telling ones by default.
             window: Draw only the cycles from the first up to the second, unfolded.
             real_time: Scale by the clock. Otherwise a nanosecond stands for a cycle.
+            label: Names the tracks. Traces with different labels, joined end to end, open side by side.
         """
         if isinstance(tiles, str) and tiles == "all":
             tiles = range(self.summary["target"]["tiles"])
         chosen = None if tiles is None else [count("tiles", tile, bits=32) for tile in tiles]
         cycles = None if window is None else (count("window", window[0]), count("window", window[1]))
-        return [in_python_terms(note) for note in self._record().save_trace(path, chosen, cycles, real_time)]
+        notes = self._record().save_trace(path, chosen, cycles, real_time, label)
+        return [in_python_terms(note) for note in notes]
 
     def save_report(self, path: FilePath) -> None:
         """Writes the report, as one HTML page."""

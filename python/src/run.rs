@@ -69,9 +69,11 @@ impl Run {
         tiles: Option<Vec<u32>>,
         window: Option<(u64, u64)>,
         real_time: bool,
+        label: &str,
     ) -> PyResult<Vec<String>> {
-        let options =
-            tiles.into_iter().fold(TraceOptions::default().real_time(real_time), TraceOptions::tiles);
+        let options = tiles
+            .into_iter()
+            .fold(TraceOptions::default().real_time(real_time).label(label), TraceOptions::tiles);
         let options = window.into_iter().fold(options, |options, (from, to)| options.window(from..to));
         self.perform(py, move |done| done.run().save_trace(path, &options))
     }

@@ -167,6 +167,41 @@ fn diff_reads_summaries_and_baselines() {
     folder.ipusim(&["diff", "p.json", "a.json"]).fails(2, &["`p.json`", "neither a baseline nor"]);
 }
 
+#[test]
+fn diff_adds_steps_up_by_scope_and_gives_the_time() {
+    let busy = |name: &str, cycles: Value| json!({"op": "execute", "name": name, "vertices": [{"tile": 0, "cycles": cycles}]});
+    let scope = |name: &str, body: Value| json!({"op": "sequence", "name": name, "body": body});
+    let layer = scope("layer", json!([busy("a", "$n".into()), busy("b", "$n".into())]));
+    let body = json!([layer, scope("still", json!([busy("c", 1000.into())]))]);
+    let program =
+        json!({"params": {"n": 1000}, "target": {"clock_hz": 1e9}, "program": [scope("net", body)]});
+    let folder = Folder::new();
+    folder.write_program("p.json", &program);
+    for (name, setting) in [("a.json", "n=1000"), ("b.json", "n=2500")] {
+        folder.write(name, folder.ipusim(&["run", "p.json", "--json", "--set", setting]).succeeds().stdout);
+    }
+    let text = folder.line("diff a.json b.json").succeeds().stdout;
+    let lines = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+    assert!(lines[0].contains("time 3.00 µs -> 6.00 µs"), "{text}");
+    let scopes = [
+        "net 3,000 6,000 +3,000 +100.00% +3.00 µs",
+        "layer 2,000 5,000 +3,000 +150.00% +3.00 µs",
+        "a 1,000 2,500 +1,500 +150.00% +1.50 µs",
+        "b 1,000 2,500 +1,500 +150.00% +1.50 µs",
+        "",
+    ];
+    assert_eq!(lines[2..7], scopes, "{text}");
+}
+
+#[test]
+fn diff_refuses_a_trace_whatever_its_name() {
+    let folder = blessed(&program(100));
+    folder.line("run p.json --trace t.bin").succeeds();
+    for line in ["diff t.bin p.cycles.json", "diff p.cycles.json t.bin"] {
+        folder.line(line).fails(2, &["`t.bin` is a trace", "takes summaries and baselines"]);
+    }
+}
+
 fn panic_message(assertion: impl FnOnce()) -> String {
     *catch_unwind(AssertUnwindSafe(assertion)).unwrap_err().downcast().unwrap()
 }

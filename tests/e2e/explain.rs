@@ -1,12 +1,8 @@
-//! The commands `explain`, `cost` and `targets`, and a summary's advice.
+//! The commands `explain`, `cost` and `targets`.
 
 use serde_json::{Value, json};
 
 use crate::support::{Folder, Outcome, repository, summary, total_cycles};
-
-fn vector(len: u64, mapping: Value) -> Value {
-    json!({"type": "f32", "shape": [len], "mapping": mapping})
-}
 
 fn explain(program: &Value, arguments: &[&str]) -> Outcome {
     Folder::new().write_program("p.json", program).ipusim(&[&["explain", "p.json"], arguments].concat())
@@ -71,86 +67,6 @@ fn a_matrix_times_a_vector_is_blamed_on_the_matrix() {
     assert_mentions(&text, &["`a` as the weights", "KiB of `a`, which it holds", "% in the multiply,"]);
     let run = summary(&program, &["--timing-only"]);
     assert!(run["cycles"]["exchange"].as_u64().unwrap() < total_cycles(&run) / 10);
-}
-
-/// The advice on `before` must name the step, go once it is followed, and be near the cycles gained.
-#[track_caller]
-fn assert_advice(code: &str, step: &str, before: &Value, after: &Value) {
-    let [before, after] = [before, after].map(|program| summary(program, &["--timing-only"]));
-    let find =
-        |run: &Value| run["advice"].as_array().unwrap().iter().find(|entry| entry["code"] == code).cloned();
-    let entry = find(&before).unwrap_or_else(|| panic!("no `{code}` in {}", before["advice"]));
-    assert!(entry["step"].as_str().unwrap().starts_with(step), "{entry}");
-    assert_eq!(find(&after), None);
-    let gained = (total_cycles(&before) - total_cycles(&after)) as f64;
-    let ratio = entry["cycles"].as_f64().unwrap() / gained;
-    assert!((0.7..=1.1).contains(&ratio), "{entry}, but {gained} cycles were gained");
-}
-
-fn update(x: Value, y: Value, expr: &str) -> Value {
-    let tensors = json!({"x": vector(40_000, x), "y": vector(40_000, y), "rate": {"type": "f32"}});
-    json!({"tensors": tensors, "program": [{"op": "map", "out": "x", "expr": expr}]})
-}
-
-#[test]
-fn advice_is_near_what_following_it_gains() {
-    let (one, few, like) = (json!({"tile": 5}), json!({"tiles": [0, 8]}), json!({"like": "x"}));
-    let aligned = |expr| update(few.clone(), like.clone(), expr);
-    assert_advice(
-        "imbalance",
-        "map",
-        &update(one, like.clone(), "x + y"),
-        &update("linear".into(), like.clone(), "x + y"),
-    );
-    assert_advice(
-        "mapping",
-        "map",
-        &update(few.clone(), json!({"tiles": [8, 16]}), "x + y"),
-        &aligned("x + y"),
-    );
-    assert_advice("unvectorised", "map", &aligned("x * 3 + f32(y)"), &aligned("x * 3 + y"));
-    assert_advice("unvectorised", "map", &aligned("x * 3 + y * 1"), &aligned("x * 3 + y"));
-    assert_advice("tensor_scalar", "map", &aligned("x * rate"), &aligned("x * 3"));
-
-    let parts: Vec<Value> =
-        (0..20).map(|part| json!({"op": "fill", "dst": format!("x[{part}]"), "value": 1})).collect();
-    let fills = |ops: Value| json!({"tensors": {"x": {"type": "f32", "shape": [20, 4], "mapping": {"tile": 0}}}, "program": ops});
-    assert_advice(
-        "small_steps",
-        "fill",
-        &fills(parts.into()),
-        &fills(json!([{"op": "fill", "dst": "x", "value": 1}])),
-    );
-}
-
-#[test]
-fn merging_an_optimizers_updates_is_advised_until_it_is_done() {
-    let program = |kind: &str, merge_updates: bool| {
-        let [weights, grads] =
-            ["w", "g"].map(|letter| (0..12).map(|index| format!("{letter}{index}")).collect::<Vec<_>>());
-        let mut tensors = json!({});
-        for (weight, grad) in weights.iter().zip(&grads) {
-            tensors[weight] = vector(64, "linear_next".into());
-            tensors[grad] = vector(64, json!({"like": weight}));
-        }
-        let optimizer =
-            json!({"kind": kind, "weights": weights, "grads": grads, "merge_updates": merge_updates});
-        json!({"tensors": tensors, "optimizers": {"o": optimizer}, "program": [{"op": "optimizer_step", "optimizer": "o"}]})
-    };
-    for kind in ["adam", "lamb"] {
-        assert_advice("small_steps", "optimizer_step", &program(kind, false), &program(kind, true));
-    }
-}
-
-#[test]
-fn what_cannot_be_avoided_gets_no_advice() {
-    let grid = json!({"type": "f32", "shape": [256, 256], "mapping": {"grid": [2, 2]}});
-    let ops = json!([
-        {"op": "map", "out": "rate", "expr": "rate * 0.9"},
-        {"op": "map", "out": "v[1:-1]", "expr": "(u[:-2] + u[2:]) * rate"},
-    ]);
-    let program = json!({"target": {"tiles": 4}, "tensors": {"u": grid, "v": grid, "rate": {"type": "f32"}}, "program": ops});
-    assert_eq!(summary(&program, &["--timing-only"])["advice"], json!([]));
 }
 
 #[test]

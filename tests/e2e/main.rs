@@ -1,6 +1,7 @@
 //! End-to-end tests of the `ipusim` binary and library.
 
 mod accuracy;
+mod advice;
 mod cache;
 mod check;
 mod check_gate;

@@ -227,6 +227,32 @@ def test_a_models_replicas_share_their_machines_host_link(ipusim, tmp_path):
     assert host("--replicas=16") / host() == pytest.approx(4 * 5.5 / 12.5, rel=0.02)
 
 
+def test_labelled_traces_open_side_by_side(trace, trace_processor, tmp_path):
+    totals, joined, flows = {}, b"", 0
+    for label, trips in ("before", 3), ("after", 5):
+        summary, _ = trace([repeat(trips, AXPY)], "--trace-label", label)
+        totals[f"{label}: IPU 0 (1 ns = 1 cycle)"] = summary["cycles"]["total"]
+        joined += (tmp_path / "t.pftrace").read_bytes()
+        flows += trace_processor.value("select count(*) from flow")
+    (tmp_path / "both.pftrace").write_bytes(joined)
+    trace_processor.load(tmp_path / "both.pftrace")
+    assert dict(trace_processor.rows(f"select ipu, dur from {SLICES} where name = 'train'")) == totals
+    assert trace_processor.value("select count(*) from flow") == flows > 0
+
+
+def test_live_memory_shows_its_mean_across_a_fold(trace, trace_processor):
+    def mean_live_bytes(trips):
+        body = [{"op": "fill", "dst": "x", "value": 1}, {"op": "copy", "dst": "y", "src": "x"}, busy("rest", 3, 900)]
+        summary, _ = trace([repeat(trips, *body)])
+        samples = trace_processor.rows(
+            "select ts, value from counter join track on track.id = track_id where name = 'Live memory' order by ts"
+        )
+        times, values = np.array(samples, dtype=float).T
+        return np.average(values, weights=np.diff(times, append=summary["cycles"]["total"]))
+
+    assert mean_live_bytes(1_000_000) == pytest.approx(mean_live_bytes(100), rel=0.01)
+
+
 def test_real_time_scales_by_the_clock(trace, trace_processor):
     summary, _ = trace([branching_loop(10)], "--trace-real-time")
     assert trace_processor.value("select max(ts + dur) from slice") == round(summary["seconds"] * 1e9)

@@ -19,6 +19,11 @@ impl Path {
         Self { sites: vec![Series::default(); sites], totals: vec![0; sites] }
     }
 
+    /// How many places in the program make a decision.
+    pub fn site_count(&self) -> usize {
+        self.sites.len()
+    }
+
     #[inline]
     pub fn record(&mut self, site: usize, outcome: u64) {
         self.record_many(site, outcome, 1);

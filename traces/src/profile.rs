@@ -189,6 +189,8 @@ pub struct Memory {
     pub by_tensor: Vec<(String, u64)>,
     /// If the program does not fit, these are changes that were compiled and found to fit.
     pub suggestions: Vec<String>,
+    /// The cycles of the run with each of those changes, unless it could not be run to its end.
+    pub suggestion_cycles: Vec<Option<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -84,6 +84,7 @@ pub fn profile(code: &[Code]) -> Profile {
             by_kind: vec![("data".into(), 5120), ("reserved".into(), 3072)],
             by_tensor: vec![("w".into(), 4096), ("g".into(), 1024)],
             suggestions: Vec::new(),
+            suggestion_cycles: Vec::new(),
         },
         warnings: Vec::new(),
     }

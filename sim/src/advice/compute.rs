@@ -1,21 +1,41 @@
 //! Advice on compute sets: uneven work, and loops that are not vectorised.
 
 use backend::price::Cause;
-use backend::program::{Action, LoweredProgram};
+use backend::program::{Action, LoweredProgram, Origin};
 use traces::text::{counted, grouped};
 use vertices::cost::{Regions, Work, price, price_vectorised, vectorisation_blocker};
 
-use super::timed_step::{Finding, TimedStep};
+use super::authorship::Authorship;
+use super::crowding::{Crowded, LEAST_SHARE_BYTES};
+use super::finding::Finding;
+use super::timed_step::TimedStep;
 
-/// The least that a linear mapping puts on a tile.
-const LEAST_SHARE_BYTES: u64 = 128;
-
-pub(super) fn imbalance<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> Option<Finding<'r>> {
+pub(super) fn imbalance<'r>(
+    program: &LoweredProgram,
+    authorship: &Authorship,
+    crowded: &Crowded,
+    stage: &TimedStep<'r>,
+) -> Option<Finding<'r>> {
     let Cause::Vertices { work, .. } = stage.cause else { return None };
     let load = stage.timing.load;
+    let (mean, tiles) = ((load.tile_cycles / u128::from(load.active_tiles.max(1))) as u64, load.active_tiles);
+    let of_the_mean = |remedy: &str| {
+        (
+            mean,
+            format!(
+                "the mean of its {} is {}, so {remedy} more evenly",
+                counted(tiles.into(), "tile"),
+                grouped(mean)
+            ),
+        )
+    };
+    // A mapping that an op chose has been weighed already, and a crowded one has a rule of its own.
+    let name_of = |var| {
+        let owner =
+            authorship.owner(var).filter(|&owner| !authorship.is_auto[owner] && !crowded.holds(owner))?;
+        Some(&program.variables[owner].name)
+    };
     let (even, remedy) = match (&stage.source.action, &work[..]) {
-        // The planner has already weighed its splits.
-        (Action::Amp(_) | Action::Pooling(_), _) => return None,
         (Action::Map(maps), [(work, regions)]) if maps.len() == 1 => {
             let (out, held) = (&maps[0].out, Regions::elements(regions));
             let share = out
@@ -29,14 +49,14 @@ pub(super) fn imbalance<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> 
             let len = regions.iter().map(|each| each.len).max()?.min(share);
             let even =
                 price(program.target, work, &[Regions::repeated(len, share.div_ceil(len))]).cycles.total();
-            let (name, held, share) = (&out.name, grouped(held), grouped(share));
+            let (name, held, share) = (name_of(out.var)?, grouped(held), grouped(share));
             (even, format!("it holds {held} elements of `{name}`, and an even mapping would give it {share}"))
         }
-        _ => {
-            let mean = (load.tile_cycles / u128::from(load.active_tiles.max(1))) as u64;
-            let tiles = counted(load.active_tiles.into(), "tile");
-            (mean, format!("the mean of its {tiles} is {}, so share the work more evenly", grouped(mean)))
+        (Action::User(_), _) => of_the_mean("share the work"),
+        (Action::Reduce(stages), _) if let [reduce] = &stages[..] => {
+            of_the_mean(&format!("spread `{}`", name_of(reduce.src.var)?))
         }
+        _ => return None,
     };
     (even < load.slowest_cycles - load.slowest_cycles / 10).then(|| Finding {
         code: "imbalance",
@@ -48,6 +68,7 @@ pub(super) fn imbalance<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) -> 
             load.slowest_tile,
             counted(load.slowest_cycles, "cycle")
         ),
+        trial: None,
     })
 }
 
@@ -56,7 +77,11 @@ pub(super) fn unvectorised<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) 
     let (work @ Work::Map { formula, .. }, regions) = work.first()? else { return None };
     // Integers have no vector instructions to gain.
     let streams_floats = formula.inputs.iter().any(|input| !input.scalar && input.ty.is_float());
-    if stage.timing.critical_cycles == 0 || formula.operations() < 2 || !streams_floats {
+    if stage.source.origin != Origin::Map
+        || stage.timing.critical_cycles == 0
+        || formula.operations() < 2
+        || !streams_floats
+    {
         return None;
     }
     let blocker = vectorisation_blocker(formula)?;
@@ -69,7 +94,8 @@ pub(super) fn unvectorised<'r>(program: &LoweredProgram, stage: &TimedStep<'r>) 
         step: &stage.step.name,
         cycles: (share_gained / u128::from(stage.timing.load.slowest_cycles.max(1))) as i128,
         message: format!(
-            "{blocker} makes the loop take one element at a time; written as a `map` without it, it is vectorised"
+            "{blocker} makes the loop take one element at a time; without it, the loop is vectorised"
         ),
+        trial: None,
     })
 }

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use backend::price::Cause;
-use backend::program::{Action, LoweredProgram};
+use backend::program::{Action, LoweredProgram, Origin};
 use traces::profile::Phase;
 use traces::text::counted;
 use vertices::cost::{Regions, price};
 
-use super::timed_step::{Finding, TimedStep};
+use super::authorship::Authorship;
+use super::finding::{Finding, Trial};
+use super::settings::for_optimizers;
+use super::timed_step::TimedStep;
 
 const MANY: usize = 4;
 
@@ -28,39 +31,58 @@ struct Queued {
     spread: u64,
 }
 
-pub(super) fn find<'r>(program: &LoweredProgram, stages: &[TimedStep<'r>]) -> Vec<Finding<'r>> {
-    let mut kinds: BTreeMap<String, Vec<Overhead>> = BTreeMap::new();
+pub(super) fn find<'r>(
+    program: &LoweredProgram,
+    authorship: &Authorship,
+    stages: &[TimedStep<'r>],
+) -> Vec<Finding<'r>> {
+    let mut kinds: BTreeMap<(bool, String), Vec<Overhead>> = BTreeMap::new();
     for phases in stages.chunk_by(|a, b| std::ptr::eq(a.source, b.source)) {
         let first = &phases[0];
-        if matches!(first.source.action, Action::Map(_) | Action::Copy(_) | Action::Reduce(_)) {
+        let can_be_joined = match first.source.in_optimizer {
+            true => !authorship.unmerged_optimizers.is_empty(),
+            false => authorship.writes_ops && matches!(first.source.origin, Origin::Map | Origin::Simple),
+        };
+        if can_be_joined
+            && matches!(first.source.action, Action::Map(_) | Action::Copy(_) | Action::Reduce(_))
+        {
             let cycles: u64 = phases.iter().map(|stage| fixed_cycles(program, stage)).sum();
             let queued = queued(program, phases).unwrap_or_default();
             if cycles > 0
                 && cycles.saturating_add(queued.cycles - queued.spread)
                     >= phases.iter().map(|stage| stage.timing.critical_cycles).sum::<u64>() / 3
             {
-                kinds.entry(first.kind()).or_default().push(Overhead { first, cycles, queued });
+                kinds.entry((first.source.in_optimizer, first.kind())).or_default().push(Overhead {
+                    first,
+                    cycles,
+                    queued,
+                });
             }
         }
     }
 
-    // Each kind would become one step, and the kinds in one scope make one entry.
-    let mut scopes: BTreeMap<&str, (Vec<&Overhead>, u64)> = BTreeMap::new();
-    for (kind, steps) in kinds.iter().filter(|(_, steps)| steps.len() >= MANY) {
-        let (all, saved) = scopes.entry(kind.split('/').next().unwrap_or_default()).or_default();
+    // Each kind would become one step, and the kinds in one scope make one entry. So do all the optimizers'.
+    let mut scopes: BTreeMap<Option<&str>, (Vec<&Overhead>, u64)> = BTreeMap::new();
+    for ((in_optimizer, kind), steps) in kinds.iter().filter(|(_, steps)| steps.len() >= MANY) {
+        let (all, saved) = scopes.entry(kind.split('/').next().filter(|_| !in_optimizer)).or_default();
         let overheads = steps.iter().map(|step| step.cycles);
         *saved += overheads.clone().sum::<u64>() - overheads.max().unwrap_or(0);
         *saved = saved.saturating_add(saved_side_by_side(steps));
         all.extend(steps);
     }
-    let finding = |(scope, (steps, saved)): (&str, (Vec<&Overhead<'_, 'r>>, u64))| {
-        let remedy = match steps.iter().any(|step| step.first.source.in_optimizer) {
-            true => "`merge_updates` lets the weights share them",
-            false => "join their tensors into one, or their expressions into one `map`",
+    let finding = |(scope, (steps, saved)): (Option<&str>, (Vec<&Overhead<'_, 'r>>, u64))| {
+        let (remedy, trial) = match scope {
+            None => {
+                let (change, flags) =
+                    for_optimizers(&authorship.unmerged_optimizers, "merge_updates", &true.into());
+                (format!("`{flags}` lets the weights share them"), Some(Trial { change, stake: saved }))
+            }
+            Some(_) => ("join their tensors into one, or their expressions into one `map`".to_owned(), None),
         };
         Some(Finding {
             code: "small_steps",
-            subject: scope.to_owned(),
+            subject: scope.unwrap_or_default().to_owned(),
+            trial,
             step: &steps.iter().rev().max_by_key(|step| step.cycles)?.first.step.name,
             cycles: saved.into(),
             message: format!(

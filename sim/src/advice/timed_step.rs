@@ -1,4 +1,4 @@
-//! What the rules read, and what they find.
+//! What the rules read.
 
 use backend::compile::StepFacts;
 use backend::ids::VarId;
@@ -46,19 +46,14 @@ impl<'r> TimedStep<'r> {
         variables.iter().map(|&(var, bytes)| (self.facts.variables[var], bytes)).collect()
     }
 
+    /// The variables that it reads or writes.
+    pub fn variables(&self) -> impl Iterator<Item = VarId> {
+        self.facts.variables.iter().copied()
+    }
+
     /// The cycles that the run would lose if the slowest tile took `cycles`.
     pub fn saving(&self, cycles: u64) -> i128 {
         i128::from(self.timing.critical_cycles)
             - i128::from(cycles.saturating_mul(self.timing.critical_count))
     }
-}
-
-pub(super) struct Finding<'r> {
-    pub code: &'static str,
-    /// Findings of one code and subject are reported as one.
-    pub subject: String,
-    pub step: &'r str,
-    /// This is negative where the change would put a step on the critical tile.
-    pub cycles: i128,
-    pub message: String,
 }

@@ -1,14 +1,15 @@
-//! `ipusim diff`: shows which steps moved between two saved summaries or baselines.
+//! `ipusim diff`: shows which scopes and steps moved between two saved summaries or baselines.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use backend::error::Result;
+use backend::error::{Error, Result};
 use clap::Args;
+use traces::check::Baseline;
 
 use super::console;
 use crate::check::read_baseline;
-
-const SHOWN_STEPS: usize = 50;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -20,12 +21,27 @@ pub(super) struct Arguments {
     #[arg(value_name = "B.json")]
     after: PathBuf,
 
-    /// List every step that moved, not just the 50 that moved most
+    /// List every scope and step that moved, not just those that moved most
     #[arg(long)]
     all: bool,
 }
 
 pub(super) fn execute(Arguments { before, after, all }: &Arguments) -> Result<()> {
-    let most_steps = if *all { usize::MAX } else { SHOWN_STEPS };
-    console::print(traces::check::diff(&read_baseline(before)?, &read_baseline(after)?, most_steps))
+    console::print(traces::check::diff(&read(before)?, &read(after)?, *all))
+}
+
+fn read(path: &Path) -> Result<Baseline> {
+    if is_trace(path) {
+        return Err(Error::invalid(format!("`{}` is a trace, and `diff` takes summaries and baselines", path.display()))
+            .with_help("save each run's summary with `--json`; or give each trace a `--trace-label`, and join them with `cat`"));
+    }
+    read_baseline(path)
+}
+
+/// A pipe can be read only once, so only a plain file is looked into.
+fn is_trace(path: &Path) -> bool {
+    let mut start = [0; 16];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && traces::perfetto::is_trace(&start)
 }

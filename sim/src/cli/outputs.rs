@@ -44,6 +44,10 @@ pub(super) struct OutputFlags {
     /// Scale the trace's time by the clock
     #[arg(long, requires = "trace")]
     trace_real_time: bool,
+
+    /// Name the run's tracks, so that traces with different labels, joined by cat, open side by side
+    #[arg(long, value_name = "TEXT", requires = "trace")]
+    trace_label: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -121,6 +125,7 @@ impl OutputFlags {
 
     fn trace_options(&self) -> TraceOptions {
         let options = TraceOptions::default().real_time(self.trace_real_time);
+        let options = self.trace_label.iter().fold(options, |options, label| options.label(label));
         let options = self.trace_window.iter().cloned().fold(options, TraceOptions::window);
         match &self.trace_tiles {
             None => options,

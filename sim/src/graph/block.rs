@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use backend::program::ProgramNode;
+use backend::program::{Origin, ProgramNode};
 use rustc_hash::FxHashMap;
 
 /// The list of nodes that ops are being appended to.
@@ -40,7 +40,8 @@ pub(crate) struct OpContext {
     pub free: bool,
     /// They give state its first values, and so have no say in any layout.
     pub loading: bool,
-    /// The rest are the flags of each [`Step`](backend::program::Step).
+    /// The rest are kept in each [`Step`](backend::program::Step).
+    pub origin: Origin,
     pub bookkeeping: bool,
     pub in_optimizer: bool,
     pub shared_rounding: bool,

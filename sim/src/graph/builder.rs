@@ -89,6 +89,8 @@ pub struct Graph {
     pub(crate) cache: Cache,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) model: Option<ModelRecord>,
+    /// Whether its ops and mappings were written for a checkpoint, and not by the user.
+    pub(crate) is_of_checkpoint: bool,
 }
 
 /// What is known of the model that a graph was made from.
@@ -174,6 +176,7 @@ impl Graph {
             cache: cache.clone(),
             warnings: Vec::new(),
             model: None,
+            is_of_checkpoint: false,
         }
     }
 

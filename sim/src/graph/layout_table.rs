@@ -17,6 +17,8 @@ index_vec::define_index_type! {
 #[derive(Debug, Default)]
 pub(crate) struct LayoutTable {
     slots: IndexVec<SlotId, Option<Arc<Layout>>>,
+    /// The slots that started empty.
+    left_to_ops: FxHashSet<SlotId>,
     pub(super) slot_of: IndexVec<VarId, SlotId>,
     /// Equal layouts are one object, so that telling them equal takes no time.
     distinct: FxHashSet<Arc<Layout>>,
@@ -37,7 +39,22 @@ impl LayoutTable {
 
     pub(super) fn add_slot(&mut self, layout: Option<Arc<Layout>>) -> SlotId {
         let layout = layout.map(|layout| self.intern(layout));
+        self.left_to_ops.extend(layout.is_none().then(|| self.slots.next_idx()));
         self.slots.push(layout)
+    }
+
+    /// Whether the variable was mapped `auto`, or like one that was.
+    pub fn is_auto(&self, var: VarId) -> bool {
+        self.left_to_ops.contains(&self.slot_of[var])
+    }
+
+    /// For each variable, the first that `can_lead` among those that were declared like one another.
+    pub fn leaders(&self, can_lead: impl Fn(VarId) -> bool) -> IndexVec<VarId, Option<VarId>> {
+        let mut of_slot: IndexVec<SlotId, Option<VarId>> = index_vec::index_vec![None; self.slots.len()];
+        for (var, &slot) in self.slot_of.iter_enumerated().filter(|&(var, _)| can_lead(var)) {
+            of_slot[slot].get_or_insert(var);
+        }
+        self.slot_of.iter().map(|&slot| of_slot[slot]).collect()
     }
 
     pub(super) fn in_slot(&self, slot: SlotId) -> Option<&Arc<Layout>> {

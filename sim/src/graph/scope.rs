@@ -6,7 +6,7 @@ use backend::error::{Error, Result};
 use backend::ids::StepId;
 use backend::interrupt;
 use backend::limits::{BLOCK_DEPTH, STEPS};
-use backend::program::{Action, ProgramNode, Requirement, Step};
+use backend::program::{Action, Origin, ProgramNode, Requirement, Step};
 use backend::tensor::Tensor;
 
 use super::block::{NextOp, OpContext};
@@ -32,7 +32,10 @@ impl Graph {
             return Err(Error::limit(format!("the ops are lowered to more than {STEPS} steps"))
                 .with_help("put repeated ops in a `repeat` or a function"));
         }
-        let body = self.scope_body(lower)?;
+        // The ops that another is made of are part of it.
+        let origin =
+            if self.context.origin == Origin::Control { origin_of(default) } else { self.context.origin };
+        let body = self.with_context(|context| context.origin = origin, |graph| graph.scope_body(lower))?;
         let label = self.unique_label(label.unwrap_or_else(|| default.to_owned()));
         self.block.nodes.push(ProgramNode::Scope { label, source, body });
         Ok(())
@@ -156,12 +159,26 @@ impl Graph {
     }
 
     pub(crate) fn add_step(&mut self, action: Action) -> StepId {
-        let OpContext { ipu, bookkeeping, in_optimizer, shared_rounding, unrolled, .. } = self.context;
-        self.steps.push(Step { action, ipu, bookkeeping, in_optimizer, shared_rounding, unrolled })
+        let OpContext { ipu, origin, bookkeeping, in_optimizer, shared_rounding, unrolled, .. } =
+            self.context;
+        self.steps.push(Step { action, ipu, origin, bookkeeping, in_optimizer, shared_rounding, unrolled })
     }
 
     pub(crate) fn emit(&mut self, action: Action) {
         let step = self.add_step(action);
         self.block.nodes.push(ProgramNode::Step(step));
+    }
+}
+
+fn origin_of(op: &str) -> Origin {
+    match op {
+        "sequence" | "repeat" | "repeat_while_true" | "repeat_while_false" | "if" | "switch" | "call"
+        | "counted_loop" | "counted_for_loop" => Origin::Control,
+        "map" => Origin::Map,
+        "fill" | "copy" | "reduce" | "scaled_add" | "accumulate" | "activation" | "activation_grad" => {
+            Origin::Simple
+        }
+        "matmul" => Origin::MatMul,
+        _ => Origin::Library,
     }
 }

@@ -7,9 +7,10 @@ use backend::array::Array;
 use backend::error::{Error, Result};
 use serde_json::Value as Json;
 
-use super::fitting::suggest_changes;
+use super::fitting::{suggest, suggest_changes};
 use super::fitting_model::changes_that_fit;
 use super::job::Job;
+use super::trials::time_proposals;
 use crate::file::tensors::{NewTensor, TensorFile};
 use crate::graph::{Graph, ModelRecord};
 use crate::lowering::RUNS;
@@ -40,6 +41,7 @@ impl Built {
         let program = job.program()?;
         let mut graph = program.graph()?;
         job.checkpoint().iter().for_each(|checkpoint| checkpoint.protect(&mut graph.files));
+        graph.is_of_checkpoint = job.checkpoint().is_some();
         let own_outputs = graph.outputs.len();
         if keep_state && graph.model.as_ref().is_some_and(|model| !model.profile.trains) {
             return Err(Error::invalid("a model that does not train has no optimizer's state to save")
@@ -96,9 +98,12 @@ impl Built {
             .run(&options)
             .map_err(|error| suggest_changes(program.place(error), &job, &graph, &options))?;
         if let Some(model) = graph.model.as_ref().filter(|_| is_reported && !run.profile.fits()) {
-            Arc::make_mut(&mut run.profile).memory.suggestions =
-                changes_that_fit(&job, &graph, model, &options);
+            suggest(
+                &mut Arc::make_mut(&mut run.profile).memory,
+                changes_that_fit(&job, &graph, model, &options),
+            );
         }
+        time_proposals(&mut run, &job, &program, &graph, &options);
         let state = run.outputs.split_off(own_outputs.min(run.outputs.len()));
         Ok(Finished { run, state, job })
     }

@@ -1,8 +1,9 @@
-//! What would make a program with optimizers, or a model, fit. Each change is compiled before it is suggested.
+//! What would make a program with optimizers, or a model, fit. Each change is compiled and timed before it is suggested.
 
 use backend::error::Error;
 use isa::ElementType::F16;
-use traces::text::bytes;
+use traces::profile::Memory;
+use traces::text::{bytes, counted};
 
 use super::fitting_model::changes_that_fit;
 use super::job::Job;
@@ -15,7 +16,7 @@ use crate::syntax::Value;
 pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &RunOptions) -> Error {
     let Some(mut profile) = error.out_of_memory().cloned() else { return error };
     if let Some(model) = &graph.model {
-        profile.memory.suggestions = changes_that_fit(job, graph, model, options);
+        suggest(&mut profile.memory, changes_that_fit(job, graph, model, options));
         let help = match profile.memory.suggestions.is_empty() {
             true => "no narrower type, smaller batch or other setting makes it fit; \
                      `--allow-oversize` times it as if it did"
@@ -33,35 +34,63 @@ pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &
         },
         None => state_changes(graph),
     };
-    let mut found: Vec<Vec<KeyValue>> = Vec::new();
+    let (mut found, mut timed) = (Vec::<Vec<KeyValue>>::new(), Vec::new());
+    let mut options = options.clone().timing_only(true);
+    options.engine.progress = None;
     for change in candidates {
         // One that only goes further than an earlier one is no news.
         let is_covered = |earlier: &Vec<_>| {
             earlier.iter().all(|setting: &KeyValue| setting.0 == "replicas" || change.contains(setting))
         };
-        let fits = || job.with(&change)?.program()?.graph()?.fits(options);
-        if !found.iter().any(is_covered) && fits().unwrap_or(false) {
-            found.push(change);
+        if found.iter().any(is_covered) {
+            continue;
         }
+        let Ok(changed) = job.with(&change).and_then(|job| job.program()?.graph()) else { continue };
+        let cycles = match changed.run(&options) {
+            Ok(run) => Some(run.total_cycles()),
+            // A program may fit, and then stop at a fault or at its limit of cycles.
+            Err(error) if error.out_of_memory().is_none() && changed.fits(&options).unwrap_or(false) => None,
+            Err(_) => continue,
+        };
+        timed.push((flags(&change), cycles));
+        found.push(change);
     }
-    let suggestions: Vec<String> = found.iter().map(|change| flags(change)).collect();
-    let help = match suggestions.is_empty() {
+    timed.sort_by_key(|&(_, cycles)| cycles.unwrap_or(u64::MAX));
+    let priced = |(flags, cycles): &(String, Option<u64>)| {
+        format!(
+            "`{flags}`{}",
+            cycles.map_or(String::new(), |cycles| format!(" in {}", counted(cycles, "cycle")))
+        )
+    };
+    let help = match timed.is_empty() {
         true => "neither f16 nor moving the optimizer's state makes it fit; put fewer tensors on the chip, \
                  or pass `--allow-oversize` to time it as if it did"
             .to_owned(),
-        false => format!("it fits with `{}`", suggestions.join("`, or with `")),
+        false => format!("it fits with {}", Vec::from_iter(timed.iter().map(priced)).join(", or with ")),
     };
-    profile.memory.suggestions = suggestions;
+    suggest(&mut profile.memory, timed);
     error.with_out_of_memory(profile).with_help(help)
 }
 
-/// A program file's optimizers can have their state made narrower, or moved.
+/// Records the changes that fit, each with the cycles of the run that it gives.
+pub(super) fn suggest(memory: &mut Memory, changes: Vec<(String, Option<u64>)>) {
+    (memory.suggestions, memory.suggestion_cycles) = changes.into_iter().unzip();
+}
+
+/// Merged updates have less code and vertex state.
+fn merging(prefix: &str) -> KeyValue {
+    (format!("{prefix}merge_updates"), Value::Bool(true))
+}
+
+/// A program file's optimizers can have their state made narrower or moved, or their updates merged.
 fn state_changes(graph: &Graph) -> Vec<Vec<KeyValue>> {
     let mut options = vec![("state_type", "f16"), ("state_location", "remote")];
     options.extend((graph.replicas > 1).then_some(("state_location", "sharded")));
     let for_all =
         |(key, value)| graph.optimizers().map(|(name, _)| word(&format!("{name}.{key}"), value)).collect();
-    options.into_iter().map(for_all).collect()
+    let unmerged = graph.optimizers().filter(|(_, optimizer)| optimizer.could_merge_updates());
+    let merged = Vec::from_iter(unmerged.map(|(name, _)| merging(&format!("{name}."))));
+    options.into_iter().map(for_all).chain((!merged.is_empty()).then_some(merged)).collect()
 }
 
 /// A checkpoint's type and replicas can change too. Each change comes before those that include it.
@@ -76,7 +105,7 @@ fn checkpoint_changes(job: &Job, graph: &Graph) -> Vec<Vec<KeyValue>> {
     locations.extend((graph.replicas > 1).then(|| sharded(graph.replicas)));
     locations.extend(REPLICAS.into_iter().filter(|&replicas| replicas > graph.replicas).map(sharded));
 
-    let mut changes = vec![vec![word("type", "f16"), word("state_type", "f16")]];
+    let mut changes = vec![vec![merging("")], vec![word("type", "f16"), word("state_type", "f16")]];
     changes.extend(locations.clone());
     changes.extend(locations.into_iter().map(|location| [vec![word("type", "f16")], location].concat()));
     let weights = job.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.names());

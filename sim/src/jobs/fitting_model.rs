@@ -9,22 +9,34 @@ use crate::graph::{Graph, ModelRecord};
 use crate::run::RunOptions;
 use crate::syntax::Value;
 
-/// The flags of each change that fits, with the rate that it gives.
+/// The flags of each change that fits, with the rate that it gives, and its cycles. The fastest comes first.
 pub(super) fn changes_that_fit(
     job: &Job,
     graph: &Graph,
     model: &ModelRecord,
     options: &RunOptions,
-) -> Vec<String> {
+) -> Vec<(String, Option<u64>)> {
+    let mut fitting = search(job, graph, model, options);
+    fitting.sort_by(|a, b| b.samples_per_second.total_cmp(&a.samples_per_second));
+    let described = |Fitting { flags, samples_per_second, cycles }| {
+        (format!("`{flags}`, at {} samples a second", rate(samples_per_second)), Some(cycles))
+    };
+    fitting.into_iter().map(described).collect()
+}
+
+struct Fitting {
+    flags: String,
+    samples_per_second: f64,
+    cycles: u64,
+}
+
+fn search(job: &Job, graph: &Graph, model: &ModelRecord, options: &RunOptions) -> Vec<Fitting> {
     let Ok(job) = job.timed_as(model) else { return Vec::new() };
     let options = RunOptions { threads: options.threads, ..RunOptions::default() }.timing_only(true);
     let suggestion = |change: &Vec<KeyValue>| {
         let run = job.with(change).and_then(|job| job.program()?.run(&options)).ok()?;
-        Some(format!(
-            "`{}`, at {} samples a second",
-            flags(change),
-            rate(run.summary().model?.samples_per_second)
-        ))
+        let samples_per_second = run.summary().model?.samples_per_second;
+        Some(Fitting { flags: flags(change), samples_per_second, cycles: run.total_cycles() })
     };
 
     let (changes, batches) = (single_changes(graph, model), smaller_batches(model));

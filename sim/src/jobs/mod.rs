@@ -7,6 +7,7 @@ mod job;
 pub(crate) mod optimizer;
 mod settings;
 pub(crate) mod sweep;
+mod trials;
 pub(crate) mod tune;
 
 pub(crate) use self::built::{Built, Finished};

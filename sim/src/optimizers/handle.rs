@@ -20,6 +20,16 @@ use crate::graph::{Graph, Mapping};
 pub struct OptimizerHandle(pub(super) Arc<Instance>);
 
 impl OptimizerHandle {
+    /// Whether `merge_updates` is off, and could be turned on.
+    pub(crate) fn could_merge_updates(&self) -> bool {
+        self.0.settings.iter().all(|settings| !settings.is("merge_updates", true))
+            && self.0.kinds.iter().all(|kind| kind.rule.needs_whole_weight().is_none())
+    }
+
+    pub(crate) fn has_remote_state(&self) -> bool {
+        self.0.settings[0].is_remote()
+    }
+
     /// The names of its state tensors. With the weights, they are all that a run needs to resume.
     pub fn state_names(&self) -> impl Iterator<Item = &str> {
         let Instance { weights, counter, records, .. } = &*self.0;

@@ -7,6 +7,7 @@ use backend::cache::Cache;
 
 use super::choices::Choices;
 use crate::file::document::Document;
+use crate::graph::Mapping;
 
 /// A program file, and what has been chosen for it: parameters, a target and initial values.
 ///
@@ -31,6 +32,8 @@ pub struct Program {
     /// The file that it was read from.
     pub(super) path: Option<PathBuf>,
     pub(super) choices: Choices,
+    /// Tensors that have these mappings in place of the file's.
+    pub(super) remapped: Vec<(String, Mapping)>,
     /// Clones share it, so running a file in many ways plans and prices each op once.
     pub(super) cache: Cache,
 }
@@ -38,6 +41,21 @@ pub struct Program {
 impl Program {
     pub(super) fn unchecked(document: Document, folder: &Path) -> Self {
         let (document, folder) = (document.into(), folder.to_owned());
-        Self { document, folder, path: None, choices: Choices::default(), cache: Cache::default() }
+        Self {
+            document,
+            folder,
+            path: None,
+            choices: Choices::default(),
+            remapped: Vec::new(),
+            cache: Cache::default(),
+        }
+    }
+
+    /// A copy in which these tensors have another mapping.
+    pub(crate) fn with_mapping(&self, tensors: &[String], mapping: &Mapping) -> Self {
+        Self {
+            remapped: tensors.iter().map(|name| (name.clone(), mapping.clone())).collect(),
+            ..self.clone()
+        }
     }
 }

@@ -133,7 +133,10 @@ pub(super) fn declare_with(
 ) -> Result<Tensor> {
     let ty = element_type(tensor.at("type"))?;
     let shape = tensor.or("shape", Vec::new(), FileNode::wholes)?;
-    let mapping = tensor.or("mapping", default, |node| mapping(graph, node))?;
+    let mapping = match tensor.loader.program.remapped.iter().find(|(name, _)| *name == member.key) {
+        Some((_, chosen)) => chosen.clone(),
+        None => tensor.or("mapping", default, |node| mapping(graph, node))?,
+    };
     add(graph, &member.key, ty, &shape, mapping).map_err(|error| match error.field() {
         Some(field) if tensor.get(field).is_some() => tensor.json.blame(error),
         _ => member.blame(error),

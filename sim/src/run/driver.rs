@@ -14,7 +14,6 @@ use traces::timeline::{self, Timing};
 
 use super::options::RunOptions;
 use super::record::Run;
-use crate::advice::advise;
 use crate::graph::Graph;
 
 impl Graph {
@@ -31,6 +30,19 @@ impl Graph {
     /// Whether every tile has room for its part.
     pub(crate) fn fits(&self, options: &RunOptions) -> Result<bool> {
         Ok(compile(&self.lowered(), &self.cache, &Pool::new(options.threads))?.profile.fits())
+    }
+
+    /// Its cycles if it decides as a run of much the same program did, which takes no values. There are none if
+    /// it has other decisions to make, or if that run fitted and this does not.
+    pub(crate) fn cycles_along(&self, run: &Run, options: &RunOptions) -> Option<u64> {
+        let program = self.lowered();
+        let mut executable = compile(&program, &self.cache, &Pool::new(options.threads)).ok()?;
+        let decides_alike = executable.sites == run.profile.paths.first()?.site_count();
+        if !decides_alike || run.profile.fits() && !executable.profile.fits() {
+            return None;
+        }
+        executable.profile.paths.clone_from(&run.profile.paths);
+        Some(timeline::time(&executable.profile).ok()?.total)
     }
 
     fn compile_and_simulate(&self, options: &RunOptions) -> Result<Run> {
@@ -50,11 +62,13 @@ impl Graph {
         executable.profile.paths = paths;
         executable.profile.warnings.extend(warnings);
         let timing = timing.map_or_else(|| time(&executable.profile, &options.engine), Ok)?;
-        let (advice, files) = (advise(&executable, &timing), Mutex::new(self.files.clone()));
+        let ((advice, proposals), files) =
+            (self.advice(&executable, &timing), Mutex::new(self.files.clone()));
         Ok(Run {
             profile: Arc::new(executable.profile),
             timing,
             advice,
+            proposals,
             facts: executable.facts,
             outputs,
             files,

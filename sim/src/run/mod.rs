@@ -1,5 +1,6 @@
 //! A run from end to end, and what can be had from it.
 
+mod authorship;
 mod driver;
 mod options;
 mod record;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use traces::profile::{Advice, Profile};
 use traces::timeline::Timing;
 
-use crate::advice::explain;
+use crate::advice::{Proposal, explain};
 use crate::graph::Graph;
 use crate::storage::Files;
 
@@ -19,6 +19,7 @@ pub struct Run {
     pub(crate) profile: Arc<Profile>,
     pub(crate) timing: Timing,
     pub(crate) advice: Vec<Advice>,
+    pub(crate) proposals: Vec<Proposal>,
     /// There is one for each of the profile's steps.
     pub(crate) facts: Vec<StepFacts>,
     pub(crate) outputs: Vec<(String, Array)>,

@@ -140,6 +140,12 @@ impl TraceOptions {
         self
     }
 
+    /// Names the run's tracks. Traces with different labels, joined end to end, open side by side.
+    pub fn label(mut self, label: &str) -> Self {
+        label.clone_into(&mut self.0.label);
+        self
+    }
+
     /// Scales time by the clock. Otherwise a nanosecond stands for a cycle.
     pub fn real_time(mut self, on: bool) -> Self {
         self.0.real_time = on;

@@ -101,20 +101,34 @@ fn vary_gives_a_row_for_each_point() {
 }
 
 #[test]
-fn every_suggestion_for_a_program_out_of_memory_fits() {
+fn every_suggestion_for_a_program_out_of_memory_fits_in_the_cycles_that_it_says() {
     let folder = Folder::new();
     folder.write("shapes.json", r#"{"a": [400, 1000], "b": [300000], "c": [77]}"#);
     let line = "optimizer shapes.json --kind adam --set target.tiles=16 --json";
     let failure = folder.line(line).fails(3, &["does not fit", "by tensor"]).json();
     let suggestions = failure["memory"]["suggestions"].as_array().unwrap();
-    assert_eq!(suggestions[..2], ["--type f16 --set state_type=f16", "--set state_location=remote"]);
-    assert!(suggestions[2].as_str().unwrap().ends_with("--set state_location=sharded"));
-    for suggestion in suggestions {
-        assert_eq!(
-            folder.line(&format!("{line} {}", suggestion.as_str().unwrap())).succeeds().json()["fits"],
-            true
-        );
+    let suggestions = Vec::from_iter(suggestions.iter().map(|flags| flags.as_str().unwrap()));
+    for change in ["--type f16 --set state_type=f16", "state_location=remote", "state_location=sharded"] {
+        assert!(suggestions.iter().any(|flags| flags.ends_with(change)), "{suggestions:?}");
     }
+    let run = |flags: &&str| total_cycles(&folder.line(&format!("{line} {flags}")).succeeds().json());
+    let cycles = Vec::from_iter(suggestions.iter().map(run));
+    assert_eq!(failure["memory"]["suggestion_cycles"], json!(cycles));
+    assert!(cycles.is_sorted(), "{cycles:?}");
+}
+
+#[test]
+fn merging_is_suggested_where_code_fills_the_tiles() {
+    let folder = Folder::new();
+    folder.write(
+        "shapes.json",
+        Value::from_iter((0..40).map(|index| (format!("w{index}"), json!([8])))).to_string(),
+    );
+    let line = "optimizer shapes.json --kind lamb --timing-only --json";
+    let merged = folder.line(&format!("{line} --set merge_updates=true")).succeeds().json();
+    let tight = format!("{line} --set target.tile_bytes={}", merged["memory"]["max_tile_bytes"]);
+    let failure = folder.line(&tight).fails(3, &["--set merge_updates=true ("]).json();
+    assert_eq!(failure["memory"]["suggestions"][0], "--set merge_updates=true");
 }
 
 #[test]

@@ -140,6 +140,20 @@ impl Pin {
         }
     }
 
+    /// The cycles that each step adds to the run.
+    pub(super) fn critical_cycles(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.steps.iter().map(|(name, phases)| {
+            let own = phases.iter().filter(|(phase, _)| *phase != OVERLAPPED);
+            let all = own.fold(0, |sum: u64, (_, &cycles)| sum.saturating_add(cycles));
+            (&**name, all.saturating_sub(phases.get(OVERLAPPED).copied().unwrap_or(0)))
+        })
+    }
+
+    /// How long so many cycles take at this run's clock, if that is known.
+    pub(super) fn seconds_of(&self, cycles: u64) -> Option<f64> {
+        Some(self.seconds? * cycles as f64 / self.total_cycles.max(1) as f64)
+    }
+
     /// Each step's cycles in each phase, or else its `overlapped` cycles.
     pub(super) fn step_cycles(&self, overlapped: bool) -> impl Iterator<Item = ((&str, &str), u64)> {
         let all = self.steps.iter().flat_map(|(name, phases)| {

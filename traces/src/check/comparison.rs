@@ -123,6 +123,13 @@ impl Comparison {
         Vec::from_iter(parts.chain(seconds)).join(", ")
     }
 
+    /// The same, with the times even where the cycles explain them.
+    pub(super) fn headline_with_time(&self, before: &Pin, after: &Pin) -> String {
+        let seconds =
+            before.seconds.zip(after.seconds).filter(|(before, after)| before != after && *before > 0.0);
+        Self { seconds: seconds.map(Into::into), ..self.clone() }.headline()
+    }
+
     /// The two totals, each followed by the parts of it that moved.
     pub(super) fn rows(&self, most_steps: usize) -> Vec<(MetricRole, [String; 6])> {
         let mut rows = vec![(MetricRole::Total, self.cycles.cells())];
@@ -214,6 +221,10 @@ fn changes<'a>(
 }
 
 impl Change {
+    pub fn of_cycles(name: &str, [before, after]: [Option<u64>; 2]) -> Self {
+        Self { name: name.into(), unit: "cycles".into(), before, after }
+    }
+
     fn difference(&self) -> i128 {
         i128::from(self.after.unwrap_or(0)) - i128::from(self.before.unwrap_or(0))
     }

@@ -6,6 +6,7 @@ mod diff;
 mod junit;
 mod markdown;
 mod outcome;
+mod scopes;
 #[cfg(test)]
 mod tests;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::event::TrackId;
-use super::options::{Tiles, invalid};
+use super::options::{Options, Tiles, invalid};
 use super::proto::{CHILDREN_BY_RANK, CounterDescriptor, TrackDescriptor};
 use crate::profile::Profile;
 use crate::schedule::Lane;
-use crate::text::{counted, frequency, grouped};
+use crate::text::{counted, frequency, grouped, printable};
 use crate::timeline::Timing;
 
 /// This is enough for four whole chips. Perfetto's UI crawls with many more tracks.
@@ -17,7 +17,7 @@ const DEFAULT_DETAILED_IPUS: usize = 8;
 
 /// Each counter's name, unit and description.
 const COUNTERS: [(&str, &str, &str); 3] = [
-    ("Live memory", "bytes", "What is live on the fullest tile."),
+    ("Live memory", "bytes", "What is live on the fullest tile. A folded span shows its mean."),
     (
         "Active tiles",
         "tiles",
@@ -142,11 +142,11 @@ impl TrackLayout {
         })
     }
 
-    pub fn descriptors(&self, profile: &Profile, real_time: bool) -> impl Iterator<Item = TrackDescriptor> {
-        (0..self.all_ipus).flat_map(move |number| self.describe_ipu(profile, number, real_time))
+    pub fn descriptors(&self, profile: &Profile, options: &Options) -> impl Iterator<Item = TrackDescriptor> {
+        (0..self.all_ipus).flat_map(move |number| self.describe_ipu(profile, number, options))
     }
 
-    fn describe_ipu(&self, profile: &Profile, number: u32, real_time: bool) -> Vec<TrackDescriptor> {
+    fn describe_ipu(&self, profile: &Profile, number: u32, options: &Options) -> Vec<TrackDescriptor> {
         let (tracks, (replica, ipu), chip) = (self.tracks(number), self.place(number), &profile.chip);
         let child = |uuid: TrackId, name: &str, description: &str| TrackDescriptor {
             uuid: Some(uuid),
@@ -158,7 +158,11 @@ impl TrackLayout {
         };
         // Perfetto sorts the groups by name, so the numbers all have as many digits.
         let digits = (self.all_ipus - 1).to_string().len();
-        let name = format!("IPU {number:0digits$}{}", if real_time { "" } else { " (1 ns = 1 cycle)" });
+        let label = if options.label.is_empty() { String::new() } else { printable(&options.label) + ": " };
+        let name = format!(
+            "{label}IPU {number:0digits$}{}",
+            if options.real_time { "" } else { " (1 ns = 1 cycle)" }
+        );
         let mut about =
             format!("{}: {} at {}.", chip.name, counted(chip.tiles.into(), "tile"), frequency(chip.clock_hz));
         about.extend((profile.ipus.len() > 1).then(|| format!(" It is IPU {ipu} of replica {replica}.")));

@@ -29,6 +29,7 @@ use self::event::{Budget, EventSink};
 use self::layout::TrackLayout;
 use self::options::invalid;
 pub use self::options::{Options, Tiles};
+pub use self::packets::is_trace;
 use self::walker::{BlockCache, Walker};
 use self::writer::Writer;
 use crate::profile::Profile;
@@ -54,8 +55,8 @@ pub fn write(
     let asked_for_more = options.window.is_some() || options.tiles != Tiles::Default;
     let detail = scene.choose_detail(if asked_for_more { MOST_EVENTS } else { USUAL_EVENTS }, MOST_EVENTS);
 
-    let mut writer = Writer::new(profile, options.real_time, out);
-    writer.describe(scene.layout.descriptors(profile, options.real_time))?;
+    let mut writer = Writer::new(profile, options, out);
+    writer.describe(scene.layout.descriptors(profile, options))?;
     scene.draw(detail, &mut writer)?;
     let mut notes = writer.finish()?;
     if !notes.is_empty() {

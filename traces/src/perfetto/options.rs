@@ -10,6 +10,8 @@ pub struct Options {
     pub window: Option<Range<u64>>,
     /// Whether times are scaled by the chip's clock. Otherwise a nanosecond stands for a cycle.
     pub real_time: bool,
+    /// If not empty, it names the tracks, and keeps them apart from those of a trace with another label.
+    pub label: String,
 }
 
 /// The tiles that get a track.

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use prost::encoding::message;
+use flate2::{Compression, Crc};
+use prost::encoding::{decode_varint, message};
 use rustc_hash::FxHashMap;
 
 use super::proto::{
@@ -14,10 +14,20 @@ use super::proto::{
 /// Perfetto wants a compressed packet to stay under 512 KB.
 const BATCH_BYTES: usize = 256 << 10;
 
+/// Whether a file that starts with these bytes is a trace, whose first packet is always a compressed batch.
+pub fn is_trace(start: &[u8]) -> bool {
+    const PACKET_KEY: &[u8] = &[0x0a];
+    const BATCH_KEY: &[u8] = &[0x92, 0x03];
+    let Some(mut rest) = start.strip_prefix(PACKET_KEY) else { return false };
+    decode_varint(&mut rest).is_ok() && rest.starts_with(BATCH_KEY)
+}
+
 pub(super) struct Packets<W> {
     out: W,
     batch: Vec<u8>,
     is_first: bool,
+    /// Every id is made with this, so that two traces with different labels share none, and can be joined.
+    label_hash: u32,
     known: [FxHashMap<Box<str>, u64>; 4],
     /// The strings that the next packet introduces.
     fresh: InternedData,
@@ -33,9 +43,13 @@ pub(super) enum StringTable {
 }
 
 impl<W: Write> Packets<W> {
-    pub fn new(out: W) -> Self {
+    pub fn new(label: &str, out: W) -> Self {
+        let mut checksum = Crc::new();
+        checksum.update(label.as_bytes());
         Self {
             out,
+            // Perfetto keeps ids as signed numbers.
+            label_hash: checksum.sum() >> 2,
             batch: Vec::new(),
             is_first: true,
             known: Default::default(),
@@ -61,13 +75,25 @@ impl<W: Write> Packets<W> {
     }
 
     pub fn push(&mut self, mut packet: TracePacket) -> io::Result<()> {
-        packet.trusted_packet_sequence_id = Some(1);
+        self.label_ids(&mut packet);
         packet.sequence_flags =
             Some(if std::mem::take(&mut self.is_first) { STATE_CLEARED } else { NEEDS_STATE });
         packet.interned_data =
             Some(std::mem::take(&mut self.fresh)).filter(|fresh| *fresh != InternedData::default());
         message::encode(TRACE_PACKET_FIELD, &packet, &mut self.batch);
         if self.batch.len() >= BATCH_BYTES { self.write_batch() } else { Ok(()) }
+    }
+
+    fn label_ids(&self, packet: &mut TracePacket) {
+        packet.trusted_packet_sequence_id = Some(1 + self.label_hash);
+        let label = |id: &mut u64| *id ^= u64::from(self.label_hash) << 32;
+        if let Some(track) = &mut packet.track_descriptor {
+            track.uuid.iter_mut().chain(&mut track.parent_uuid).for_each(label);
+        }
+        if let Some(event) = &mut packet.track_event {
+            let flows = event.flow_ids.iter_mut().chain(&mut event.terminating_flow_ids);
+            event.track_uuid.iter_mut().chain(flows).for_each(label);
+        }
     }
 
     pub fn finish(mut self) -> io::Result<()> {

@@ -58,7 +58,7 @@ impl Drawing<'_> {
 }
 
 fn scene<'a>(profile: &'a Profile, timing: &'a Timing, window: Option<Range<u64>>) -> Scene<'a> {
-    Scene::new(profile, timing, &Options { tiles: Tiles::All, window, real_time: false }).unwrap()
+    Scene::new(profile, timing, &Options { tiles: Tiles::All, window, ..Options::default() }).unwrap()
 }
 
 fn draw<'a>(scene: &mut Scene<'a>, detail: DetailLevel) -> Drawing<'a> {
@@ -209,7 +209,7 @@ fn options_that_do_not_suit_the_run_are_errors() {
     let profile = profile(&[compute("a", &[8])]);
     let timing = time(&profile).unwrap();
     let error = |tiles, window| {
-        write(&profile, &timing, &Options { tiles, window, real_time: false }, io::sink())
+        write(&profile, &timing, &Options { tiles, window, ..Options::default() }, io::sink())
             .unwrap_err()
             .to_string()
     };

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::detail::DetailLevel;
 use super::event::{EventSink, Facts, SliceLabel, TrackId};
@@ -26,6 +26,8 @@ pub(super) struct TileView<'a> {
     /// value, so that an unchanged one is not written again.
     program: Option<Track<'a>>,
     counters: Vec<(TrackId, Option<f64>)>,
+    /// The mean live bytes in each op that has had a fold across several IPUs.
+    live_in_ops: FxHashMap<Rc<str>, Option<f64>>,
 }
 
 impl<'a> TileView<'a> {
@@ -38,7 +40,8 @@ impl<'a> TileView<'a> {
     }
 
     pub fn of_tile(tile: u32, track: TrackId, window: &Range<u64>) -> Self {
-        Self { tile, work: Track::new(track, window), program: None, counters: Vec::new() }
+        let work = Track::new(track, window);
+        Self { tile, work, program: None, counters: Vec::new(), live_in_ops: FxHashMap::default() }
     }
 
     /// Sets the counters that are given a new value.
@@ -105,7 +108,7 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
     }
 
     pub fn wait_for_tiles(&mut self, until: u64) -> io::Result<()> {
-        if self.view.work.fold_start().is_some() {
+        if self.view.work.open_fold().is_some() {
             return Ok(());
         }
         self.view.work.slice(
@@ -132,11 +135,27 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
 
     fn end(&mut self) -> io::Result<()> {
         // A fold has nothing inside it, so an open fold must be the slice that ends here.
-        if let Some(start) = self.view.work.fold_start() {
-            self.sample_means(&start, None)?;
+        if let Some((fold, start)) = self.view.work.open_fold() {
+            let live_bytes = self.live_in_fold(&fold, &start);
+            self.sample_means(&start, live_bytes)?;
             self.view.work.close(self.sink, self.now, self.view.program.is_some())?;
         }
         self.view.program.as_mut().map_or(Ok(()), |program| program.close(self.sink, self.now, true))
+    }
+
+    /// The mean of this IPU's live bytes, over a fold that ends now.
+    fn live_in_fold(&mut self, fold: &SliceLabel, start: &Phases) -> Option<f64> {
+        let (SliceLabel::FoldedWork(fold), [_, ..]) = (fold, &self.view.counters[..]) else { return None };
+        match &**fold {
+            // The time of such a fold is that of whichever IPU is the slowest, so it says nothing of this one.
+            SliceLabel::FoldedTrips { owner, .. } | SliceLabel::FoldedRest { owner }
+                if self.profile.ipus.len() > 1 =>
+            {
+                let mean = || live_in_op(self.profile, self.timing, self.lane, owner);
+                *self.view.live_in_ops.entry(owner.clone()).or_insert_with(mean)
+            }
+            _ => self.now.since(start).mean_live_bytes(),
+        }
     }
 
     fn step(&mut self, index: usize) -> io::Result<()> {
@@ -158,7 +177,7 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
             return self.view.work.slice(self.sink, &SliceLabel::Work(step), facts);
         };
         program.note(step, length);
-        self.sample_means(&before, (step.lane == self.lane).then_some(step.live_bytes))?;
+        self.sample_means(&before, (step.lane == self.lane).then_some(step.live_bytes as f64))?;
         for (number, crossing) in step.crossings.iter().enumerate().filter(|_| self.draws_crossings) {
             // The two IPUs are drawn at different times, so each works the arrow's id out. Those of exchanges are small.
             let id = FxBuildHasher.hash_one((self.replica, index, number, facts.cycles.start)) | 1 << 62;
@@ -169,16 +188,12 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
     }
 
     /// Sets the counters for the time from `start` until now.
-    fn sample_means(&mut self, start: &Phases, live_bytes: Option<u64>) -> io::Result<()> {
+    fn sample_means(&mut self, start: &Phases, live_bytes: Option<f64>) -> io::Result<()> {
         if !overlaps(&(start.total()..self.now.total()), self.window) {
             return Ok(());
         }
         let spent = self.now.since(start);
-        let values = [
-            live_bytes.map(|bytes| bytes as f64),
-            Some(spent.mean_active_tiles()),
-            Some(spent.bytes_per_cycle()),
-        ];
+        let values = [live_bytes, Some(spent.mean_active_tiles()), Some(spent.bytes_per_cycle())];
         self.view.sample(self.sink, start.total().max(self.window.start), values)
     }
 
@@ -210,4 +225,18 @@ impl<'a, S: EventSink<'a>> Pen<'a, '_, S> {
             self.end()
         })
     }
+}
+
+/// The mean of the live bytes over all that a lane runs in an op. The whole program is the op with no name.
+fn live_in_op(profile: &Profile, timing: &Timing, lane: Lane, op: &str) -> Option<f64> {
+    let is_inside = |name: &str| {
+        op.is_empty() || name.strip_prefix(op).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    let mut spent = Phases::default();
+    for (step, timed) in profile.steps.iter().zip(&timing.steps) {
+        if step.lane == lane && is_inside(&step.name) {
+            spent.add_step(step, timed.load, timed.load.slowest_cycles, timed.count);
+        }
+    }
+    spent.mean_live_bytes()
 }

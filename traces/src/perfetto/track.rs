@@ -28,9 +28,12 @@ impl<'a> Track<'a> {
         Self { id, window: window.clone(), open: Vec::new(), begun: 0 }
     }
 
-    /// Returns when the innermost open slice started, if it is a fold.
-    pub fn fold_start(&self) -> Option<Phases> {
-        self.open.last().filter(|frame| frame.label.is_folded()).map(|frame| frame.start)
+    /// Returns the innermost open slice and when it started, if it is a fold.
+    pub fn open_fold(&self) -> Option<(SliceLabel<'a>, Phases)> {
+        self.open
+            .last()
+            .filter(|frame| frame.label.is_folded())
+            .map(|frame| (frame.label.clone(), frame.start))
     }
 
     pub fn open(&mut self, label: &SliceLabel<'a>, start: Phases) {

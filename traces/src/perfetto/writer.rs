@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::event::{EventSink, Facts, SliceLabel, TrackId};
+use super::options::Options;
 use super::packets::{Packets, StringTable};
 use super::proto::{
     COUNTER, DebugAnnotation, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
@@ -33,10 +34,10 @@ pub(super) fn ticks(cycle: u64, real_time_hz: Option<u64>) -> u64 {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(profile: &Profile, real_time: bool, out: W) -> Self {
+    pub fn new(profile: &Profile, options: &Options, out: W) -> Self {
         Self {
-            packets: Packets::new(out),
-            real_time_hz: real_time.then_some(profile.chip.clock_hz),
+            packets: Packets::new(&options.label, out),
+            real_time_hz: options.real_time.then_some(profile.chip.clock_hz),
             folds: IndexMap::default(),
         }
     }

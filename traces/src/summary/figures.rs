@@ -65,9 +65,12 @@ pub struct MemorySummary {
     pub limit_bytes: u64,
     pub per_tile_bytes: Vec<u64>,
     pub fullest: FullestTile,
-    /// If the program does not fit, these are changes that make it fit.
+    /// If the program does not fit, these are changes that make it fit, cheapest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suggestions: Vec<String>,
+    /// The cycles of the run with each of those changes, unless it could not be run to its end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suggestion_cycles: Vec<Option<u64>>,
 }
 
 /// The fullest tile at its peak.
@@ -142,6 +145,7 @@ impl MemorySummary {
                 by_tensor: by_name(&memory.by_tensor),
             },
             suggestions: memory.suggestions.clone(),
+            suggestion_cycles: memory.suggestion_cycles.clone(),
         }
     }
 }

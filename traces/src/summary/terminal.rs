@@ -188,7 +188,11 @@ impl Display for MemorySummary {
         }
         write_parts(f, "  by kind    ", &fullest.by_kind, usize::MAX)?;
         write_parts(f, "  by tensor  ", &fullest.by_tensor, SHOWN_TENSORS)?;
-        write_list(f, "Each of these makes it fit", self.suggestions.iter().cloned(), usize::MAX)
+        let suggestions = self.suggestions.iter().enumerate().map(|(index, change)| {
+            let cycles = self.suggestion_cycles.get(index).copied().flatten();
+            cycles.map_or(change.clone(), |cycles| format!("{change} ({})", counted(cycles, "cycle")))
+        });
+        write_list(f, "Each of these makes it fit", suggestions, usize::MAX)
     }
 }
 

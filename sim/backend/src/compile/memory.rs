@@ -70,6 +70,7 @@ fn account_ipu(ledger: &Ledger, code: &CodeSize, ipu: u32) -> (Memory, IndexVec<
         by_kind: largest_first(by_kind),
         by_tensor: largest_first(by_tensor),
         suggestions: Vec::new(),
+        suggestion_cycles: Vec::new(),
     };
     (memory, live_bytes)
 }

@@ -18,6 +18,7 @@ pub struct Step {
     pub action: Action,
     /// The IPU that runs it. A copy over the links is run by them all.
     pub ipu: u32,
+    pub origin: Origin,
     /// It only counts a loop's trips, so its value matters only if something reads it.
     pub bookkeeping: bool,
     /// It is part of an optimizer's op.
@@ -26,6 +27,21 @@ pub struct Step {
     pub shared_rounding: bool,
     /// On the chip it is a later trip of a loop, so it has no code or vertex state of its own.
     pub unrolled: bool,
+}
+
+/// The op that a step was lowered from, as its user wrote it. It says how much of the step that user can change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// A loop, a branch or a call, whose own steps only steer the ops inside it.
+    #[default]
+    Control,
+    /// A `map`, whose expression is the user's.
+    Map,
+    /// An op that does the same to each element or row, so that it could do so for several tensors joined.
+    Simple,
+    MatMul,
+    /// Any other op, whose steps are the library's affair.
+    Library,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

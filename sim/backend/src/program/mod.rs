@@ -13,10 +13,10 @@ mod spatial;
 mod variable;
 
 pub use self::action::{
-    Action, CollectiveKind, CollectiveStep, Indexed, LinkCopy, Map, Step, TensorCopy, UserWork,
+    Action, CollectiveKind, CollectiveStep, Indexed, LinkCopy, Map, Origin, Step, TensorCopy, UserWork,
 };
-pub use self::amp::{Amp, K, KeptBlocks, Matrix, Split};
-pub(crate) use self::amp::{BATCH, M, N, parts_of};
+pub use self::amp::{Amp, K, KeptBlocks, M, Matrix, N, Split};
+pub(crate) use self::amp::{BATCH, parts_of};
 pub use self::generate::{Distribution, Generate, Sequence};
 pub use self::init::{Init, Initial};
 pub use self::lowered::{Layouts, LoweredProgram};

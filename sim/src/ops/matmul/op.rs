@@ -1,6 +1,7 @@
 //! A matmul's options, and the checks of its operands.
 
 use backend::error::{Error, Result};
+use backend::program::Amp;
 use backend::tensor::Tensor;
 use isa::ElementType;
 use vertices::cost::Work;
@@ -75,6 +76,13 @@ impl Graph {
             graph.warn_if_over_budget(&out, &plan, options.plan);
             graph.lower_matmul(&out, &a, &b, &plan)
         })
+    }
+
+    /// The planner's cycles for a step of a matmul, had it these extents and this type.
+    pub(crate) fn replanned_cycles(&self, step: &Amp, extents: [u64; 4], ty: ElementType) -> u64 {
+        let options = PlanOptions::default().partials(step.vertex.partials);
+        self.plan_extents(extents, None, [ty, ty], options.wide_weight_loads(step.vertex.wide_weight_loads))
+            .cycles
     }
 }
 

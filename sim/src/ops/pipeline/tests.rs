@@ -242,7 +242,7 @@ fn advice_counts_only_what_the_run_waits_for() {
         graph.pipeline(10, vec![vec![fetching, idling]]).unwrap();
         Vec::from_iter(timed(&graph).advice.into_iter().map(|advice| advice.code))
     };
-    assert_eq!((advice(1), advice(10_000)), (vec!["mapping".to_owned()], Vec::new()));
+    assert_eq!((advice(1), advice(10_000)), (vec!["imbalance".to_owned()], Vec::new()));
 }
 
 #[test]
