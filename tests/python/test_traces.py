@@ -242,7 +242,11 @@ def test_labelled_traces_open_side_by_side(trace, trace_processor, tmp_path):
 
 def test_live_memory_shows_its_mean_across_a_fold(trace, trace_processor):
     def mean_live_bytes(trips):
-        body = [{"op": "fill", "dst": "x", "value": 1}, {"op": "copy", "dst": "y", "src": "x"}, busy("rest", 3, 900)]
+        body = [
+            {"op": "fill", "dst": "x", "value": 1},
+            {"op": "copy", "dst": "y", "src": "x"},
+            busy("rest", 3, 900),
+        ]
         summary, _ = trace([repeat(trips, *body)])
         samples = trace_processor.rows(
             "select ts, value from counter join track on track.id = track_id where name = 'Live memory' order by ts"

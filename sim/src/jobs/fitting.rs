@@ -35,7 +35,7 @@ pub(super) fn suggest_changes(error: Error, job: &Job, graph: &Graph, options: &
         None => state_changes(graph),
     };
     let (mut found, mut timed) = (Vec::<Vec<KeyValue>>::new(), Vec::new());
-    let mut options = options.clone().timing_only(true);
+    let mut options = options.clone().timing_only(true).allow_oversize(false);
     options.engine.progress = None;
     for change in candidates {
         // One that only goes further than an earlier one is no news.
