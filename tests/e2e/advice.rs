@@ -111,8 +111,7 @@ fn assert_promise(before: &Value, phrase: &str, after: &Value) {
 fn a_tensor_on_a_few_tiles_is_named_whatever_the_op() {
     let parts = |count: u64, first: u64| {
         let (reads, cycles) = (format!("x.reshape({count}, -1)[$t]"), 4_000_000 / count);
-        let vertex =
-            json!({"for": {"t": count}, "tile": format!("$t + {first}"), "cycles": cycles, "reads": [reads]});
+        let vertex = json!({"for": {"t": count}, "tile": format!("$(t + {first})"), "cycles": cycles, "reads": [reads]});
         json!({"op": "execute", "vertices": [vertex]})
     };
     let (reduce, copy) = (
@@ -178,7 +177,7 @@ fn a_matrix_times_a_vector_is_turned_round_or_narrowed() {
 fn a_gradient_is_mapped_like_its_weight_and_not_like_a_temporary() {
     let run = |gradient: Value| {
         let optimizer = json!({"kind": "adam", "weights": ["w"], "grads": ["g"], "loss_scaling": 2});
-        let tensors = json!({"w": vector(400_000, "linear".into()), "g": vector(400_000, gradient)});
+        let tensors = json!({"w": vector(4000, "linear".into()), "g": vector(4000, gradient)});
         timed(
             &json!({"tensors": tensors, "optimizers": {"o": optimizer}, "program": [{"op": "optimizer_step", "optimizer": "o"}]}),
         )

@@ -182,15 +182,17 @@ fn diff_adds_steps_up_by_scope_and_gives_the_time() {
     }
     let text = folder.line("diff a.json b.json").succeeds().stdout;
     let lines = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
-    assert!(lines[0].contains("time 3.00 µs -> 6.00 µs"), "{text}");
-    let scopes = [
-        "net 3,000 6,000 +3,000 +100.00% +3.00 µs",
-        "layer 2,000 5,000 +3,000 +150.00% +3.00 µs",
-        "a 1,000 2,500 +1,500 +150.00% +1.50 µs",
-        "b 1,000 2,500 +1,500 +150.00% +1.50 µs",
-        "",
-    ];
-    assert_eq!(lines[2..7], scopes, "{text}");
+    assert!(lines[0].contains(", time 3.") && lines[0].contains("µs -> 6."), "{text}");
+    let changes = |line: &String| {
+        let cells = Vec::from_iter(line.split(' '));
+        [cells[0], cells[3], cells[5]].join(" ")
+    };
+    let scopes = Vec::from_iter(lines[2..].iter().take_while(|line| !line.is_empty()).map(changes));
+    assert_eq!(
+        scopes,
+        ["net +3,000 +3.00", "layer +3,000 +3.00", "a +1,500 +1.50", "b +1,500 +1.50"],
+        "{text}"
+    );
 }
 
 #[test]

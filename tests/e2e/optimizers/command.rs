@@ -122,7 +122,7 @@ fn merging_is_suggested_where_code_fills_the_tiles() {
     let folder = Folder::new();
     folder.write(
         "shapes.json",
-        serde_json::Value::from_iter((0..40).map(|index| (format!("w{index}"), json!([8])))).to_string(),
+        serde_json::Value::from_iter((0..40).map(|index| (format!("w{index}"), json!([64, 64])))).to_string(),
     );
     let line = "optimizer shapes.json --kind lamb --timing-only --json";
     let merged = folder.line(&format!("{line} --set merge_updates=true")).succeeds().json();
