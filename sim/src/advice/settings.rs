@@ -41,6 +41,8 @@ pub(super) fn for_optimizers(names: &[&str], key: &str, value: &Json) -> (Change
 /// Some of the run's steps.
 struct Share<'s, 'r> {
     longest: &'s TimedStep<'r>,
+    /// The scope that holds them all, or else the longest of them.
+    name: &'r str,
     cycles: u64,
 }
 
@@ -48,18 +50,27 @@ impl<'s, 'r> Share<'s, 'r> {
     fn of(stages: &'s [TimedStep<'r>], includes: impl Fn(&TimedStep) -> bool) -> Option<Self> {
         let included = Vec::from_iter(stages.iter().filter(|stage| includes(stage)));
         let longest = included.iter().rev().max_by_key(|stage| stage.timing.critical_cycles)?;
-        Some(Self { longest, cycles: included.iter().map(|stage| stage.timing.critical_cycles).sum() })
+        let holds_all = |scope: &&str| included.iter().all(|stage| stage.step.name.starts_with(scope));
+        let name: &str = &longest.step.name;
+        let mut scopes = name.rmatch_indices('/').map(|(end, _)| &name[..=end]);
+        let name = scopes.find(holds_all).map_or(name, |scope| scope.trim_end_matches('/'));
+        Some(Self { longest, name, cycles: included.iter().map(|stage| stage.timing.critical_cycles).sum() })
     }
 
     fn finding(&self, code: &'static str, estimate: f64, change: Change, message: String) -> Finding<'r> {
         let trial = Some(Trial { change, stake: self.cycles });
-        let (subject, step) = (message.clone(), &self.longest.step.name);
+        let (subject, step) = (message.clone(), self.name);
         Finding { code, subject, step, cycles: estimate as i128, message, trial }
     }
 }
 
 fn cycles_of(stages: &[TimedStep], includes: impl Fn(&TimedStep) -> bool) -> f64 {
     Share::of(stages, includes).map_or(0.0, |share| share.cycles as f64)
+}
+
+/// A loop's own steps are named as the loop is, so they lie in no scope with its body.
+fn is_control(stage: &TimedStep) -> bool {
+    stage.step.phase == Phase::Control
 }
 
 fn set(key: &str, value: impl Into<Json>) -> Change {
@@ -78,7 +89,8 @@ fn remote_state<'r>(optimizers: &[&str], stages: &[TimedStep<'r>]) -> Option<Fin
 
 /// The same goes for activations that are computed again.
 fn recomputation<'r>(model: &ModelChoices, stages: &[TimedStep<'r>]) -> Option<Finding<'r>> {
-    let passes = Share::of(stages, |stage| model.recomputes && !stage.source.in_optimizer)?;
+    let passes =
+        Share::of(stages, |stage| model.recomputes && !stage.source.in_optimizer && !is_control(stage))?;
     let message = "the activations fit without being computed again; leave out `--recompute`".to_owned();
     Some(passes.finding("recompute", 0.0, set("model.recompute", false), message))
 }
@@ -132,7 +144,7 @@ fn bubbles<'r>(
 ) -> Option<Finding<'r>> {
     const MORE: u64 = 4;
     let profile = program.model.filter(|_| program.ipus > 1)?;
-    let rounds = Share::of(stages, |stage| !stage.source.in_optimizer)?;
+    let rounds = Share::of(stages, |stage| !stage.source.in_optimizer && !is_control(stage))?;
     let later_stages = (program.stage_ipus.len().max(program.ipus as usize) - 1) as f64;
     let runs = if profile.trains { model.micro_batches.into() } else { profile.repeats };
     let idle = rounds.cycles as f64 * later_stages / (runs as f64 + later_stages);
