@@ -61,7 +61,7 @@ class Row:
 
 def amount(value: float, unit: str) -> str:
     if unit == "B":
-        return f"{value / 1e6:,.0f} MB"
+        return f"{value / 1e6:,.{1 if value < 1e7 else 0}f} MB"
     scale, name = next(
         (pair for pair in [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")] if value >= pair[0]), (1e-9, "ns")
     )

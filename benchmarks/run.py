@@ -13,6 +13,7 @@ import convolutions
 import engine
 import models
 import optimizers
+import report
 import scaling
 import slow_cases
 import torch
@@ -25,6 +26,7 @@ GROUPS = {
     "compiling": compiling.rows,
     "convolutions": convolutions.rows,
     "models": models.rows,
+    "report": report.rows,
     "slow_cases": slow_cases.rows,
 }
 

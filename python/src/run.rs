@@ -59,7 +59,7 @@ impl Run {
     }
 
     fn save_report(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        self.perform(py, move |done| done.run().save_report(path))
+        self.perform(py, move |done| done.save_report(&path))
     }
 
     fn save_trace(

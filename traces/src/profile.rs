@@ -1,5 +1,6 @@
 //! The record of a run: what each step costs, how the steps nest, and which way control flow went.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::schedule::{Lane, Pipeline};
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub timing_model: u32,
+    pub subject: Subject,
     pub chip: Chip,
     pub replicas: u32,
     /// The IPUs of one replica.
@@ -29,12 +31,20 @@ pub struct Profile {
     pub model: Option<ModelProfile>,
 }
 
+/// What was run, as its user would tell it from another run.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Subject {
+    /// It is empty for a program that was built in memory.
+    pub file: String,
+    /// Each is a flag with its value, as it is typed.
+    pub flags: Vec<String>,
+}
+
 #[derive(Clone, Debug)]
 pub struct IpuProfile {
     /// The forward stages that it runs.
     pub stages: Vec<u32>,
-    pub fullest_tile: u32,
-    pub max_tile_bytes: u64,
+    pub memory: Memory,
 }
 
 /// What a model's run gets done, whatever time that takes.
@@ -48,6 +58,8 @@ pub struct ModelProfile {
     pub trains: bool,
     /// The values of the `--stage` flags that were chosen for it, if it was given none.
     pub chosen_stages: Vec<String>,
+    /// Each module that has ops of its own, as it is spelt in the steps' names.
+    pub modules: BTreeSet<String>,
     pub flops: f64,
     /// How long those would take if every IPU's matrix units were always busy.
     pub seconds_at_peak: f64,
@@ -187,6 +199,19 @@ pub struct Memory {
     pub by_tensor: Vec<(String, u64)>,
     /// If the program does not fit, these are changes that were compiled and found to fit.
     pub suggestions: Vec<String>,
+    /// If the program does not fit, this is the help that its error gives.
+    pub remedy: String,
+    /// The fullest few of the tiles that are over the limit, fullest first.
+    pub overfull: Vec<TilePeak>,
+}
+
+/// What one tile holds at its peak, largest first.
+#[derive(Clone, Debug, Serialize)]
+pub struct TilePeak {
+    pub tile: u32,
+    pub step: String,
+    pub by_kind: Vec<(String, u64)>,
+    pub by_tensor: Vec<(String, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

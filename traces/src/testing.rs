@@ -58,8 +58,18 @@ pub fn stages(micro_batches: u64, cycles: &[u64]) -> Code {
 pub fn profile(code: &[Code]) -> Profile {
     let mut builder = ProfileBuilder::default();
     let program = builder.nodes(code, "");
+    let memory = Memory {
+        ipu: 0,
+        per_tile_bytes: vec![6000, 8192, 100, 100, 100, 100],
+        fullest_tile: 1,
+        peak_step: "a".into(),
+        by_kind: vec![("data".into(), 5120), ("reserved".into(), 3072)],
+        by_tensor: vec![("w".into(), 4096), ("g".into(), 1024)],
+        ..Memory::default()
+    };
     Profile {
         timing_model: 1,
+        subject: Default::default(),
         chip: Chip {
             name: "tiny".into(),
             tiles: TILES,
@@ -69,22 +79,14 @@ pub fn profile(code: &[Code]) -> Profile {
         },
         replicas: 1,
         ipus: (0..=builder.last_ipu)
-            .map(|ipu| IpuProfile { stages: vec![ipu], fullest_tile: 1, max_tile_bytes: 8192 })
+            .map(|ipu| IpuProfile { stages: vec![ipu], memory: Memory { ipu, ..memory.clone() } })
             .collect(),
         model: None,
         params: Default::default(),
         steps: builder.steps,
         program,
         paths: vec![Path::new(builder.sites)],
-        memory: Memory {
-            ipu: 0,
-            per_tile_bytes: vec![6000, 8192, 100, 100, 100, 100],
-            fullest_tile: 1,
-            peak_step: "a".into(),
-            by_kind: vec![("data".into(), 5120), ("reserved".into(), 3072)],
-            by_tensor: vec![("w".into(), 4096), ("g".into(), 1024)],
-            suggestions: Vec::new(),
-        },
+        memory,
         warnings: Vec::new(),
     }
 }

@@ -47,6 +47,11 @@ impl Finished {
         self.run().explain(&self.0.job.program()?.graph()?, step)
     }
 
+    /// Writes the report. That of a run that does not fit says what would make it fit.
+    pub fn save_report(&self, path: &Path) -> Result<()> {
+        self.0.save_report(path)
+    }
+
     /// Compares the run with a baseline. Returns what is wrong, or nothing.
     pub fn check(&self, baseline: &Path, check: &Check) -> Result<String> {
         let run = self.run();

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use backend::array::Array;
+use backend::compile::out_of_memory;
 use backend::error::{Error, Result};
 use serde_json::Value as Json;
+use traces::profile::Profile;
 
 use super::fitting::suggest_changes;
-use super::fitting_model::changes_that_fit;
 use super::job::Job;
+use super::subject::subject_of;
 use crate::file::tensors::{NewTensor, TensorFile};
 use crate::graph::{Graph, ModelRecord};
 use crate::lowering::RUNS;
@@ -82,7 +84,7 @@ impl Built {
     }
 
     /// A program that does not fit comes with the changes that would make it fit. Finding those takes
-    /// long, so a model that is timed as if it fitted has them only if it `is_reported`.
+    /// long, so one that is timed as if it fitted has them only if it `is_reported`.
     pub fn run(self, options: &RunOptions, is_reported: bool) -> Result<Finished> {
         if self.own_outputs < self.graph.outputs.len() && self.graph.model.is_some() {
             self.check_values()?;
@@ -92,19 +94,47 @@ impl Built {
         if options.engine.timing_only && own_outputs < graph.outputs.len() {
             return Err(Error::invalid("`keep_state` needs values, and this run only times"));
         }
-        let mut run = graph
-            .run(&options)
-            .map_err(|error| suggest_changes(program.place(error), &job, &graph, &options))?;
-        if let Some(model) = graph.model.as_ref().filter(|_| is_reported && !run.profile.fits()) {
-            Arc::make_mut(&mut run.profile).memory.suggestions =
-                changes_that_fit(&job, &graph, model, &options);
+        let mut run = graph.run(&options).map_err(|error| {
+            let error = suggest_changes(program.place(error), &job, &graph, &options);
+            match profile_with_remedy(&error) {
+                Some(profile) => error.with_out_of_memory(Profile { subject: subject_of(&job), ..profile }),
+                None => error,
+            }
+        })?;
+        Arc::make_mut(&mut run.profile).subject = subject_of(&job);
+        if is_reported && !run.profile.fits() {
+            run.profile = oversize_with_remedy(&run.profile, &job, &graph, &options).into();
         }
         let state = run.outputs.split_off(own_outputs.min(run.outputs.len()));
         Ok(Finished { run, state, job })
     }
 }
 
+/// The profile of a program that does not fit, with the help that its error gives.
+fn profile_with_remedy(error: &Error) -> Option<Profile> {
+    let mut profile = error.out_of_memory()?.clone();
+    profile.memory.remedy = error.help().unwrap_or_default().to_owned();
+    Some(profile)
+}
+
+/// A run that was timed as if it fitted is told what its error would have said.
+fn oversize_with_remedy(profile: &Profile, job: &Job, graph: &Graph, options: &RunOptions) -> Profile {
+    let options = options.clone().allow_oversize(false);
+    let error = suggest_changes(out_of_memory(profile.clone()), job, graph, &options);
+    profile_with_remedy(&error).unwrap_or_else(|| profile.clone())
+}
+
 impl Finished {
+    /// Writes the report of a run that did not know that it would have one.
+    pub fn save_report(&self, path: &Path) -> Result<()> {
+        let Self { run, job, .. } = self;
+        if run.profile.fits() {
+            return run.save_report(path);
+        }
+        let (graph, options) = (job.program()?.graph()?, RunOptions::default());
+        run.save_report_of(&oversize_with_remedy(&run.profile, job, &graph, &options), path)
+    }
+
     /// What `--json` prints.
     pub fn summary_json(&self) -> Json {
         let mut summary = self.run.summary_json();

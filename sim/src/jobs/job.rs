@@ -46,6 +46,15 @@ impl Job {
         if let Subject::Checkpoint(checkpoint) = &self.subject { Some(checkpoint) } else { None }
     }
 
+    /// The program as it was given, if the job is not a checkpoint's.
+    pub(super) fn given_program(&self) -> Option<&Program> {
+        if let Subject::Program(program) = &self.subject { Some(program) } else { None }
+    }
+
+    pub(super) fn choices(&self) -> &Choices {
+        &self.choices
+    }
+
     /// False for a checkpoint that has only shapes.
     pub fn has_values(&self) -> bool {
         self.checkpoint().is_none_or(Checkpoint::has_values)

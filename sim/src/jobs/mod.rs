@@ -6,6 +6,7 @@ mod fitting_model;
 mod job;
 pub(crate) mod optimizer;
 mod settings;
+mod subject;
 pub(crate) mod sweep;
 pub(crate) mod tune;
 

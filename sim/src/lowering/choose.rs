@@ -62,7 +62,7 @@ pub(super) fn choose_stages(
     for tries in (1..=MOST_TRIES).take_while(|_| lightest.bytes.iter().all(|&bytes| bytes <= room * tiles)) {
         let stages = place_stages(forward, settings, &flags_of(&split))?;
         let needed = trial(graph, forward, settings, &stages, |_, _, compiled| {
-            Vec::from_iter(compiled.profile.ipus.iter().map(|ipu| ipu.max_tile_bytes as f64))
+            Vec::from_iter(compiled.profile.ipus.iter().map(|ipu| ipu.memory.max_tile_bytes() as f64))
         })?;
         // An IPU that is too full says how much less it may be expected to hold.
         let over = needed.iter().zip(&split.bytes).filter(|(needed, _)| **needed > room);

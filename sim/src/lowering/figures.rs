@@ -1,10 +1,13 @@
 //! What a model's run gets done.
 
+use std::collections::BTreeSet;
+
 use backend::error::{Error, Result};
 use model::ir::Pass;
 use traces::profile::ModelProfile;
 use vertices::cost::amp_shape;
 
+use super::scopes::labels_of;
 use super::state::Lowering;
 use crate::graph::Graph;
 
@@ -21,6 +24,7 @@ impl Lowering<'_> {
         }
         let weights = self.prepared.weights.iter().filter(|weight| !weight.is_statistic);
         let (runs, trains) = (settings.runs(), settings.training.is_some());
+        let modules = BTreeSet::<&str>::from_iter(model.nodes.iter().map(|node| &*node.origin.module));
         Ok(ModelProfile {
             weights: weights
                 .map(|weight| model.type_of(weight.value).elements() as u64)
@@ -29,6 +33,7 @@ impl Lowering<'_> {
             repeats: if trains { settings.steps.into() } else { runs },
             trains,
             chosen_stages,
+            modules: modules.into_iter().map(|module| Vec::from_iter(labels_of(module)).join("/")).collect(),
             flops: flops * runs as f64 * f64::from(graph.replicas),
             seconds_at_peak: tile_cycles * runs as f64
                 / f64::from(target.tiles() * graph.ipus)

@@ -48,6 +48,16 @@ impl Program {
         self.document.root.get("model").is_some()
     }
 
+    /// The file that it was read from.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The keys of its `model`, as they were written.
+    pub(crate) fn model_keys(&self) -> Option<serde_json::Value> {
+        self.document.root.get("model")?.to_serde(&|value| value.plain("a value").cloned()).ok()
+    }
+
     /// Reads the text of a program file.
     pub fn parse(text: &str) -> Result<Self> {
         Self::new(Document::parse("<program>", text.to_owned())?, Path::new(""))

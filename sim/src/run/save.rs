@@ -7,6 +7,7 @@ use std::path::Path;
 use backend::array::Array;
 use backend::error::{Error, Result};
 use traces::perfetto::{self, Tiles};
+use traces::profile::Profile;
 
 use super::record::Run;
 use crate::file::tensors::{Collection, TensorFile};
@@ -47,8 +48,13 @@ impl Run {
 
     /// Writes the report, as one HTML page.
     pub fn save_report(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.save(path.as_ref(), REPORT, |transaction, destination| {
-            self.stage_report(transaction, destination)
+        self.save_report_of(&self.profile, path.as_ref())
+    }
+
+    /// `profile` is the run's own, with anything that has been found out since.
+    pub(crate) fn save_report_of(&self, profile: &Profile, path: &Path) -> Result<()> {
+        self.save(path, REPORT, |transaction, destination| {
+            transaction.stage(destination, |sink| self.write_report(profile, &mut sink.writer))
         })
     }
 
@@ -111,9 +117,11 @@ impl Run {
         transaction: &mut Transaction,
         destination: &Destination,
     ) -> Result<()> {
-        transaction.stage(destination, |sink| {
-            traces::report::write(&self.profile, Some(&self.timing), &self.advice, &mut sink.writer)
-        })
+        transaction.stage(destination, |sink| self.write_report(&self.profile, &mut sink.writer))
+    }
+
+    fn write_report(&self, profile: &Profile, out: impl Write) -> io::Result<()> {
+        traces::report::write(profile, Some(&self.timing), &self.advice, out)
     }
 }
 

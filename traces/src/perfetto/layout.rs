@@ -208,7 +208,7 @@ fn tiles_that_matter(profile: &Profile, timing: &Timing, ipu: u32) -> ChosenTile
         (Some(0), "The first tile."),
         (tiles.clone().rev().max_by_key(busy), "The busiest tile."),
         (tiles.min_by_key(busy), "The idlest tile."),
-        (Some(profile.ipus[ipu as usize].fullest_tile), "The fullest tile."),
+        (Some(profile.ipus[ipu as usize].memory.fullest_tile), "The fullest tile."),
         (largest.map(|transfer| transfer.from), "It sends the largest transfer."),
         (largest.map(|transfer| transfer.to), "It receives the largest transfer."),
     ];

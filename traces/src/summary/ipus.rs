@@ -27,7 +27,7 @@ pub(super) fn summarize(profile: &Profile, timing: &Timing) -> Vec<IpuSummary> {
     ipus.map(|((ipu, own), timed)| IpuSummary {
         ipu,
         stages: own.stages.clone(),
-        max_tile_bytes: own.max_tile_bytes,
+        max_tile_bytes: own.memory.max_tile_bytes(),
         busy_cycles: timed.busy_cycles,
     })
     .collect()

@@ -58,6 +58,11 @@ impl<'a> BlockBuilder<'a> {
         self.finish(block)
     }
 
+    pub fn timetable(&mut self, pipeline: &Pipeline<ProfileNode>) -> Timetable {
+        let part_cycles = Vec::from_iter(pipeline.parts().map(|part| self.part_run(&part.nodes).cycles));
+        Timetable::new(pipeline, &part_cycles)
+    }
+
     fn start_block<'n>(&mut self, nodes: impl IntoIterator<Item = &'n ProfileNode>) -> PartialBlock {
         let mut block = PartialBlock::default();
         nodes.into_iter().for_each(|node| self.add(node, &mut block));

@@ -129,6 +129,8 @@ pub struct StepTiming {
     pub critical_count: u64,
     /// The cycles that the critical tile spent in those.
     pub critical_cycles: u64,
+    /// The same for all executions, each on the critical tile of its own lane.
+    pub lane_cycles: u64,
     /// How one execution of the step falls on the tiles.
     pub load: StepLoad,
 }
@@ -170,6 +172,7 @@ impl Timing {
                 let step = &profile.steps[item];
                 let cycles = step.cycles_on(superstep.critical_tile);
                 add_times(&mut steps[item].count, 1, times);
+                add_times(&mut steps[item].lane_cycles, cycles.total(), times);
                 if let (Lane::Compute(ipu), false) =
                     (step.lane, matches!(step.phase, Phase::Host | Phase::Link))
                 {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use traces::profile::{Chip, IpuProfile, Memory, Profile};
+use traces::profile::{Chip, IpuProfile, Memory, Profile, Subject};
 
 use super::expand::{Expanded, Item, expand};
 use super::liveness::Liveness;
@@ -58,6 +58,7 @@ pub fn compile<'g>(program: &'g LoweredProgram<'g>, cache: &Cache, pool: &Pool) 
     gateway::share(program, &nodes, &mut steps, &mut facts);
     let profile = Profile {
         timing_model: isa::TIMING_MODEL,
+        subject: Subject::default(),
         chip: chip(program.target),
         replicas: program.replicas,
         ipus,
@@ -77,7 +78,7 @@ fn ipu(program: &LoweredProgram, memory: &Memory) -> IpuProfile {
         [] => vec![memory.ipu],
         ipus => (0..).zip(ipus).filter(|&(_, &ipu)| ipu == memory.ipu).map(|(stage, _)| stage).collect(),
     };
-    IpuProfile { stages, fullest_tile: memory.fullest_tile, max_tile_bytes: memory.max_tile_bytes() }
+    IpuProfile { stages, memory: memory.clone() }
 }
 
 fn chip(target: &isa::Target) -> Chip {

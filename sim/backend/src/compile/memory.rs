@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use index_vec::{IndexVec, index_vec};
-use traces::profile::Memory;
+use traces::profile::{Memory, TilePeak};
 
 use super::code_size::CodeSize;
 use super::expand::{Item, ItemKind, visit};
 use super::liveness::{Liveness, end_of};
+use super::out_of_memory::USUAL_REMEDY;
 use super::peaks::{Event, Same, peaks, stored_bytes};
 use super::prices::Prices;
 use crate::ids::{Position, VarId};
@@ -35,41 +36,38 @@ pub(super) fn account(
 
 /// One IPU's memory, and its fullest tile's bytes at each position.
 fn account_ipu(ledger: &Ledger, code: &CodeSize, ipu: u32) -> (Memory, IndexVec<Position, u64>) {
-    let program = ledger.program;
-    let fixed =
-        |tile: usize| code.on(tile).into_iter().chain([("reserved", program.target.reserved_bytes())]);
+    /// Each costs a pass over the program, and a model is often too large for all its tiles alike.
+    const MOST_OVERFULL: usize = 8;
+    let target = ledger.program.target;
+    let fixed = |tile: usize| code.on(tile).into_iter().chain([("reserved", target.reserved_bytes())]);
     let base: Vec<u64> =
-        (0..program.target.tiles() as usize).map(|tile| fixed(tile).map(|kind| kind.1).sum()).collect();
+        (0..target.tiles() as usize).map(|tile| fixed(tile).map(|kind| kind.1).sum()).collect();
     let per_tile_bytes = ledger.peaks(&base);
-    let fullest = (0..base.len()).rev().max_by_key(|&tile| per_tile_bytes[tile]).unwrap_or(0);
-    let live_bytes = ledger.history(fullest as u32, base[fullest]);
+    let history = |tile: usize| ledger.history(tile as u32, base[tile]);
+    let peak_of = |tile: usize, live_bytes: &IndexVec<Position, u64>| {
+        ledger.contents(
+            tile as u32,
+            ledger.peak_position(live_bytes, per_tile_bytes[tile]),
+            fixed(tile).collect(),
+        )
+    };
 
-    let at_peak = |&position: &Position| live_bytes[position] == per_tile_bytes[fullest];
-    let peak = live_bytes.indices().find(at_peak).unwrap_or(Position::new(0));
-    let peak = live_bytes
-        .indices()
-        .skip(peak.index())
-        .take_while(at_peak)
-        .find(|&at| ledger.steps[at].is_some())
-        .unwrap_or(peak);
-    let mut by_kind: BTreeMap<&str, u64> = fixed(fullest).collect();
-    let mut by_tensor: BTreeMap<&str, u64> = BTreeMap::new();
-    by_kind.insert("exchange_buffers", ledger.buffer(peak, fullest as u32));
-    for &(var, ..) in ledger.spans.iter().filter(|&&(_, first, last)| (first..=last).contains(&peak)) {
-        let (variable, bytes) = (&program.variables[var], ledger.bytes_on(var, fullest as u32));
-        let by_role = if variable.role == Role::Declared { "data" } else { "temporaries" };
-        *by_kind.entry(variable.kind.unwrap_or(by_role)).or_default() += bytes;
-        *by_tensor.entry(&variable.name).or_default() += bytes;
-    }
-    let nearest = ledger.steps[peak..].iter().chain(ledger.steps[..peak].iter().rev()).flatten().next();
+    let fullest = (0..base.len()).rev().max_by_key(|&tile| per_tile_bytes[tile]).unwrap_or(0);
+    let live_bytes = history(fullest);
+    let TilePeak { tile: fullest_tile, step: peak_step, by_kind, by_tensor } = peak_of(fullest, &live_bytes);
+    let mut over = Vec::from_iter((0..base.len()).filter(|&tile| per_tile_bytes[tile] > target.tile_bytes()));
+    over.sort_by_key(|&tile| std::cmp::Reverse(per_tile_bytes[tile]));
+    let overfull = over.iter().take(MOST_OVERFULL).map(|&tile| peak_of(tile, &history(tile))).collect();
     let memory = Memory {
         ipu,
         per_tile_bytes,
-        fullest_tile: fullest as u32,
-        peak_step: nearest.map_or(String::new(), |step| step.name.to_owned()),
-        by_kind: largest_first(by_kind),
-        by_tensor: largest_first(by_tensor),
+        fullest_tile,
+        peak_step,
+        by_kind,
+        by_tensor,
         suggestions: Vec::new(),
+        remedy: if over.is_empty() { String::new() } else { USUAL_REMEDY.to_owned() },
+        overfull,
     };
     (memory, live_bytes)
 }
@@ -165,6 +163,33 @@ impl<'a> Ledger<'a> {
             }
         }
         peaks(base, &events)
+    }
+
+    /// Where a tile first holds its `most`, at a step if one runs meanwhile.
+    fn peak_position(&self, live_bytes: &IndexVec<Position, u64>, most: u64) -> Position {
+        let at_peak = |&position: &Position| live_bytes[position] == most;
+        let first = live_bytes.indices().find(at_peak).unwrap_or(Position::new(0));
+        let mut meanwhile = live_bytes.indices().skip(first.index()).take_while(at_peak);
+        meanwhile.find(|&at| self.steps[at].is_some()).unwrap_or(first)
+    }
+
+    /// `by_kind` starts as what the tile always holds.
+    fn contents(&self, tile: u32, peak: Position, mut by_kind: BTreeMap<&'a str, u64>) -> TilePeak {
+        let mut by_tensor: BTreeMap<&str, u64> = BTreeMap::new();
+        by_kind.insert("exchange_buffers", self.buffer(peak, tile));
+        for &(var, ..) in self.spans.iter().filter(|&&(_, first, last)| (first..=last).contains(&peak)) {
+            let (variable, bytes) = (&self.program.variables[var], self.bytes_on(var, tile));
+            let by_role = if variable.role == Role::Declared { "data" } else { "temporaries" };
+            *by_kind.entry(variable.kind.unwrap_or(by_role)).or_default() += bytes;
+            *by_tensor.entry(&variable.name).or_default() += bytes;
+        }
+        let nearest = self.steps[peak..].iter().chain(self.steps[..peak].iter().rev()).flatten().next();
+        TilePeak {
+            tile,
+            step: nearest.map_or(String::new(), |step| step.name.to_owned()),
+            by_kind: largest_first(by_kind),
+            by_tensor: largest_first(by_tensor),
+        }
     }
 
     fn history(&self, tile: u32, base: u64) -> IndexVec<Position, u64> {

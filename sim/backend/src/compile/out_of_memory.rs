@@ -5,6 +5,9 @@ use traces::text::grouped;
 
 use crate::error::{Error, ErrorKind};
 
+pub(super) const USUAL_REMEDY: &str =
+    "spread its tensors over more tiles, use a narrower type or remote memory, or pass `--allow-oversize`";
+
 /// The error for a program that does not fit.
 pub fn out_of_memory(profile: Profile) -> Error {
     const NAMED: usize = 3;
@@ -28,7 +31,5 @@ pub fn out_of_memory(profile: Profile) -> Error {
         message += &format!("; its largest part is {kind} ({bytes} bytes)");
         message.extend((!memory.peak_step.is_empty()).then(|| format!(" at `{}`", memory.peak_step)));
     }
-    Error::new(ErrorKind::DoesNotFit, message)
-        .with_help("spread its tensors over more tiles, use a narrower type or remote memory, or pass `--allow-oversize`")
-        .with_out_of_memory(profile)
+    Error::new(ErrorKind::DoesNotFit, message).with_help(USUAL_REMEDY).with_out_of_memory(profile)
 }
