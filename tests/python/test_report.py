@@ -155,7 +155,8 @@ def test_a_program_that_does_not_fit_is_told_what_to_change(report):
     remedy = failure["error"]["help"].replace("`", "").lower()
     assert remedy in page.inner_text("#remedies").lower()
     page, _ = report(program(200000), "--allow-oversize")
-    assert remedy in page.inner_text("#remedies").lower() and page.is_visible("#phases")
+    assert remedy.split(", or pass")[0] in page.inner_text("#remedies").lower()
+    assert "--allow-oversize" not in page.inner_text("#remedies") and page.is_visible("#phases")
 
 
 @every_look
@@ -285,8 +286,8 @@ def test_a_tiles_figures_come_by_touch_and_by_keyboard(report):
 
 @every_look
 def test_the_heading_and_the_title_have_the_file_and_the_settings(report):
-    for flags in ["--set target.tiles=8", "--set target.tiles=16 --target bow"]:
-        page, _ = report(program(2000), *flags.split())
+    for flags in ["--set steps=2", "--set steps=3 --set target.tiles=16 --target bow"]:
+        page, _ = report({**program(2000), "params": {"steps": 1}}, *flags.split())
         assert page.text_content("h1") == f"p.json {flags}"
         assert page.title().startswith(f"p.json {flags}")
 

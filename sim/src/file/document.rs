@@ -14,7 +14,7 @@ use super::json::Json;
 #[derive(Debug)]
 pub(crate) struct Document {
     pub root: Json,
-    name: String,
+    pub name: String,
     text: String,
 }
 

@@ -48,9 +48,9 @@ impl Program {
         self.document.root.get("model").is_some()
     }
 
-    /// The file that it was read from.
-    pub(crate) fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
+    /// The file that it was read from, as its errors call it.
+    pub(crate) fn file_name(&self) -> Option<&str> {
+        self.path.is_some().then_some(&self.document.name)
     }
 
     /// The keys of its `model`, as they were written.

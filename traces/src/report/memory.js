@@ -2,6 +2,9 @@
 
 const kindName = (kind) => kind.replaceAll('_', ' ');
 
+// Far below the limit, the shape matters more than the headroom.
+const topOfScale = (peak) => Math.max(peak, peak > chip.tile_bytes / 2 ? chip.tile_bytes : 1);
+
 function sizeTable(title, sizes, whole, firstPage) {
   const columns = [nameColumn(title), numberColumn('Size', 'size', '', bytes), shareColumn('size', whole)];
   const rows = sizes.map(([name, size]) => ({ name, size }));
@@ -20,11 +23,13 @@ function overfullTile({ ipu, peak, used }) {
 function remedies() {
   const asProse = (change) => prose(change.includes('`') ? change : `\`${change}\``);
   if (data.suggestions.length > 0) return [html('h3', {}, 'Each of these makes it fit'), list(data.suggestions.map(asProse))];
-  return [html('h3', {}, 'What to change'), html('p', {}, prose(data.remedy.replace(/^./, (first) => first.toUpperCase())), '.')];
+  // A run that was timed already has the flag that the error's help ends with.
+  const remedy = run ? data.remedy.replace(/[,;] (or pass )?`--allow-oversize`.*$/, '') : data.remedy;
+  return [html('h3', {}, 'What to change'), html('p', {}, prose(remedy.replace(/^./, (first) => first.toUpperCase())), '.')];
 }
 
 function outOfMemory() {
-  const SHOWN_TILES = 9;
+  const SHOWN_TILES = 12;
   const over = sum(ipus.map((ipu) => ipu.per_tile_bytes.filter((used) => used > chip.tile_bytes).length));
   // Each IPU's fullest comes before any IPU's second fullest.
   const tiles = ipus.flatMap((ipu) => ipu.overfull.map((peak, rank) => ({ ipu, peak, rank, used: ipu.per_tile_bytes[peak.tile] })));
@@ -39,13 +44,13 @@ function outOfMemory() {
 }
 
 function memoryByKind() {
-  const COLOURS = ['compute', 'exchange', 'host', 'control', 'link', 'vendor'];
+  const COLOURS = 9;
   const totals = new Map();
   for (const [kind, size] of ipus.flatMap((ipu) => ipu.fullest.by_kind)) totals.set(kind, (totals.get(kind) ?? 0) + size);
   // More colours could not be told apart, so the smallest kinds share one.
   const kinds = [...totals.keys()].sort((a, b) => totals.get(b) - totals.get(a));
-  const colourOf = (kind) => COLOURS[kinds.indexOf(kind)] ?? 'sync';
-  const whole = Math.max(chip.tile_bytes, fullestIpu.max_tile_bytes);
+  const colourOf = (kind) => (kinds.indexOf(kind) < COLOURS ? `kind-${kinds.indexOf(kind)}` : 'sync');
+  const whole = topOfScale(fullestIpu.max_tile_bytes);
   const piece = ([kind, size]) =>
     html('div', { style: `width: ${(100 * size) / whole}%; background: var(--${colourOf(kind)})`, tip: () => `${kindName(kind)}: ${bytes(size)}` });
   const row = ({ number, fullest, max_tile_bytes: used }) => [
@@ -138,9 +143,7 @@ function fullestTile(ipu) {
 
 function memoryOverProgram(ipu) {
   const [LEFT, TOP, HEIGHT] = [68, 10, 160];
-  const peak = Math.max(1, largest(ipu.live.map(([, used]) => used)));
-  // Far below the limit, the shape matters more than the headroom.
-  const top = peak > chip.tile_bytes / 2 ? Math.max(peak, chip.tile_bytes) : peak;
+  const top = topOfScale(largest(ipu.live.map(([, used]) => used)));
   const y = (used) => TOP + HEIGHT * (1 - used / top);
 
   function draw(width) {

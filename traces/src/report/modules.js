@@ -40,7 +40,7 @@ function modelTimes() {
 
 // Opens the way down to where most of the time goes, as far as a screen holds.
 function openCostliest(roots) {
-  const MOST_ROWS = 16;
+  const MOST_ROWS = 20;
   let rows = roots.length;
   for (let nodes = roots; nodes.length > 0; ) {
     const costliest = nodes.find((node) => node.children.length > 0);

@@ -40,7 +40,7 @@ function header() {
     data.subject.file !== shortFileName() && data.subject.file,
     `${factors.join('')}${chip.name}, ${counted(chip.tiles, 'tile')} at ${chip.clock}`,
     run?.model && counted(run.model.weights, 'weight'),
-    ...Object.entries(data.params).map(([name, value]) => `${name} = ${value}`),
+    ...Object.entries(data.params).filter(([name, value]) => !data.subject.flags.includes(`--set ${name}=${value}`)).map(([name, value]) => `${name} = ${value}`),
   ];
   const heading = html('h1', {}, shortFileName(), data.subject.flags.map((flag) => [' ', html('code', {}, flag)]));
   return html('header', {}, heading, html('p', { class: 'quiet' }, facts.filter(Boolean).join(' · ')), html('div', { class: 'cards' }, cards()));

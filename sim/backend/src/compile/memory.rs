@@ -37,7 +37,7 @@ pub(super) fn account(
 /// One IPU's memory, and its fullest tile's bytes at each position.
 fn account_ipu(ledger: &Ledger, code: &CodeSize, ipu: u32) -> (Memory, IndexVec<Position, u64>) {
     /// Each costs a pass over the program, and a model is often too large for all its tiles alike.
-    const MOST_OVERFULL: usize = 8;
+    const MOST_OVERFULL: usize = 12;
     let target = ledger.program.target;
     let fixed = |tile: usize| code.on(tile).into_iter().chain([("reserved", target.reserved_bytes())]);
     let base: Vec<u64> =
