@@ -60,6 +60,8 @@ pub struct ModelProfile {
     pub chosen_stages: Vec<String>,
     /// Each module that has ops of its own, as it is spelt in the steps' names.
     pub modules: BTreeSet<String>,
+    /// The error on the nearest kind of measured run, in words.
+    pub trust: String,
     pub flops: f64,
     /// How long those would take if every IPU's matrix units were always busy.
     pub seconds_at_peak: f64,

@@ -9,6 +9,7 @@ use vertices::cost::amp_shape;
 
 use super::scopes::labels_of;
 use super::state::Lowering;
+use super::trust::trust;
 use crate::graph::Graph;
 
 impl Lowering<'_> {
@@ -34,6 +35,7 @@ impl Lowering<'_> {
             trains,
             chosen_stages,
             modules: modules.into_iter().map(|module| Vec::from_iter(labels_of(module)).join("/")).collect(),
+            trust: trust(model, trains, target),
             flops: flops * runs as f64 * f64::from(graph.replicas),
             seconds_at_peak: tile_cycles * runs as f64
                 / f64::from(target.tiles() * graph.ipus)

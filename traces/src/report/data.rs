@@ -40,7 +40,11 @@ pub(super) fn data(profile: &Profile, timing: Option<&Timing>, advice: &[Advice]
         "replicas": profile.replicas,
         "params": profile.params,
         "timing_model": profile.timing_model,
-        "model": profile.model.as_ref().map(|model| json!({"trains": model.trains, "modules": model.modules})),
+        "model": profile.model.as_ref().map(|model| json!({
+            "trains": model.trains,
+            "modules": model.modules,
+            "trust": model.trust,
+        })),
         "run": timing.map(|timing| run(profile, timing)),
         "names": Vec::from_iter(&names),
         "steps": steps(profile, &timed, &names),

@@ -43,7 +43,11 @@ function header() {
     ...Object.entries(data.params).filter(([name, value]) => !data.subject.flags.includes(`--set ${name}=${value}`)).map(([name, value]) => `${name} = ${value}`),
   ];
   const heading = html('h1', {}, shortFileName(), data.subject.flags.map((flag) => [' ', html('code', {}, flag)]));
-  return html('header', {}, heading, html('p', { class: 'quiet' }, facts.filter(Boolean).join(' · ')), html('div', { class: 'cards' }, cards()));
+  return html('header', {},
+    heading,
+    html('p', { class: 'quiet' }, facts.filter(Boolean).join(' · ')),
+    html('div', { class: 'cards' }, cards()),
+    run?.model && html('p', { class: 'quiet more' }, prose(model.trust)));
 }
 
 function phases() {
