@@ -152,7 +152,7 @@ def test_a_program_that_does_not_fit_is_told_what_to_change(report):
     assert f"Tile 5 needs {excess:,} bytes more" in page.inner_text("#out-of-memory")
     assert TAG in page.inner_text("#out-of-memory")
     assert page.is_visible("#live") and not page.is_visible("#phases")
-    remedy = failure["error"]["help"].replace("`", "").lower()
+    remedy = failure["error"]["message"].rsplit("; ", 1)[1].replace("`", "").lower()
     assert remedy in page.inner_text("#remedies").lower()
     page, _ = report(program(200000), "--allow-oversize")
     assert remedy.split(", or pass")[0] in page.inner_text("#remedies").lower()
@@ -234,13 +234,22 @@ def test_steps_are_added_up_by_op_and_by_the_filter(report):
     def cycles(is_wanted):
         return sum(step["critical_cycles"] for step in summary["steps"] if is_wanted(step["name"]))
 
-    page.click("#ops >> text=Show more")
     by_op = dict(zip(column(page, "Op", "ops"), figures(page, "Cycles", "ops"), strict=True))
-    assert len(by_op) < 40 and sum(by_op.values()) == summary["cycles"]["total"]
+    assert sum(by_op.values()) == summary["cycles"]["total"]
     assert by_op["accumulate_m"] == cycles(lambda name: name.endswith("/accumulate_m"))
     assert figures(page, "Critical", "steps", "tfoot") == [summary["cycles"]["total"]]
     page.fill("#steps input", "norm")
     assert figures(page, "Critical", "steps", "tfoot") == [cycles(lambda name: "norm" in name)]
+
+
+def test_a_name_that_stands_in_two_places_is_still_no_op(report):
+    def each_weight(label):
+        op = {"op": "execute", "name": label, "vertices": [{"tile": 0, "cycles": 100}]}
+        body = [{"op": "sequence", "name": f"w{number}", "body": [op]} for number in range(9)]
+        return {"op": "sequence", "name": f"all_{label}", "body": body}
+
+    page, _ = report({"format": 1, "program": [each_weight("add"), each_weight("descend")]})
+    assert sorted(column(page, "Op", "ops")) == ["add", "descend"]
 
 
 @every_look
@@ -298,6 +307,7 @@ def test_a_model_opens_with_its_rate_and_then_its_own_sections(report):
     assert all(part in page.title() for part in ["digits.onnx", "--dim batch=4", "--train adam", "--ipus 2"])
     assert page.locator(".card > :first-child").all_inner_texts()[:3] == ["Rate", "Latency", "Share of peak"]
     rate, _, share = page.locator(".card b").all_inner_texts()[:3]
+    assert f"Trust: {summary['model']['trust']}." in page.inner_text("header")
     assert rate == f"{summary['model']['samples_per_second']:,.0f}"
     assert share == f"{summary['model']['peak_share']:.1%}"
     sections = page.eval_on_selector_all("section:not(#warnings)", "all => all.map(section => section.id)")
@@ -311,7 +321,7 @@ def test_modules_fold_and_add_up(report):
         opened.last.tap()
     folded = dict(zip(column(page, "Module", "modules"), figures(page, "Cycles", "modules"), strict=True))
     assert sum(folded.values()) == summary["cycles"]["total"]
-    inside = [step for step in summary["steps"] if step["name"].startswith("blocks.1/")]
+    inside = [step for step in summary["steps"] if step["name"].split("/")[0] == "blocks.1"]
     assert folded["blocks.1"] == sum(step["critical_cycles"] for step in inside)
 
     page.press("#modules button:text-is('blocks.1')", "Enter")

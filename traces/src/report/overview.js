@@ -47,7 +47,7 @@ function header() {
     heading,
     html('p', { class: 'quiet' }, facts.filter(Boolean).join(' · ')),
     html('div', { class: 'cards' }, cards()),
-    run?.model && html('p', { class: 'quiet more' }, prose(model.trust)));
+    run?.model && html('p', { class: 'quiet more' }, prose(`Trust: ${model.trust}.`)));
 }
 
 function phases() {

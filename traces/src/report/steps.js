@@ -8,7 +8,11 @@ function opsByName() {
   for (const labels of paths) {
     labels.forEach((label, depth) => places.set(label, (places.get(label) ?? new Set()).add(labels.slice(0, depth).join('/'))));
   }
-  const opOf = (labels) => labels.slice(labels.slice(0, -1).findLastIndex((label) => places.get(label).size === 1) + 1).join('/');
+  const opOf = (labels) => {
+    // A weight may be named in a few places, such as where its gradient is added up, and is still no op.
+    const few = Math.sqrt(places.get(labels.at(-1)).size);
+    return labels.slice(labels.slice(0, -1).findLastIndex((label) => places.get(label).size <= few) + 1).join('/');
+  };
   return new Map(data.names.map((name, place) => [name, opOf(paths[place])]));
 }
 
