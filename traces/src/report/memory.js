@@ -135,7 +135,7 @@ function chipMap(ipu, chosen) {
 
 function fullestTile(ipu) {
   const { tile, step, by_kind: kinds, by_tensor: tensors } = ipu.fullest;
-  const about = `Tile ${tile}${ofIpu(ipu)}, at its peak${step && ` in ${step}`}.`;
+  const about = breakable(`Tile ${tile}${ofIpu(ipu)}, at its peak${step && ` in ${step}`}.`);
   return panel({ id: 'fullest', title: 'The fullest tile', about },
     sizeTable('Kind', kinds.map(([kind, size]) => [kindName(kind), size]), ipu.max_tile_bytes, 6),
     sizeTable('Tensor', tensors, ipu.max_tile_bytes, 6));

@@ -82,7 +82,7 @@ function ipuTable() {
 
 function advice() {
   const stake = (cycles) => ` ${counted(cycles, 'cycle')}${run ? `, ${percent(cycles / run.cycles.total)}` : ''}`;
-  const items = data.advice.map(({ step, cycles, message }) => [html('b', {}, step), quiet(stake(cycles)), html('br', {}), ...prose(message)]);
+  const items = data.advice.map(({ step, cycles, message }) => [html('b', {}, breakable(step)), quiet(stake(cycles)), html('br', {}), ...prose(message)]);
   const about = items.length ? 'Avoidable costs, with the cycles at stake.' : 'No large avoidable cost was found.';
   return panel({ id: 'advice', title: 'Advice', about, style: 'wide' }, items.length > 0 && list(items));
 }
