@@ -9,10 +9,13 @@ from measure import Bench, Row, output_of
 from models import LARGE, export
 from playwright.sync_api import Page, sync_playwright
 
+# LAMB has the most steps of any optimizer. Sharding its state over four replicas makes it fit.
 TRAINING = (
-    "--type f16 --dim batch=2 --dim seq=128 --train lamb --loss cross_entropy --recompute "
-    "--ipus 8 --micro-batches 32 --timing-only --allow-oversize"
+    "--target bow --type f16 --set model.partials=f16 --set model.available_memory=0.15 "
+    "--dim batch=2 --dim seq=128 --micro-batches 32 --train lamb --loss cross_entropy --recompute "
+    "--ipus 8 --replicas 4 --set opt.state_location=sharded --timing-only"
 ).split()
+STAGES = [f"--stage=*.layer.{layer}" for layer in range(2, 21, 3)]
 TYPED = "layer.1"
 
 # A task that is queued from an animation frame runs once that frame has been painted.
@@ -23,8 +26,9 @@ TIME_EACH_KEY = """() => addEventListener('keydown', (key) => {
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    model, report = export(bench, "BertForMaskedLM", "--train", **LARGE), bench.folder / "report.html"
-    output_of(bench.command("model", model, *TRAINING, "--report", report))
+    model = export(bench, "BertForQuestionAnswering", "--train", **LARGE)
+    report = bench.folder / "report.html"
+    output_of(bench.command("model", model, *TRAINING, *STAGES, "--report", report))
     yield from rows_of(report, bench.repeats)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import compiling
 import convolutions
 import engine
+import many_ipus
 import models
 import optimizers
 import report
@@ -27,6 +28,7 @@ GROUPS = {
     "convolutions": convolutions.rows,
     "models": models.rows,
     "report": report.rows,
+    "many_ipus": many_ipus.rows,
     "slow_cases": slow_cases.rows,
 }
 
