@@ -59,7 +59,7 @@ function memoryByKind() {
     html('span', { class: used > chip.tile_bytes ? 'over' : '' }, bytes(used)),
   ];
   const entries = [...Map.groupBy(kinds, colourOf)].map(([colour, own]) => legendEntry(colour, own.map(kindName).join(', ')));
-  const about = `Each IPU's fullest tile at its peak. A tile has ${bytes(chip.tile_bytes)}.`;
+  const about = `Each IPU's fullest tile at its peak. A whole bar is ${bytes(whole)}, and a tile has ${bytes(chip.tile_bytes)}.`;
   return panel({ id: 'kinds', title: 'Memory by kind', about, style: 'wide' }, html('div', { class: 'bars' }, ipus.map(row)), legend(entries));
 }
 

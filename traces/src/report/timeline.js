@@ -59,6 +59,7 @@ function timeline() {
   const { frame, readout } = chart({ name: "The pipeline's stages", hint: 'Select a bar for its stage, its micro-batch and its cycles.', draw, describe });
   const kinds = Object.entries(PART_COLOURS).filter(([kind]) => parts.some((part) => kindOfPart(part) === kind));
   const leftOut = folds.length > 0 ? ` The dots stand for ${counted(sum(folds.map((fold) => fold.folded)), 'more round')} like those beside them.` : '';
-  const about = `${grouped(microBatches)} micro-batch${microBatches === 1 ? '' : 'es'} on the way through, in alternate shades. In a gap, an IPU waits.${leftOut}`;
+  const bothWays = model?.trains ? ' The last stage runs both passes.' : '';
+  const about = `${grouped(microBatches)} micro-batch${microBatches === 1 ? '' : 'es'} on the way through, in alternate shades. In a gap, an IPU waits.${bothWays}${leftOut}`;
   return panel({ id: 'timeline', title: 'The pipeline', about, style: 'wide' }, frame, legend(kinds.map(([kind, colour]) => legendEntry(colour, kind))), readout);
 }
