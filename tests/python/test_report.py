@@ -369,6 +369,15 @@ def test_each_ipu_has_its_memory_by_kind_over_time_and_by_tile(report):
         assert size in page.text_content("#live svg") and size in page.inner_text("#chip .key")
 
 
+@pytest.mark.parametrize("flags, exit_code", [([], 3), (["--allow-oversize"], 0)], ids=["refused", "timed"])
+def test_a_model_that_does_not_fit_shows_its_tiles_and_a_remedy(report, flags, exit_code):
+    small = ["--dim=batch=4", "--set=target.tiles=4", "--set=target.tile_bytes=20000", "--ipus=2"]
+    page, summary = report(None, *small, *flags, command=["model", DIGITS], exit_code=exit_code)
+    fullest = summary["memory"]["fullest"]
+    assert page.inner_text(".overfull h3").startswith(f"Tile {fullest['tile']} of IPU {fullest['ipu']} needs")
+    assert "--" in page.inner_text("#remedies li") and page.is_visible("#kinds")
+
+
 def test_an_empty_program_in_light_and_dark(report):
     page, _ = report({"format": 1, "program": []}, "--set", "target.tiles=4")
     backgrounds = []
