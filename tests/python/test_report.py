@@ -171,10 +171,11 @@ def test_an_oversize_optimizer_gets_the_flags_that_its_error_gives(report):
 def test_python_saves_the_remedy_too(tmp_path):
     import ipusim
 
-    tensors = {"w": {"type": "f32", "shape": [200000], "mapping": {"tile": 5}}}
-    result = ipusim.run({"format": 1, "tensors": tensors, "program": []}, allow_oversize=True)
+    small = {"target.tiles": 4, "target.tile_bytes": 16000}
+    result = ipusim.model(DIGITS, dims={"batch": 4}, ipus=2, params=small, allow_oversize=True)
     result.save_report(tmp_path / "r.html")
-    assert "spread its tensors over more tiles" in (tmp_path / "r.html").read_text()
+    page = (tmp_path / "r.html").read_text()
+    assert "`--type f16`" in page and '"--dim batch=4"' in page
 
 
 @every_look
@@ -371,7 +372,7 @@ def test_each_ipu_has_its_memory_by_kind_over_time_and_by_tile(report):
 
 @pytest.mark.parametrize("flags, exit_code", [([], 3), (["--allow-oversize"], 0)], ids=["refused", "timed"])
 def test_a_model_that_does_not_fit_shows_its_tiles_and_a_remedy(report, flags, exit_code):
-    small = ["--dim=batch=4", "--set=target.tiles=4", "--set=target.tile_bytes=20000", "--ipus=2"]
+    small = ["--dim=batch=4", "--set=target.tiles=4", "--set=target.tile_bytes=16000", "--ipus=2"]
     page, summary = report(None, *small, *flags, command=["model", DIGITS], exit_code=exit_code)
     fullest = summary["memory"]["fullest"]
     assert page.inner_text(".overfull h3").startswith(f"Tile {fullest['tile']} of IPU {fullest['ipu']} needs")

@@ -128,11 +128,11 @@ impl Finished {
     /// Writes the report of a run that did not know that it would have one.
     pub fn save_report(&self, path: &Path) -> Result<()> {
         let Self { run, job, .. } = self;
-        if run.profile.fits() {
+        // The job's files may be gone by now, which leaves only the usual remedy.
+        let Some(Ok(graph)) = (!run.profile.fits()).then(|| job.program()?.graph()) else {
             return run.save_report(path);
-        }
-        let (graph, options) = (job.program()?.graph()?, RunOptions::default());
-        run.save_report_of(&oversize_with_remedy(&run.profile, job, &graph, &options), path)
+        };
+        run.save_report_of(&oversize_with_remedy(&run.profile, job, &graph, &RunOptions::default()), path)
     }
 
     /// What `--json` prints.

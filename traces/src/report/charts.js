@@ -48,6 +48,7 @@ function chart({ name, hint, draw, describe, onSelect }) {
     drawnWidth = frame.clientWidth;
     const picture = draw(drawnWidth);
     spots = picture.spots;
+    frame.style.height = `${picture.height}px`;
     frame.replaceChildren(svg('svg', { width: picture.width ?? drawnWidth, height: picture.height, 'aria-hidden': true }, picture.shapes, cursor));
     if (selected !== null) select(selected);
   };

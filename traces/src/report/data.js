@@ -3,13 +3,8 @@
 const data = JSON.parse(document.getElementById('data').textContent, keepDigits);
 const { chip, ipus, model, run } = data;
 
-const STEP_FIELDS = ['name', 'phase', 'count', 'critical_cycles', 'lane_cycles', 'cycles', 'mean_cycles', 'active_tiles', 'bytes'];
-const steps = data.steps.map((figures) => {
-  const step = {};
-  STEP_FIELDS.forEach((field, place) => { step[field] = figures[place]; });
-  step.name = data.names[step.name];
-  return step;
-});
+const steps = data.steps.map(([name, phase, count, critical_cycles, lane_cycles, cycles, mean_cycles, active_tiles, bytes]) =>
+  ({ name: data.names[name], phase, count, critical_cycles, lane_cycles, cycles, mean_cycles, active_tiles, bytes }));
 
 const fullestIpu = ipus[data.fullest_ipu];
 const fits = fullestIpu.max_tile_bytes <= chip.tile_bytes;

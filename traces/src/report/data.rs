@@ -83,7 +83,7 @@ fn run(profile: &Profile, timing: &Timing) -> Value {
     })
 }
 
-/// The order of a step's figures is that of `STEP_FIELDS` in `data.js`.
+/// The order of a step's figures is the one in which `data.js` reads them.
 fn steps(profile: &Profile, timed: &[StepTiming], names: &Names) -> Vec<Value> {
     let mut lane_cycles = FxHashMap::<_, u64>::default();
     for (step, timed) in profile.steps.iter().zip(timed) {

@@ -23,7 +23,7 @@ function opTotals() {
   const ops = opsByName();
   const rows = [...Map.groupBy(steps, (step) => ops.get(step.name))].map(([name, own]) => ({
     name,
-    cycles: exactSum(own.map((step) => step.lane_cycles)),
+    cycles: exactSum(own, 'lane_cycles'),
     places: new Set(own.map((step) => step.name)).size,
   }));
   if (rows.every((row) => row.places === 1)) return null;
@@ -56,7 +56,7 @@ function stepTable() {
   const columns = [nameColumn('Step'), ...(run ? [critical, shareColumn('critical_cycles', run.cycles.total)] : [slowest]), ...details.map(extra)];
   const totals = (matches) => ({
     name: matches.length < steps.length ? `Total of ${grouped(matches.length)} matching, of ${grouped(steps.length)}` : `Total of ${counted(steps.length, 'step')}`,
-    ...Object.fromEntries(['critical_cycles', 'cycles', 'bytes'].map((key) => [key, exactSum(matches.map((step) => step[key]))])),
+    ...Object.fromEntries(['critical_cycles', 'cycles', 'bytes'].map((key) => [key, exactSum(matches, key)])),
   });
   const filter = html('input', { type: 'search', placeholder: 'Filter by name', 'aria-label': 'Filter the steps by name' });
   const about = `${run ? 'Cycles over all executions' : 'Cycles of one execution'}. Click a heading to sort.`;

@@ -28,12 +28,13 @@ function table(rows, columns, { sortBy, firstPage = 12, filter, totals }) {
   const [PAGE, SLACK] = [100, 3];
   const names = new Intl.Collator('en', { numeric: true });
   let key = columns.find((column) => column.title === sortBy);
-  let [descending, shown, sorted] = [true, firstPage, []];
+  let [descending, shown, order] = [true, firstPage, []];
+  const searched = rows.map((row) => (filter ? row.name.toLowerCase() : ''));
 
   function sort() {
     const compare = key.isText ? names.compare : (a, b) => a - b;
-    const keyed = rows.map((row) => ({ row, value: key.value(row), searched: filter ? row.name.toLowerCase() : '' }));
-    sorted = keyed.sort((a, b) => (descending ? -1 : 1) * compare(a.value, b.value));
+    const values = rows.map(key.value);
+    order = [...rows.keys()].sort((a, b) => (descending ? -1 : 1) * compare(values[a], values[b]));
     heads.forEach((head, i) => { head.ariaSort = columns[i] !== key ? null : descending ? 'descending' : 'ascending'; });
     draw(shown);
   }
@@ -47,9 +48,11 @@ function table(rows, columns, { sortBy, firstPage = 12, filter, totals }) {
   function draw(wantedRows) {
     shown = wantedRows;
     const wanted = filter?.value.trim().toLowerCase() ?? '';
-    const matches = sorted.filter(({ searched }) => searched.includes(wanted)).map(({ row }) => row);
+    // Tens of thousands of rows are read far faster as they lie in memory than in their sorted order.
+    const isMatch = searched.map((name) => name.includes(wanted));
+    const matches = rows.filter((_, place) => isMatch[place]);
     const count = matches.length <= shown + SLACK ? matches.length : shown;
-    body.replaceChildren(...matches.slice(0, count).map((row) => tableRow(row, columns)));
+    body.replaceChildren(...order.filter((place) => isMatch[place]).slice(0, count).map((place) => tableRow(rows[place], columns)));
     foot.replaceChildren(...(totals && matches.length > 0 ? [tableRow(totals(matches), columns)] : []));
     nothing.textContent = wanted && matches.length === 0 ? `No name contains “${filter.value.trim()}”.` : '';
     more.hidden = count === matches.length;

@@ -14,10 +14,11 @@ const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const clamp = (number, low, high) => Math.max(low, Math.min(high, number));
 const heat = (fraction) => `color-mix(in oklab, var(--hot) ${percent(fraction)}, var(--cold))`;
 
-function exactSum(numbers) {
-  const rough = sum(numbers);
+function exactSum(rows, key) {
+  let rough = 0;
+  for (const row of rows) rough += row[key];
   if (rough <= Number.MAX_SAFE_INTEGER) return rough;
-  return Object.assign(Object(rough), { exact: numbers.reduce((total, number) => total + (number.exact ?? BigInt(number)), 0n) });
+  return Object.assign(Object(rough), { exact: rows.reduce((total, row) => total + (row[key].exact ?? BigInt(row[key])), 0n) });
 }
 
 function bytes(count) {
