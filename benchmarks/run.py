@@ -14,6 +14,7 @@ import engine
 import many_ipus
 import models
 import optimizers
+import report
 import scaling
 import slow_cases
 import torch
@@ -26,6 +27,7 @@ GROUPS = {
     "compiling": compiling.rows,
     "convolutions": convolutions.rows,
     "models": models.rows,
+    "report": report.rows,
     "many_ipus": many_ipus.rows,
     "slow_cases": slow_cases.rows,
 }

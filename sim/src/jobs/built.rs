@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use backend::array::Array;
+use backend::compile::out_of_memory;
 use backend::error::{Error, Result};
 use serde_json::Value as Json;
+use traces::profile::Profile;
 
-use super::fitting::{suggest, suggest_changes};
-use super::fitting_model::changes_that_fit;
+use super::fitting::suggest_changes;
 use super::job::Job;
+use super::subject::subject_of;
 use super::trials::time_proposals;
 use crate::file::tensors::{NewTensor, TensorFile};
 use crate::graph::{Graph, ModelRecord};
@@ -84,7 +86,7 @@ impl Built {
     }
 
     /// A program that does not fit comes with the changes that would make it fit. Finding those takes
-    /// long, so a model that is timed as if it fitted has them only if it `is_reported`.
+    /// long, so one that is timed as if it fitted has them only if it `is_reported`.
     pub fn run(self, options: &RunOptions, is_reported: bool) -> Result<Finished> {
         if self.own_outputs < self.graph.outputs.len() && self.graph.model.is_some() {
             self.check_values()?;
@@ -94,14 +96,16 @@ impl Built {
         if options.engine.timing_only && own_outputs < graph.outputs.len() {
             return Err(Error::invalid("`keep_state` needs values, and this run only times"));
         }
-        let mut run = graph
-            .run(&options)
-            .map_err(|error| suggest_changes(program.place(error), &job, &graph, &options))?;
-        if let Some(model) = graph.model.as_ref().filter(|_| is_reported && !run.profile.fits()) {
-            suggest(
-                &mut Arc::make_mut(&mut run.profile).memory,
-                changes_that_fit(&job, &graph, model, &options),
-            );
+        let mut run = graph.run(&options).map_err(|error| {
+            let error = suggest_changes(program.place(error), &job, &graph, &options);
+            match profile_with_remedy(&error) {
+                Some(profile) => error.with_out_of_memory(Profile { subject: subject_of(&job), ..profile }),
+                None => error,
+            }
+        })?;
+        Arc::make_mut(&mut run.profile).subject = subject_of(&job);
+        if is_reported && !run.profile.fits() {
+            run.profile = oversize_with_remedy(&run.profile, &job, &graph, &options).into();
         }
         time_proposals(&mut run, &job, &program, &graph, &options);
         let state = run.outputs.split_off(own_outputs.min(run.outputs.len()));
@@ -109,7 +113,31 @@ impl Built {
     }
 }
 
+/// The profile of a program that does not fit, with the help that its error gives.
+fn profile_with_remedy(error: &Error) -> Option<Profile> {
+    let mut profile = error.out_of_memory()?.clone();
+    profile.memory.remedy = error.help().unwrap_or_default().to_owned();
+    Some(profile)
+}
+
+/// A run that was timed as if it fitted is told what its error would have said.
+fn oversize_with_remedy(profile: &Profile, job: &Job, graph: &Graph, options: &RunOptions) -> Profile {
+    let options = options.clone().allow_oversize(false);
+    let error = suggest_changes(out_of_memory(profile.clone()), job, graph, &options);
+    profile_with_remedy(&error).unwrap_or_else(|| profile.clone())
+}
+
 impl Finished {
+    /// Writes the report of a run that did not know that it would have one.
+    pub fn save_report(&self, path: &Path) -> Result<()> {
+        let Self { run, job, .. } = self;
+        // The job's files may be gone by now, which leaves only the usual remedy.
+        let Some(Ok(graph)) = (!run.profile.fits()).then(|| job.program()?.graph()) else {
+            return run.save_report(path);
+        };
+        run.save_report_of(&oversize_with_remedy(&run.profile, job, &graph, &RunOptions::default()), path)
+    }
+
     /// What `--json` prints.
     pub fn summary_json(&self) -> Json {
         let mut summary = self.run.summary_json();
