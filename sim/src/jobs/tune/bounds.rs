@@ -13,18 +13,28 @@ const PROBE_MEMORY_SLACK: f64 = 0.85;
 /// The best that a set-up can do.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bound {
-    /// It is 0 for one that cannot fit.
-    pub rate: f64,
+    /// The least time of a step. It is infinite for one that cannot fit.
+    seconds: f64,
+    /// The least time of a step's micro-batches, and of its update.
+    run_seconds: f64,
+    update_seconds: f64,
     pub latency_seconds: f64,
 }
 
 impl Bound {
-    const OPEN: Self = Self { rate: f64::INFINITY, latency_seconds: 0.0 };
-    const TOO_LARGE: Self = Self { rate: 0.0, ..Self::OPEN };
+    const OPEN: Self = Self { seconds: 0.0, run_seconds: 0.0, update_seconds: 0.0, latency_seconds: 0.0 };
+    const TOO_LARGE: Self = Self { seconds: f64::INFINITY, ..Self::OPEN };
+
+    pub fn rate(self, point: &Point) -> f64 {
+        (point.batch * point.micro_batches * point.replicas) as f64
+            / self.seconds.max(self.run_seconds + self.update_seconds)
+    }
 
     pub fn and(self, other: Self) -> Self {
         Self {
-            rate: self.rate.min(other.rate),
+            seconds: self.seconds.max(other.seconds),
+            run_seconds: self.run_seconds.max(other.run_seconds),
+            update_seconds: self.update_seconds.max(other.update_seconds),
             latency_seconds: self.latency_seconds.max(other.latency_seconds),
         }
     }
@@ -39,13 +49,14 @@ pub(super) fn from_probe((probe, measured): (&Point, &Measured), point: &Point) 
         measured.bytes_of(&["weights"]) + measured.bytes_of(&["optimizer_state"]) * point.state_share();
     if (resident / ipus + measured.bytes_of(&["activations"])) * PROBE_MEMORY_SLACK
         > measured.limit_bytes as f64
+        || (point.ipus == 1 && cannot_fit((probe, measured), point))
     {
         return Bound::TOO_LARGE;
     }
     let run =
         (measured.seconds - measured.update_seconds) / steps / probe.micro_batches as f64 * PROBE_TIME_SLACK;
     let step = (point.micro_batches as f64 + ipus - 1.0) * run / ipus;
-    Bound { rate: (point.batch * point.micro_batches * point.replicas) as f64 / step, latency_seconds: run }
+    Bound { run_seconds: step, latency_seconds: run, ..Bound::OPEN }
 }
 
 /// Whether no larger batch than a probe's can fit, on any machine: too much is left once its weights and state, its
@@ -69,30 +80,22 @@ pub(super) fn from_tried((tried, measured): (&Point, &Measured), point: &Point) 
     if (tried.ipus, tried.replicas, &theirs.others) != (point.ipus, point.replicas, &own.others) {
         return Bound::OPEN;
     }
-    let saving = |applies: bool, kinds: &[&str]| if applies { measured.bytes_of(kinds) } else { 0.0 };
-    let code = ["code", "exchange_code", "vertex_state"];
-    let moves_state = point.state_share() < tried.state_share();
-    let changes_update =
-        theirs.state_location != own.state_location || theirs.merges_updates != own.merges_updates;
-    let most_saved = saving(moves_state, &["optimizer_state"])
-        + saving(own.recomputes && !theirs.recomputes, &["activations"])
-        + saving(own.available_memory < theirs.available_memory, &["temporaries", "exchange_buffers"])
-        + saving(changes_update, &code) / 2.0
-        + saving(tried.micro_batches > 1 && point.micro_batches == 1, &["gradients"]);
-    let has_as_many_tiles = theirs.io != "overlapped" || own.io == "overlapped";
-    if point.batch >= tried.batch
-        && has_as_many_tiles
-        && measured.max_tile_bytes as f64 - most_saved > measured.limit_bytes as f64
-    {
+    if cannot_fit((tried, measured), point) {
         return Bound::TOO_LARGE;
     }
+    let changes_update = theirs.updates_unlike(own);
+    let steps = (measured.samples / (tried.batch * tried.micro_batches * tried.replicas)).max(1) as f64;
+    // An update's time does not depend on the batch, but other stages or a step with no accumulators can shorten it.
+    let is_alike = point.ipus == 1 && point.micro_batches > 1;
+    let same_update = measured.update_seconds / steps * if is_alike { TIME_SLACK } else { 0.5 };
+    let open = Bound { update_seconds: if changes_update { 0.0 } else { same_update }, ..Bound::OPEN };
 
     let is_no_faster = own.recomputes >= theirs.recomputes && own.available_memory <= theirs.available_memory;
     if (tried.batch, tried.micro_batches) != (point.batch, point.micro_batches)
         || !is_no_faster
-        || !has_as_many_tiles
+        || own.has_more_tiles_than(theirs)
     {
-        return Bound::OPEN;
+        return open;
     }
     let only_streams_state =
         theirs.merges_updates == own.merges_updates && tried.shards() == point.shards() && own.is_remote();
@@ -105,5 +108,20 @@ pub(super) fn from_tried((tried, measured): (&Point, &Measured), point: &Point) 
     } else {
         TIME_SLACK
     };
-    Bound { rate: measured.samples as f64 / (seconds.max(0.0) * slack), ..Bound::OPEN }
+    Bound { seconds: seconds.max(0.0) * slack / steps, ..open }
+}
+
+/// Whether a set-up that was timed on as many IPUs is over the limit by more than the differences could save.
+fn cannot_fit((tried, measured): (&Point, &Measured), point: &Point) -> bool {
+    let (theirs, own) = (&tried.choices, &point.choices);
+    let saving = |applies: bool, kinds: &[&str]| if applies { measured.bytes_of(kinds) } else { 0.0 };
+    let moved_state = (1.0 - point.state_share() / tried.state_share()).max(0.0);
+    let most_saved = measured.bytes_of(&["optimizer_state"]) * moved_state
+        + saving(own.recomputes && !theirs.recomputes, &["activations"])
+        + saving(own.available_memory < theirs.available_memory, &["temporaries", "exchange_buffers"])
+        + saving(theirs.updates_unlike(own), &["code", "exchange_code", "vertex_state"]) / 2.0
+        + saving(tried.micro_batches > 1 && point.micro_batches == 1, &["gradients"]);
+    point.batch >= tried.batch
+        && !own.has_more_tiles_than(theirs)
+        && measured.max_tile_bytes as f64 - most_saved > measured.limit_bytes as f64
 }

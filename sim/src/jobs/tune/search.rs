@@ -134,8 +134,8 @@ impl Search<'_> {
             let valid = self.tried.iter().filter(|(_, measured)| self.goal.is_met_by(measured));
             let best = valid.map(|(_, measured)| measured.rate()).fold(0.0, f64::max);
             let mut open = std::mem::take(&mut self.open);
-            open.retain(|&(_, bound)| bound.rate > best && !self.is_too_slow(bound));
-            open.sort_by(|a, b| b.1.rate.total_cmp(&a.1.rate));
+            open.retain(|(point, bound)| bound.rate(point) > best && !self.is_too_slow(*bound));
+            open.sort_by(|a, b| b.1.rate(&b.0).total_cmp(&a.1.rate(&a.0)));
             // One set-up says much of the others on its machine, so a wave takes only one of each batch there.
             let mut shapes = Vec::new();
             let is_next = |(point, _): &mut (Point, Bound)| {

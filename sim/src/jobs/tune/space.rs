@@ -187,6 +187,15 @@ impl Choices {
     pub fn is_sharded(&self) -> bool {
         self.state_location.ends_with("sharded")
     }
+
+    pub fn updates_unlike(&self, other: &Self) -> bool {
+        (&self.state_location, self.merges_updates) != (&other.state_location, other.merges_updates)
+    }
+
+    /// I/O tiles do not compute.
+    pub fn has_more_tiles_than(&self, other: &Self) -> bool {
+        other.io == "overlapped" && self.io != "overlapped"
+    }
 }
 
 impl Point {
