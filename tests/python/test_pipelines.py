@@ -29,7 +29,11 @@ def assert_same_outputs(actual, expected):
 @pytest.mark.parametrize("micro_batches", [1, 2, 7])
 @pytest.mark.parametrize(
     "split",
-    [{"ipus": 4}, {"ipus": 3, "stages": ["block.0.down", "block.3"]}, {"io": "overlapped", "io_tiles": 2, "ipus": 2}],
+    [
+        {"ipus": 4},
+        {"ipus": 3, "stages": ["block.0.down", "block.3"]},
+        {"io": "overlapped", "io_tiles": 2, "ipus": 2},
+    ],
     ids=str,
 )
 def test_inference_has_the_values_of_one_ipu(micro_batches, split):
@@ -47,7 +51,12 @@ def test_training_has_the_values_of_one_ipu(micro_batches, recompute):
     inputs = {"h0": normal(2 * micro_batches, 3, 64), "labels": normal(2 * micro_batches, 3, 64, seed=1)}
     settings = {"inputs": inputs, "train": "sgd1", "loss": "mse", "steps": 2, "micro_batches": micro_batches}
     split = ipusim.model(
-        chain(), **settings, params=SMALL_CHIP, recompute=recompute, ipus=3, stages=["block.1.down", "block.3"]
+        chain(),
+        **settings,
+        params=SMALL_CHIP,
+        recompute=recompute,
+        ipus=3,
+        stages=["block.1.down", "block.3"],
     )
     assert len(split.summary["ipus"]) == 3
     assert_same_outputs(split, ipusim.model(chain(), **settings, params=SMALL_CHIP))
@@ -82,7 +91,10 @@ def test_chosen_stages_balance_the_time_and_their_flags_give_the_same_run():
     model = chain(blocks=8, width=256)
     chosen, alone = (timed(model, ipus=ipus, micro_batches=1000) for ipus in (4, 1))
     assert 3.3 < chosen.model["samples_per_second"] / alone.model["samples_per_second"] <= 4.1
-    assert timed(model, ipus=4, stages=chosen.model["stage_flags"][1::2], micro_batches=1000).cycles == chosen.cycles
+    assert (
+        timed(model, ipus=4, stages=chosen.model["stage_flags"][1::2], micro_batches=1000).cycles
+        == chosen.cycles
+    )
 
 
 def test_overlapped_io_hides_the_hosts_transfers():
