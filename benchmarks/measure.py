@@ -53,7 +53,7 @@ class Row:
     def markdown(self) -> str:
         bound = "at least" if self.at_least else "at most"
         target = (
-            "" if self.target is None else f"{bound} {self.target:.3g}{'' if self.holds else ' **missed**'}"
+            "" if self.target is None else f"{bound} {self.target:,g}{'' if self.holds else ' **missed**'}"
         )
         ours, peer = (amount(value, self.unit) for value in (self.ours, self.peer))
         return f"| {self.work} | {ours} | {self.peer_name} | {peer} | {self.ratio:.2f} | {target} |"

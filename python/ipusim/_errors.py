@@ -37,7 +37,10 @@ class DoesNotFitError(Error):
 
     kind = "does_not_fit"
     memory: dict[str, Any]
-    """As a result's, with any `suggestions` that make it fit, and their `suggestion_cycles`."""
+    """As a result's, with any `suggestions` that make it fit, and their `suggestion_cycles`.
+
+    After `tune`, which has no one run to describe, it has no figures.
+    """
 
 
 class FaultError(Error):
@@ -96,5 +99,8 @@ def from_json(text: str) -> Error:
     error = _CLASSES[described["error"]["kind"]](message)
     error.step, error.location = described["error"].get("step"), described.get("location")
     if isinstance(error, DoesNotFitError):
-        error.memory = {**described["memory"], "suggestions": [_as_arguments(flags) for flags in suggestions]}
+        error.memory = {
+            **described.get("memory", {}),
+            "suggestions": [_as_arguments(flags) for flags in suggestions],
+        }
     return error

@@ -69,6 +69,8 @@ pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     let tuned = tune(&job, &goal, &mut |job: &Job, wave: &[Vec<KeyValue>]| {
         let results = Mutex::new(Vec::new());
         let time = |(): &mut (), (place, settings): (usize, &Vec<KeyValue>)| {
+            // A small model compiles without ever looking.
+            interrupt.check();
             let result = measure(job, settings);
             results.lock().push((place, result));
             *timed.lock() += 1;
