@@ -1,6 +1,6 @@
 """One install of each kind that the manual shows, from a copy of the checkout into an empty place.
 
-Each is a whole build. The manual's other commands differ from these only in where they find the source.
+Most are whole builds. The manual's other commands differ from these only in where they find the source.
 """
 
 import json
@@ -124,14 +124,21 @@ def test_another_crate_uses_the_library(environment, tmp_path):
     assert json.loads(printed) == json.loads(command(*MAIN_JOB.split(), cwd=tmp_path))
 
 
-def test_the_crates_are_packed_and_build_from_their_packages(repository, environment):
+def test_the_crates_are_packed_and_compile_from_their_packages(repository, environment, tmp_path):
+    """Cargo's own verification builds the dependencies again for each crate, so this checks them all at once."""
     [script] = shown("cargo package")
-    packages = ROOT / "target/installs/package"
+    packages, unpacked = ROOT / "target/installs/package", tmp_path / "unpacked"
     shutil.rmtree(packages, ignore_errors=True)
-    printed = shell(script, repository, environment)
-    crates = {f"{each['name']}-{each['version']}" for each in default_members(repository)}
-    assert {path.stem for path in packages.glob("*.crate")} == crates
-    assert len(re.findall(r"Verifying ipusim", printed)) == len(crates)
-    [package] = packages.glob("ipusim-[0-9]*.crate")
-    with tarfile.open(package) as crate:
-        assert {"README.md", "LICENSE"} <= {name.partition("/")[2] for name in crate.getnames()}
+    shell(f"{script.strip()} --no-verify", repository, environment)
+    folders = {each["name"]: f"{each['name']}-{each['version']}" for each in default_members(repository)}
+    assert {path.stem for path in packages.glob("*.crate")} == set(folders.values())
+    for package in packages.glob("*.crate"):
+        with tarfile.open(package) as crate:
+            crate.extractall(unpacked, filter="data")
+    assert all((unpacked / folders["ipusim"] / name).exists() for name in ("README.md", "LICENSE"))
+
+    members = f'[workspace]\nresolver = "3"\nmembers = {json.dumps(list(folders.values()))}\n'
+    patches = "".join(f'{name} = {{ path = "{folder}" }}\n' for name, folder in folders.items())
+    (unpacked / "Cargo.toml").write_text(f"{members}[patch.crates-io]\n{patches}")
+    shutil.copy(repository / "Cargo.lock", unpacked)
+    shell("cargo check --quiet --release --workspace", unpacked, environment)
