@@ -18,9 +18,11 @@ import report
 import scaling
 import slow_cases
 import torch
+import values
 from measure import Bench
 
 GROUPS = {
+    "values": values.rows,
     "optimizers": optimizers.rows,
     "engine": engine.rows,
     "scaling": scaling.rows,

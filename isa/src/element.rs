@@ -47,6 +47,7 @@ impl ElementType {
     }
 
     /// The bytes that one element takes.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::F32 | Self::I32 | Self::U32 => 4,
@@ -56,16 +57,19 @@ impl ElementType {
     }
 
     /// Whether this is `f32` or `f16`.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16)
     }
 
     /// Whether this is a signed or unsigned integer, which `bool` is not.
+    #[inline]
     pub const fn is_integer(self) -> bool {
         !self.is_float() && !matches!(self, Self::Bool)
     }
 
     /// Whether this is an integer that can be negative.
+    #[inline]
     pub const fn is_signed_integer(self) -> bool {
         matches!(self, Self::I32 | Self::I16 | Self::I8)
     }

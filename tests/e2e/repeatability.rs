@@ -1,4 +1,4 @@
-//! The same bytes on any number of threads, on the portable and SIMD paths, and under any mapping.
+//! The same bytes on any number of threads, on the portable and SIMD paths, tile by tile or on whole arrays, and under any mapping.
 
 use serde_json::{Value, json};
 
@@ -39,6 +39,7 @@ fn threads_and_simd_change_no_bit() {
         let reference = outputs(&program, &["--threads", "1"]);
         assert!(reference == outputs(&program, &["--threads", "5"]), "{ty} on five threads");
         assert!(reference == outputs(&program, &["--portable"]), "{ty} on the portable path");
+        assert!(reference == outputs(&program, &["--tile-by-tile"]), "{ty} tile by tile");
         assert_eq!(reference == outputs(&program, &["--seed", "9"]), ty == "f32");
     }
 }

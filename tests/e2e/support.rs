@@ -123,7 +123,17 @@ impl Outcome {
 
 /// Runs `ipusim run --json` on a program, which needs no `format`.
 pub fn attempt(program: &Value, flags: &[&str]) -> Outcome {
-    Folder::new().write_program("p.json", program).ipusim(&[&["run", "p.json", "--json"], flags].concat())
+    both_ways(Folder::new().write_program("p.json", program), &[&["run", "p.json", "--json"], flags].concat())
+}
+
+/// A run with values is made tile by tile too, so that a wrong plan shows as other values.
+fn both_ways(folder: &Folder, arguments: &[&str]) -> Outcome {
+    let outcome = folder.ipusim(arguments);
+    if outcome.code == 0 && outcome.json()["outputs"].as_object().is_some_and(|outputs| !outputs.is_empty()) {
+        let on_tiles = folder.ipusim(&[arguments, &["--tile-by-tile"]].concat()).succeeds().json();
+        assert_eq!(outcome.json(), on_tiles, "it differs tile by tile");
+    }
+    outcome
 }
 
 /// The summary of a program that must run.
@@ -141,7 +151,7 @@ pub fn repository(path: &str) -> String {
 #[track_caller]
 pub fn example(name: &str, flags: &[&str]) -> Value {
     let path = repository(&format!("examples/{name}.json"));
-    Folder::new().ipusim(&[&["run", &path, "--json"], flags].concat()).succeeds().json()
+    both_ways(&Folder::new(), &[&["run", &path, "--json"], flags].concat()).succeeds().json()
 }
 
 pub fn total_cycles(summary: &Value) -> u64 {

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from architectures import ARCHITECTURES, fresh
+from conftest import command
 from onnx_models import SMALL_CHIP
 
 import ipusim
@@ -89,3 +90,22 @@ def test_a_step_matches(case, settings, tolerance):
         np.testing.assert_allclose(
             gradient, weight.grad, atol=tolerance * (weight.grad.abs().max().item() + 1e-3), err_msg=name
         )
+
+
+@pytest.mark.parametrize("type", ["f32", "f16"])
+def test_a_step_has_the_same_bytes_tile_by_tile(case, tmp_path, type):
+    np.savez(tmp_path / "batch.npz", **case.example, labels=case.labels)
+    step = [
+        "model",
+        case.folder / "dynamo.onnx",
+        "--train",
+        "adam",
+        "--loss",
+        "cross_entropy",
+        "--type",
+        type,
+    ]
+    step += ["--input", "batch.npz", "--set", "target.tiles=64", "--set", "float.stochastic_rounding=true"]
+    command(*step, "--output", "arrays.safetensors", cwd=tmp_path)
+    command(*step, "--output", "tiles.safetensors", "--tile-by-tile", cwd=tmp_path)
+    assert (tmp_path / "arrays.safetensors").read_bytes() == (tmp_path / "tiles.safetensors").read_bytes()

@@ -5,9 +5,9 @@
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, Sender, unbounded};
-use crossbeam::sync::WaitGroup;
+use crossbeam::channel::{Receiver, Sender, TryRecvError, bounded, unbounded};
 use parking_lot::Mutex;
 
 use crate::interrupt::Interrupt;
@@ -24,7 +24,7 @@ pub struct Pool {
 /// Asks a helper to join in some work. The work may be called only until this is dropped.
 struct Invitation {
     work: &'static (dyn Fn() + Sync),
-    _awaited: WaitGroup,
+    _awaited: Sender<()>,
 }
 
 impl Pool {
@@ -73,15 +73,16 @@ impl Pool {
                 *panic.lock() = Some(payload);
             }
         };
-        // SAFETY: only invitations hold this reference, and all of them are dropped before `wait` returns.
+        // SAFETY: only invitations hold this reference, and all of them are dropped before `receive` returns.
         // Nothing in between can unwind, since `guarded` catches every panic.
         let lent = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(&guarded) };
-        let ((sender, unanswered), awaited) = (&self.invitations, WaitGroup::new());
+        let ((sender, unanswered), (awaited, all_dropped)) = (&self.invitations, bounded(0));
         (0..count)
             .for_each(|_| drop(sender.send(Some(Invitation { work: lent, _awaited: awaited.clone() }))));
         guarded();
         unanswered.try_iter().for_each(drop);
-        awaited.wait();
+        drop(awaited);
+        receive(&all_dropped);
 
         if let Some(payload) = panic.into_inner() {
             resume_unwind(payload);
@@ -94,7 +95,7 @@ impl Pool {
         let mut helpers = self.helpers.lock();
         let start = |_| {
             let invitations = self.invitations.1.clone();
-            let serve = move || invitations.into_iter().map_while(|next| next).for_each(|next| (next.work)());
+            let serve = move || std::iter::from_fn(|| receive(&invitations)?).for_each(|next| (next.work)());
             deep_stack_thread().spawn(serve).ok()
         };
         let started: Vec<_> = (helpers.len()..count).map_while(start).collect();
@@ -108,6 +109,20 @@ impl Drop for Pool {
         helpers.iter().for_each(|_| drop(self.invitations.0.send(None)));
         helpers.drain(..).for_each(|helper| drop(helper.join()));
     }
+}
+
+/// The next message, or `None` once there is no sender. Most steps are shorter than waking a thread, so it does not
+/// sleep at once.
+fn receive<T>(channel: &Receiver<T>) -> Option<T> {
+    const AWAKE: Duration = Duration::from_micros(300);
+    let start = Instant::now();
+    while start.elapsed() < AWAKE {
+        match channel.try_recv() {
+            Err(TryRecvError::Empty) => thread::yield_now(),
+            answer => return answer.ok(),
+        }
+    }
+    channel.recv().ok()
 }
 
 /// A thread whose stack has room for the most deeply nested program.

@@ -105,6 +105,10 @@ pub(super) struct RunFlags {
     /// Compute values without the host's SIMD instructions: slower, and the same bits
     #[arg(long)]
     pub portable: bool,
+
+    /// Compute values in each tile's own memory, with every message of the exchange: slower, and the same bits
+    #[arg(long)]
+    pub tile_by_tile: bool,
 }
 
 impl RunFlags {
@@ -112,7 +116,8 @@ impl RunFlags {
         let mut options = RunOptions::default()
             .timing_only(self.timing_only)
             .allow_oversize(self.allow_oversize)
-            .portable(self.portable);
+            .portable(self.portable)
+            .tile_by_tile(self.tile_by_tile);
         options.engine.seed = self.seed;
         if let Some(threads) = self.threads {
             options = options.threads(threads.get());

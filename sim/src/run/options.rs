@@ -50,6 +50,12 @@ impl RunOptions {
         Self { engine: EngineOptions { portable, ..self.engine }, ..self }
     }
 
+    /// Runs every step on its tiles, with each message that it is priced by. It is slower, and the values are the same.
+    #[must_use]
+    pub fn tile_by_tile(self, tile_by_tile: bool) -> Self {
+        Self { engine: EngineOptions { tile_by_tile, ..self.engine }, ..self }
+    }
+
     /// Reports how many trips of an outermost loop are done, and how many it has if that is known.
     #[must_use]
     pub fn on_progress(self, progress: impl Fn(u64, Option<u64>) + Send + Sync + 'static) -> Self {

@@ -26,9 +26,12 @@ fn check(seeds: std::ops::Range<u64>, build: fn(&mut World, &mut Graph) -> Resul
 
         let options = RunOptions::default().allow_oversize(true);
         let run = graph.run(&options).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        let on_tiles = graph.run(&options.clone().tile_by_tile(true)).unwrap();
         for tensor in outputs {
-            let wanted: Vec<f64> = values[tensor].iter().map(|&value| value.into()).collect();
-            assert_eq!(run.output(&format!("t{tensor}")).unwrap().to_f64(), wanted, "t{tensor}, seed {seed}");
+            let (name, wanted) =
+                (format!("t{tensor}"), Vec::from_iter(values[tensor].iter().map(|&x| f64::from(x))));
+            assert_eq!(run.output(&name).unwrap().to_f64(), wanted, "{name}, seed {seed}");
+            assert_eq!(on_tiles.output(&name).unwrap().to_f64(), wanted, "{name} tile by tile, seed {seed}");
         }
         assert_eq!(
             graph.run(&options.timing_only(true)).unwrap().total_cycles(),

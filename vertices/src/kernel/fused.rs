@@ -2,6 +2,7 @@
 
 use isa::ElementType::F32;
 
+use super::divisor::Divisor;
 use super::pass::{BlockPass, Formats};
 use super::primitive::{MAX_OPERANDS, Pass};
 use super::rounding::{Overflow, Rounding, replace_overflow, round_stochastically};
@@ -38,11 +39,15 @@ pub(super) enum FusedShape {
 
 pub(super) type Coefficients = [u32; 4];
 
+/// Memory that the caller will need next. Any of it may be empty.
+pub type Upcoming<'a> = [&'a [u8]; 4];
+
 /// `HALVES` says whether any operand or the result is `f16`, so that the plain loops have no tests in them.
 pub(super) struct FusedPass<'a, const HALVES: bool>(
     pub &'a Fused,
     pub &'a Coefficients,
     pub &'a BlockPass<'a>,
+    pub &'a Upcoming<'a>,
 );
 
 impl Fused {
@@ -67,8 +72,14 @@ impl<const HALVES: bool> SimdTask for FusedPass<'_, HALVES> {
             FusedShape::Blend => map!(|x, y| a * x + b * y),
             FusedShape::BlendSquare => map!(|x, y| a * x + (b * y) * y),
             FusedShape::OverRoot => map!(|x, y| x / (y.sqrt() + a)),
-            FusedShape::QuotientOverRoot => map!(|x, y| (x / a) / ((y / b).sqrt() + c)),
-            FusedShape::QuotientOverRootAddScaled => map!(|x, y, z| (x / a) / ((y / b).sqrt() + c) + d * z),
+            FusedShape::QuotientOverRoot => {
+                let (a, b) = (Divisor::new(self.1[0]), Divisor::new(self.1[1]));
+                map!(|x, y| a.divide(x) / (b.divide(y).sqrt() + c))
+            }
+            FusedShape::QuotientOverRootAddScaled => {
+                let (a, b) = (Divisor::new(self.1[0]), Divisor::new(self.1[1]));
+                map!(|x, y, z| a.divide(x) / (b.divide(y).sqrt() + c) + d * z)
+            }
         }
     }
 }
@@ -76,10 +87,24 @@ impl<const HALVES: bool> SimdTask for FusedPass<'_, HALVES> {
 impl<const HALVES: bool> FusedPass<'_, HALVES> {
     #[inline(always)]
     fn map<V: Vector, const N: usize>(self, function: impl Fn([V; N]) -> V) {
-        let Self(&Fused { half_operands, half_result, .. }, _, pass) = self;
+        let Self(&Fused { half_operands, half_result, .. }, _, pass, &upcoming) = self;
         let formats = Formats { may_repeat: false, ..Formats::new(F32, F32) };
-        if !HALVES {
+        if !HALVES && upcoming[0].is_empty() {
             return pass.stream(formats, function);
+        } else if !HALVES {
+            let (mut offset, mut seen) = (0, 0);
+            pass.stream(
+                formats,
+                #[inline(always)]
+                |operands| {
+                    seen = upcoming.iter().fold(seen, |seen, bytes| seen | bytes.get(offset).unwrap_or(&0));
+                    offset += 4 * V::LANES;
+                    function(operands)
+                },
+            );
+            // Without this, the reads would be optimised away.
+            std::hint::black_box(seen);
+            return;
         }
         let Rounding { mode, site, .. } = half_result.unwrap_or_default();
         let (formats, mut overflow) =

@@ -1,4 +1,4 @@
-//! The transcendental functions that networks use most, as vectors with no fused multiply-add.
+//! The transcendental functions that networks use most, as vectors.
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 

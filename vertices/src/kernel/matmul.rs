@@ -1,11 +1,14 @@
-//! One tile's matrix product. Each output sums its rounded products in the order of `k`.
+//! Matrix products. Each output takes in its products by fused multiply-adds, in the order of `k`.
+//!
+//! So its bits do not depend on how the outputs are cut into blocks, but only on how `k` is.
 
 use isa::ElementType::{self, F16, F32};
+use smallvec::SmallVec;
 
 use super::hash::{Indices, Noise, mix};
 use super::rounding::{FloatMode, Overflow, round_stochastically, round_to_nearest};
 use super::scratch::Scratch;
-use super::simd::{LANES, Simd, SimdTask, Vector};
+use super::simd::{MOST_LANES, Simd, SimdTask, Vector};
 
 /// The product of a dense `[m, k]` and a dense `[k, n]`, into dense `[m, n]` partials.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +22,31 @@ pub struct Block {
     pub pass: usize,
 }
 
-/// `key` seeds stochastic rounding.
+/// The part of `k` that one tile has. Its sums start from zero, and are then added to other tiles' in stages.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub len: usize,
+    /// How many stages it reaches. It goes on to the next if it is the last that a stage's sum was waiting for.
+    pub stages: usize,
+}
+
+pub const MOST_STAGES: usize = 3;
+/// Products are quickest when their columns come in multiples of this.
+pub const PANEL_COLUMNS: usize = MOST_VECTORS * MOST_LANES;
+
+/// Some columns of a product.
+pub struct Strip<'a, 'c> {
+    pub input: ElementType,
+    /// A dense `[m, k]`.
+    pub a: &'a [u8],
+    /// From the strip's first column on, with rows that are `b_stride` elements apart.
+    pub b: &'a [u8],
+    pub b_stride: usize,
+    /// The strip's part of each of the `m` rows.
+    pub c: &'a mut [&'c mut [u8]],
+}
+
+/// One tile's product. `key` seeds stochastic rounding.
 #[allow(clippy::too_many_arguments)]
 pub fn multiply(
     scratch: &mut Scratch,
@@ -31,170 +58,209 @@ pub fn multiply(
     b: &[u8],
     c: &mut [u8],
 ) {
-    let c = &mut c[..block.m * block.n * block.partials.size()];
-    if block.k == 0 {
-        c.fill(0);
+    let Block { input, partials, m, k, n, pass } = *block;
+    let c = &mut c[..m * n * partials.size()];
+    if k == 0 || c.is_empty() {
+        return c.fill(0);
     }
-    if block.k > 0 && !c.is_empty() {
-        let block = Block { pass: block.pass.clamp(1, block.k), ..*block };
-        simd.run((Product { block, mode, key, c }, scratch, a, b));
-    }
+    let mut rows: SmallVec<[&mut [u8]; 32]> = c.chunks_mut(n * partials.size()).collect();
+    let whole = [Share { len: k, stages: 0 }];
+    let summing = match partials {
+        F16 => Summing::InHalves { pass: pass.max(1), mode, key },
+        _ => Summing::InShares(&whole),
+    };
+    simd.run(Product { strip: Strip { input, a, b, b_stride: n, c: &mut rows }, k, n, summing, scratch });
 }
 
-/// Six rows of two vectors, with two vectors of `b`, one of `a` and a product, fill AVX2's 16 registers.
+/// What the tiles that share `k` and the stages after them would give together, in `f32`. No extent may be zero.
+pub fn multiply_and_sum(scratch: &mut Scratch, simd: Simd, strip: Strip, shares: &[Share]) {
+    let (k, n) = (shares.iter().map(|share| share.len).sum(), strip.c[0].len() / F32.size());
+    simd.run(Product { strip, k, n, summing: Summing::InShares(shares), scratch });
+}
+
+/// A patch of sums, a row of the panel and one element of `a` just fit in the registers.
 const PATCH_ROWS: usize = 6;
-const PANEL_VECTORS: usize = 2;
-/// A panel of `b` that is this deep fills half of a 32 KiB cache.
-const PANEL_DEPTH: usize = 256;
+const MOST_VECTORS: usize = 4;
 
-type PanelRow = [[u8; 4 * LANES]; PANEL_VECTORS];
+type Patch<V> = [[V; MOST_VECTORS]; PATCH_ROWS];
 
-struct Product<'a> {
-    block: Block,
-    mode: FloatMode,
-    key: u64,
-    c: &'a mut [u8],
+#[derive(Clone, Copy)]
+enum Summing<'a> {
+    InShares(&'a [Share]),
+    InHalves { pass: usize, mode: FloatMode, key: u64 },
 }
 
-/// Some rows and columns of `b`, as `f32`.
-struct Panel<'a> {
-    rows: &'a [PanelRow],
-    first_row: usize,
-    first_column: usize,
+struct Product<'a, 'c, 's> {
+    strip: Strip<'a, 'c>,
+    k: usize,
+    n: usize,
+    summing: Summing<'s>,
+    scratch: &'s mut Scratch,
 }
 
-impl SimdTask for (Product<'_>, &mut Scratch, &[u8], &[u8]) {
+/// What one patch multiplies, as `f32`: some rows of `a`, and a dense panel of `b` that is `vectors` wide.
+struct Factors<'a> {
+    rows: [&'a [[u8; 4]]; PATCH_ROWS],
+    height: usize,
+    panel: &'a [u8],
+    vectors: usize,
+}
+
+impl SimdTask for Product<'_, '_, '_> {
     type Output = ();
 
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let (mut product, scratch, a, b) = self;
-        let Block { input, partials, m, k, n, pass, .. } = product.block;
-        // Partials are stored between panels, so a panel must end where they are rounded anyway.
-        let depth =
-            k.div_ceil(k.div_ceil(PANEL_DEPTH)).next_multiple_of(if partials == F16 { pass } else { 1 });
-        let panel_bytes = depth * size_of::<PanelRow>();
-        let wide_bytes = if input == F16 { (m * k).next_multiple_of(LANES) * 4 } else { 0 };
+        let Self { strip: Strip { input, a, b, b_stride, c }, k, n, summing, scratch } = self;
+        let (widest, vector_bytes) = (V::REGISTERS / 8, 4 * V::LANES);
+        let wide_bytes = if input == F16 { (PATCH_ROWS * k).next_multiple_of(V::LANES) * 4 } else { 0 };
+        let panel_bytes = k * widest.min(n.div_ceil(V::LANES).next_power_of_two()) * vector_bytes;
         let (panel, wide) = scratch.bytes(panel_bytes + wide_bytes).split_at_mut(panel_bytes);
-        for (index, vector) in wide.as_chunks_mut::<{ 4 * LANES }>().0.iter_mut().enumerate() {
-            V::load_some(F16, &a[index * LANES * F16.size()..]).store(F32, vector);
-        }
-        let a = if input == F16 { wide } else { a }.as_chunks().0;
-        for first_row in (0..k).step_by(depth) {
-            let rows = &mut panel.as_chunks_mut().0.as_chunks_mut().0[..depth.min(k - first_row)];
-            for first_column in (0..n).step_by(PANEL_VECTORS * LANES) {
-                match input {
-                    F16 => pack::<V>(F16, &b[(first_row * n + first_column) * F16.size()..], n, rows),
-                    _ => pack::<V>(F32, &b[(first_row * n + first_column) * F32.size()..], n, rows),
+        for left in (0..n).step_by(widest * V::LANES) {
+            let columns = (n - left).min(widest * V::LANES);
+            let vectors = columns.div_ceil(V::LANES).next_power_of_two();
+            let panel = &mut panel[..k * vectors * vector_bytes];
+            match input {
+                F16 => pack::<V>(F16, &b[left * F16.size()..], b_stride, vectors, panel),
+                _ => pack::<V>(F32, &b[left * F32.size()..], b_stride, vectors, panel),
+            }
+            for (top, c) in (0..).step_by(PATCH_ROWS).zip(c.chunks_mut(PATCH_ROWS)) {
+                let mut a = &a[top * k * input.size()..][..c.len() * k * input.size()];
+                if input == F16 {
+                    for (halves, floats) in a.chunks(vector_bytes / 2).zip(wide.chunks_mut(vector_bytes)) {
+                        V::load_some(F16, halves).store(F32, floats);
+                    }
+                    a = wide;
                 }
-                let panel = Panel { rows, first_row, first_column };
-                for top in (0..m).step_by(PATCH_ROWS) {
-                    product.patch::<V>(a, &panel, top);
+                // A patch that hangs over the last row repeats it.
+                let rows = std::array::from_fn(|row| &a.as_chunks().0[row.min(c.len() - 1) * k..][..k]);
+                let factors = Factors { rows, height: c.len(), panel, vectors };
+                match summing {
+                    Summing::InShares(shares) => store(&factors.sum_in_shares::<V>(shares), F32, c, left),
+                    Summing::InHalves { pass, mode, key } => {
+                        let corner = (top * n + left, n);
+                        store(&factors.sum_in_halves::<V>(pass, mode, key, corner, columns), F16, c, left);
+                    }
                 }
             }
         }
     }
 }
 
-/// Lanes beyond the last column get the next row's elements. Their sums are never stored.
+/// Lanes beyond the last column get whatever follows it. Their sums are never stored.
 #[inline(always)]
-fn pack<V: Vector>(ty: ElementType, b: &[u8], n: usize, rows: &mut [PanelRow]) {
-    for (row, vectors) in rows.iter_mut().enumerate() {
-        for (index, vector) in vectors.iter_mut().enumerate() {
-            let bytes = b.get((row * n + index * LANES) * ty.size()..).unwrap_or_default();
+fn pack<V: Vector>(ty: ElementType, b: &[u8], stride: usize, vectors: usize, panel: &mut [u8]) {
+    for (row, packed) in panel.chunks_exact_mut(vectors * 4 * V::LANES).enumerate() {
+        for (index, vector) in packed.chunks_exact_mut(4 * V::LANES).enumerate() {
+            let bytes = b.get((row * stride + index * V::LANES) * ty.size()..).unwrap_or_default();
             V::load_some(ty, bytes).store(F32, vector);
         }
     }
 }
 
-impl Product<'_> {
-    /// Adds a panel's products to the outputs that fit in registers, from row `top` on.
-    #[inline(always)]
-    fn patch<V: Vector>(&mut self, a: &[[u8; 4]], panel: &Panel, top: usize) {
-        let Block { partials, m, k, n, pass, .. } = self.block;
-        let (rows, vectors) =
-            ((m - top).min(PATCH_ROWS), (n - panel.first_column).div_ceil(LANES).min(PANEL_VECTORS));
-        let mut patch = [[V::splat(0); PANEL_VECTORS]; PATCH_ROWS];
-        // Runs a statement on each vector of sums, given its row and the index of its first output.
-        macro_rules! for_sums {
-            (|$sum:ident, $row:pat_param, $index:pat_param| $statement:expr) => {
-                for (row, sums) in (top..).zip(&mut patch[..rows]) {
-                    for (vector, $sum) in sums.iter_mut().enumerate().take(vectors) {
-                        let ($row, $index) = (row, row * n + panel.first_column + vector * LANES);
-                        $statement;
-                    }
-                }
-            };
-        }
-        match partials {
-            _ if panel.first_row == 0 => {}
-            F16 => for_sums!(|sum, _, index| *sum = V::load_some(F16, &self.c[index * 2..])),
-            _ => for_sums!(|sum, _, index| *sum = V::load_some(F32, &self.c[index * 4..])),
-        }
-        let (mut depth, mut overflow) = (panel.first_row, Overflow::new(self.mode));
-        // The lanes beyond the last column are cleared, so that they cannot count as overflows.
-        macro_rules! within_row {
-            ($sum:expr, $row:expr, $index:expr) => {
-                $sum & V::iota(0, 1).int_less(V::splat((($row + 1) * n - $index).min(LANES) as u32))
-            };
-        }
-        for b in panel.rows.chunks(if partials == F16 { pass } else { k }) {
-            let a = &a[top * k + depth..];
-            macro_rules! by_rows {
-                ($($rows:literal)*) => {
-                    match (rows, vectors) {
-                        $(($rows, 1) => add_products::<V, $rows, 1>(&mut patch, a, k, b),
-                        ($rows, _) => add_products::<V, $rows, PANEL_VECTORS>(&mut patch, a, k, b),)*
-                        _ => unreachable!("a patch has one to six rows"),
-                    }
-                };
-            }
-            by_rows!(1 2 3 4 5 6);
-            if partials == F16 && self.mode.stochastic {
-                let key = mix(self.key, depth as u64);
-                for_sums!(|sum, row, index| {
-                    let mut noise = Noise::new(key, Indices { first: index as u32, step: 1 });
-                    *sum = round_stochastically(within_row!(*sum, row, index), &mut overflow, &mut noise);
-                });
-            } else if partials == F16 {
-                for_sums!(
-                    |sum, row, index| *sum = round_to_nearest(within_row!(*sum, row, index), &mut overflow)
-                );
-            }
-            depth += b.len();
-        }
-        overflow.report();
-        match partials {
-            F16 => {
-                for_sums!(|sum, row, index| sum.store_some(F16, &mut self.c[index * 2..(row + 1) * n * 2]))
-            }
-            _ => for_sums!(|sum, row, index| sum.store_some(F32, &mut self.c[index * 4..(row + 1) * n * 4])),
+#[inline(always)]
+fn store<V: Vector>(patch: &Patch<V>, ty: ElementType, rows: &mut [&mut [u8]], left: usize) {
+    for (sums, row) in patch.iter().zip(rows) {
+        let places = row[left * ty.size()..].chunks_mut(V::LANES * ty.size());
+        for (sum, place) in sums[..V::REGISTERS / 8].iter().zip(places) {
+            sum.store_some(ty, place);
         }
     }
 }
 
-#[inline(always)]
-#[allow(clippy::needless_range_loop)]
-fn add_products<V: Vector, const ROWS: usize, const VECTORS: usize>(
-    patch: &mut [[V; PANEL_VECTORS]; PATCH_ROWS],
-    a: &[[u8; 4]],
-    row_stride: usize,
-    b: &[PanelRow],
-) {
-    // A copy that only constants index can stay in registers.
-    let (mut sums, mut rows) = ([patch[0]; ROWS], [&a[..b.len()]; ROWS]);
-    for row in 0..ROWS {
-        (sums[row], rows[row]) = (patch[row], &a[row * row_stride..][..b.len()]);
-    }
-    for depth in 0..b.len() {
-        for row in 0..ROWS {
-            let factor = V::splat(u32::from_le_bytes(rows[row][depth]));
-            for vector in 0..VECTORS {
-                sums[row][vector] = sums[row][vector] + factor * V::load(F32, &b[depth][vector]);
+impl Factors<'_> {
+    #[inline(always)]
+    fn sum_in_shares<V: Vector>(&self, shares: &[Share]) -> Patch<V> {
+        let zeros = [[V::splat(0); MOST_VECTORS]; PATCH_ROWS];
+        let (mut patch, mut first) = (zeros, 0);
+        let mut waiting: [Option<Patch<V>>; MOST_STAGES] = [None; _];
+        for share in shares {
+            patch = zeros;
+            self.add_products(&mut patch, first, share.len);
+            first += share.len;
+            for (stage, waiting) in waiting[..share.stages].iter_mut().enumerate() {
+                let earlier = waiting.as_ref().unwrap_or(&zeros);
+                for (sums, earlier) in patch.iter_mut().zip(earlier) {
+                    for (sum, &earlier) in sums[..V::REGISTERS / 8].iter_mut().zip(earlier) {
+                        *sum = earlier + *sum;
+                    }
+                }
+                *waiting = if stage + 1 == share.stages { Some(patch) } else { None };
             }
         }
+        patch
     }
-    for row in 0..ROWS {
-        patch[row][..VECTORS].copy_from_slice(&sums[row][..VECTORS]);
+
+    /// `corner` is the index of the patch's first output, and `n` the step to that of its next row.
+    #[inline(always)]
+    fn sum_in_halves<V: Vector>(
+        &self,
+        pass: usize,
+        mode: FloatMode,
+        key: u64,
+        (corner, n): (usize, usize),
+        columns: usize,
+    ) -> Patch<V> {
+        let (mut patch, mut overflow) = ([[V::splat(0); MOST_VECTORS]; PATCH_ROWS], Overflow::new(mode));
+        let k = self.rows[0].len();
+        for first in (0..k).step_by(pass) {
+            self.add_products(&mut patch, first, pass.min(k - first));
+            let key = mix(key, first as u64);
+            for (row, sums) in patch[..self.height].iter_mut().enumerate() {
+                for (column, sum) in (0..columns).step_by(V::LANES).zip(sums) {
+                    // The lanes beyond the last column are cleared, so that they cannot count as overflows.
+                    let within = *sum & V::iota(0, 1).int_less(V::splat((columns - column) as u32));
+                    *sum = if mode.stochastic {
+                        let indices = Indices { first: (corner + row * n + column) as u32, step: 1 };
+                        round_stochastically(within, &mut overflow, &mut Noise::new(key, indices))
+                    } else {
+                        round_to_nearest(within, &mut overflow)
+                    };
+                }
+            }
+        }
+        overflow.report();
+        patch
+    }
+
+    /// Adds the products of `len` steps along `k`, by the loop that is made for the patch's size.
+    #[inline(always)]
+    fn add_products<V: Vector>(&self, patch: &mut Patch<V>, first: usize, len: usize) {
+        match (self.height <= 2, self.vectors) {
+            (true, 1) => self.add_products_of::<V, 2, 1>(patch, first, len),
+            (true, 2) => self.add_products_of::<V, 2, 2>(patch, first, len),
+            (true, _) => self.add_products_of::<V, 2, MOST_VECTORS>(patch, first, len),
+            (false, 1) => self.add_products_of::<V, PATCH_ROWS, 1>(patch, first, len),
+            (false, 2) => self.add_products_of::<V, PATCH_ROWS, 2>(patch, first, len),
+            (false, _) => self.add_products_of::<V, PATCH_ROWS, MOST_VECTORS>(patch, first, len),
+        }
+    }
+
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
+    fn add_products_of<V: Vector, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        patch: &mut Patch<V>,
+        first: usize,
+        len: usize,
+    ) {
+        // A copy that only constants index can stay in registers.
+        let (mut sums, mut rows) = ([patch[0]; ROWS], [&self.rows[0][first..][..len]; ROWS]);
+        for row in 0..ROWS {
+            (sums[row], rows[row]) = (patch[row], &self.rows[row][first..][..len]);
+        }
+        let width = VECTORS * 4 * V::LANES;
+        for (depth, b) in (0..len).zip(self.panel[first * width..].chunks_exact(width)) {
+            for row in 0..ROWS {
+                let factor = V::splat(u32::from_le_bytes(rows[row][depth]));
+                for vector in 0..VECTORS {
+                    let b = V::load(F32, &b[vector * 4 * V::LANES..]);
+                    sums[row][vector] = factor.mul_add(b, sums[row][vector]);
+                }
+            }
+        }
+        for row in 0..ROWS {
+            patch[row][..VECTORS].copy_from_slice(&sums[row][..VECTORS]);
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! Byte slices hold whole elements. A scalar is a `u32` that holds an element's bytes, zero-extended.
 
 mod bulk;
+mod divisor;
 mod fault;
 mod fuse;
 mod fused;
@@ -24,6 +25,7 @@ mod surprise;
 
 pub use bulk::{Kernel, Operand};
 pub use fault::Fault;
+pub use fused::Upcoming;
 pub use hash::mix;
 pub use nan::canonical_nans;
 pub use rounding::FloatMode;

@@ -9,7 +9,7 @@ use super::hash::{Indices, Noise, mix};
 use super::lower::integer_range;
 use super::math::{log, polynomial};
 use super::rounding::{FloatMode, Overflow, replace_overflow};
-use super::simd::{LANES, Simd, SimdTask, Vector, Word};
+use super::simd::{Simd, SimdTask, Vector, Word};
 
 /// Fills `out` from a normal distribution. Values go to the nearest that the type has.
 pub fn normal(simd: Simd, ty: ElementType, mean: f64, std: f64, seed: u64, first_index: u64, out: &mut [u8]) {
@@ -119,7 +119,7 @@ impl Draw<'_> {
     fn fill<V: Vector>(self, sample: impl Fn(V, V) -> V) {
         let mut a = Noise::new(mix(self.key, 0), self.indices);
         let mut b = Noise::new(mix(self.key, 1), self.indices);
-        for bytes in self.out.chunks_mut(LANES * self.ty.size()) {
+        for bytes in self.out.chunks_mut(V::LANES * self.ty.size()) {
             let values = sample(a.next_words(), b.next_words());
             match self.ty {
                 F32 => values.store_some(F32, bytes),

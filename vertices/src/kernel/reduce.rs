@@ -3,7 +3,7 @@
 use isa::ElementType::{self, F32, I32, U32};
 
 use super::lower::integer_range;
-use super::simd::{LANES, Simd, SimdTask, Vector, Word};
+use super::simd::{MOST_LANES, Simd, SimdTask, Vector, Word};
 use crate::formula::Reduction;
 
 /// Floats accumulate in an `f32`, and the other types in a wrapping `i32` or `u32`.
@@ -107,24 +107,30 @@ struct Contiguous<'a> {
 impl InputLayout for Contiguous<'_> {
     #[inline(always)]
     fn reduce<V: Vector>(self, reducer: Reducer) {
-        let size = reducer.ty.size();
+        let (size, vectors) = (reducer.ty.size(), MOST_LANES / V::LANES);
         let (mut rest, mut total) = (self.input, Word(identity(reducer.kind, reducer.ty)));
-        if rest.len() >= LANES * size {
-            // Four vectors hide the adder's latency, and their 32 short sums lose less than one long one.
-            let mut sums = [V::splat(total.0); 4];
-            while let Some(group) = rest.split_off(..sums.len() * LANES * size) {
-                for (index, sum) in sums.iter_mut().enumerate() {
-                    *sum = reducer.include(*sum, &group[index * LANES * size..]);
+        if rest.len() >= MOST_LANES * size {
+            // Every level keeps the same 32 sums. They hide the adder's latency, and lose less than one long sum.
+            let mut sums = [V::splat(total.0); 2 * MOST_LANES];
+            while let Some(group) = rest.split_off(..2 * MOST_LANES * size) {
+                for (index, sum) in sums[..2 * vectors].iter_mut().enumerate() {
+                    *sum = reducer.include(*sum, &group[index * V::LANES * size..]);
                 }
             }
-            let mut sum =
-                reducer.combine(reducer.combine(sums[0], sums[1]), reducer.combine(sums[2], sums[3]));
-            while let Some(vector) = rest.split_off(..LANES * size) {
-                sum = reducer.include(sum, vector);
+            let (last, mut words) = (rest.split_off(..MOST_LANES * size), [0; MOST_LANES]);
+            for (index, words) in words.chunks_exact_mut(V::LANES).enumerate() {
+                let mut sum = reducer.combine(sums[index], sums[vectors + index]);
+                if let Some(group) = last {
+                    sum = reducer.include(sum, &group[index * V::LANES * size..]);
+                }
+                sum.store(U32, bytemuck::cast_slice_mut(words));
             }
-            for word in sum.words() {
-                total = reducer.combine(total, Word(word));
+            for half in [8, 4, 2, 1] {
+                for lane in 0..half {
+                    words[lane] = reducer.combine(Word(words[lane]), Word(words[half + lane])).0;
+                }
             }
+            total = Word(words[0]);
         }
         while let Some(element) = rest.split_off(..size) {
             total = reducer.include(total, element);
@@ -142,11 +148,12 @@ impl InputLayout for Columns<'_> {
     #[inline(always)]
     fn reduce<V: Vector>(self, reducer: Reducer) {
         let size = reducer.ty.size();
-        let (vectors, rest) =
-            self.accumulators[..self.input.len() >> size.trailing_zeros()].as_chunks_mut::<LANES>();
-        let (whole, elements) = self.input.split_at(vectors.len() * LANES * size);
-        for (accumulators, bytes) in vectors.iter_mut().zip(whole.chunks_exact(LANES * size)) {
-            *accumulators = reducer.include(V::load(U32, bytemuck::bytes_of(accumulators)), bytes).words();
+        let count = self.input.len() >> size.trailing_zeros();
+        let (vectors, rest) = self.accumulators[..count].split_at_mut(count - count % V::LANES);
+        let (whole, elements) = self.input.split_at(vectors.len() * size);
+        for (words, bytes) in vectors.chunks_exact_mut(V::LANES).zip(whole.chunks_exact(V::LANES * size)) {
+            let words = bytemuck::cast_slice_mut(words);
+            reducer.include(V::load(U32, words), bytes).store(U32, words);
         }
         for (index, accumulator) in rest.iter_mut().enumerate() {
             *accumulator = reducer.include(Word(*accumulator), &elements[index * size..]).0;

@@ -1,7 +1,7 @@
 //! Rounding an `f32` to a value that an `f16` can hold.
 
 use super::hash::Noise;
-use super::simd::{LANES, Vector};
+use super::simd::Vector;
 use super::surprise::Surprise;
 
 /// How `f16` results are rounded.
@@ -53,7 +53,7 @@ impl<V: Vector> Overflow<V> {
     /// Raises the thread's flag if any value overflowed.
     #[inline(always)]
     pub fn report(self) {
-        if self.seen.words() != [0; LANES] {
+        if self.seen.any() {
             Surprise::Overflow.raise();
         }
     }

@@ -6,7 +6,7 @@ use ipusim_vertices::kernel::Simd;
 use ipusim_vertices::kernel::random::{normal, uniform};
 use isa::ElementType::{self, Bool, F16, F32, I8, I32, U8, U32};
 
-use crate::support::{assert_uncorrelated, levels, unpack, values};
+use crate::support::{assert_uncorrelated, on_every_level, unpack, values};
 
 type Distribution = fn(Simd, ElementType, f64, f64, u64, u64, &mut [u8]);
 
@@ -20,13 +20,12 @@ fn draw(
     first: u64,
     count: usize,
 ) -> Vec<f64> {
-    let [portable, fastest] = levels().map(|simd| {
+    let bytes = on_every_level(|simd| {
         let mut bytes = vec![0; count * ty.size()];
         distribution(simd, ty, a, b, seed, first, &mut bytes);
         bytes
     });
-    assert!(portable == fastest);
-    values(ty, &unpack(ty, portable))
+    values(ty, &unpack(ty, bytes))
 }
 
 /// The Kolmogorov-Smirnov test, at a level of about one in a thousand.

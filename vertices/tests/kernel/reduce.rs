@@ -5,7 +5,7 @@ use ipusim_vertices::kernel::{Simd, reduce};
 use isa::ElementType::{self, F16, F32};
 
 use crate::reference::{bits, float_binary, integer_binary, value, wrap};
-use crate::support::{NEAREST, levels, ordinary, pack, values};
+use crate::support::{NEAREST, on_every_level, ordinary, pack, values};
 
 /// The accumulator's value after these elements.
 fn expected(kind: Reduction, ty: ElementType, elements: &[u32]) -> f64 {
@@ -40,21 +40,18 @@ fn runs_and_columns_match_the_reference_on_every_level() {
                 let tolerance = if ty.is_float() { 1e-5 * expected.abs() } else { 0.0 };
                 assert!((result - expected).abs() <= tolerance, "{kind:?} of {ty}: {result}, not {expected}");
             };
-            for length in [1, 7, 8, 31, 32, 75, 111] {
+            for length in [1, 7, 16, 31, 32, 75, 111] {
                 let (head, tail) = elements[..length].split_at(length / 9);
-                let results = levels().map(|simd| run(simd, kind, ty, &[head, tail]));
-                assert_eq!(results[0], results[1]);
-                assert_close(results[0], &elements[..length]);
+                assert_close(on_every_level(|simd| run(simd, kind, ty, &[head, tail])), &elements[..length]);
             }
-            let results = levels().map(|simd| {
+            let results = on_every_level(|simd| {
                 let mut sums = vec![reduce::identity(kind, ty); 37];
                 elements
                     .chunks(37)
                     .for_each(|row| reduce::columns(simd, kind, ty, &pack(ty, row), &mut sums));
                 values(reduce::accumulator_type(ty), &sums)
             });
-            assert_eq!(results[0], results[1]);
-            for (column, &result) in results[0].iter().enumerate() {
+            for (column, &result) in results.iter().enumerate() {
                 assert_close(result, &[0, 37, 74].map(|row| elements[row + column]));
             }
         }
@@ -67,7 +64,7 @@ fn a_nan_anywhere_reaches_the_result() {
         for (ty, position) in [(F32, 0), (F16, 20), (F32, 35), (F16, 42)] {
             let mut elements = ordinary(ty, 2, 43, 1.0);
             elements[position] = bits(ty, f64::NAN, NEAREST);
-            assert!(levels().iter().all(|&simd| run(simd, kind, ty, &[&elements]).is_nan()), "{kind:?}");
+            assert!(Simd::available().all(|simd| run(simd, kind, ty, &[&elements]).is_nan()), "{kind:?}");
         }
     }
 }

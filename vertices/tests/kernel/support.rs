@@ -13,8 +13,13 @@ pub const TO_NAN: FloatMode = FloatMode { overflow_to_nan: true, ..NEAREST };
 pub const STOCHASTIC: FloatMode = FloatMode { stochastic: true, ..NEAREST };
 pub const KEY: u64 = 7;
 
-pub fn levels() -> [Simd; 2] {
-    [Simd::portable(), Simd::detect()]
+/// What every set of instructions that the host has gives alike.
+pub fn on_every_level<T: PartialEq>(mut work: impl FnMut(Simd) -> T) -> T {
+    let result = work(Simd::portable());
+    for simd in Simd::available().skip(1) {
+        assert!(work(simd) == result, "{simd:?} differs from plain Rust");
+    }
+    result
 }
 
 pub fn pack(ty: ElementType, elements: &[u32]) -> Vec<u8> {
@@ -88,7 +93,7 @@ impl<'a> Call<'a> {
     /// The results, which each level must give, in place or not.
     pub fn run(&self) -> Result<Vec<u32>, Fault> {
         let results = self.run_on(Simd::portable(), false);
-        for (simd, in_place) in [(Simd::detect(), false), (Simd::detect(), true)] {
+        for (simd, in_place) in Simd::available().flat_map(|simd| [(simd, false), (simd, true)]).skip(1) {
             assert!(
                 self.run_on(simd, in_place) == results,
                 "{simd:?}, in place {in_place}: {:?}",

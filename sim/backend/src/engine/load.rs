@@ -192,7 +192,7 @@ pub(super) fn outputs(
         let named = &context.program.names[name];
         let tensor = &named.tensor;
         let read = |memory: &mut ReplicaMemory| {
-            memory.trim();
+            context.spares.clear();
             memory.allocate(tensor.var)?;
             let values = if is_stored_in_order(context, tensor) {
                 memory.take(tensor.var)

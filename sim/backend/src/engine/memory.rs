@@ -1,4 +1,4 @@
-//! One IPU's memory. A variable's bytes are its tiles' shares, end to end, and exist only while it is live.
+//! One IPU's memory. A variable's bytes are its layout's shares, end to end, and exist only while it is live.
 
 use std::sync::Arc;
 
@@ -18,20 +18,13 @@ pub(super) struct ReplicaMemory<'a> {
     context: &'a RunContext<'a>,
     /// A variable of one element is the slot of its own number. The slots after those are the scalar code's.
     pub slots: Vec<u32>,
-    /// Replicas start as clones, and share each variable's bytes until one of them writes it.
+    /// Replicas, and a variable and its copy, share their bytes until one of them writes.
     buffers: IndexVec<VarId, Option<Arc<Buffer>>>,
-    /// These were freed since the last new size was needed. A loop takes them again, and so touches no new pages.
-    spare: Vec<Buffer>,
 }
 
 impl<'a> ReplicaMemory<'a> {
     pub fn new(context: &'a RunContext<'a>, slots: Vec<u32>) -> Self {
-        Self {
-            context,
-            slots,
-            buffers: context.program.variables.iter().map(|_| None).collect(),
-            spare: Vec::new(),
-        }
+        Self { context, slots, buffers: context.program.variables.iter().map(|_| None).collect() }
     }
 
     pub fn element_size(&self, var: VarId) -> usize {
@@ -48,32 +41,33 @@ impl<'a> ReplicaMemory<'a> {
 
     /// Gives a variable its bytes, all zero, unless it has them.
     pub fn allocate(&mut self, var: VarId) -> Result<()> {
-        if self.holds(var) {
-            return Ok(());
-        }
-        let variable = &self.context.program.variables[var];
-        let len = variable.len as usize * variable.ty.size();
-        let buffer = if let Some(found) = self.spare.iter().rposition(|spare| spare.len() == len) {
-            let mut buffer = self.spare.swap_remove(found);
-            buffer.fill(0);
-            buffer
-        } else {
-            self.spare.clear();
-            Buffer::try_zeroed(len, &variable.name)?
-        };
+        if self.holds(var) { Ok(()) } else { self.renew(var, true) }
+    }
+
+    /// Gives a variable bytes of its own, with any contents, for a step that writes them all.
+    pub fn allocate_to_overwrite(&mut self, var: VarId) -> Result<()> {
+        let is_own = self.buffers[var].as_ref().is_some_and(|buffer| Arc::strong_count(buffer) == 1);
+        if is_own || self.is_slot(var) { Ok(()) } else { self.renew(var, false) }
+    }
+
+    fn renew(&mut self, var: VarId, zeroed: bool) -> Result<()> {
+        let len = self.context.layouts[var].elements() as usize * self.element_size(var);
+        let buffer = self.context.spares.take(len, &self.context.program.variables[var].name, zeroed)?;
         self.put(var, buffer);
         Ok(())
     }
 
     pub fn release(&mut self, var: VarId) {
-        const KEPT: usize = 16;
-        let freed = self.buffers[var].take().and_then(Arc::into_inner);
-        self.spare.extend(freed.filter(|_| self.spare.len() < KEPT));
+        if let Some(freed) = self.buffers[var].take().and_then(Arc::into_inner) {
+            self.context.spares.give(freed);
+        }
     }
 
-    /// Gives what has been released back to the host.
-    pub fn trim(&mut self) {
-        self.spare.clear();
+    /// Copies a whole variable to one that is stored alike. Neither may be a slot.
+    pub fn share_bytes(&mut self, src: VarId, dst: VarId) {
+        let bytes = self.buffers[src].clone();
+        self.release(dst);
+        self.buffers[dst] = bytes;
     }
 
     /// Lends a variable's bytes out, so that they can be written while others are read.
@@ -81,7 +75,15 @@ impl<'a> ReplicaMemory<'a> {
         if self.is_slot(var) {
             Buffer::holding(self.bytes(var))
         } else {
-            self.buffers[var].take().map(Arc::unwrap_or_clone).unwrap_or_default()
+            let own_copy = |shared: Arc<Buffer>| {
+                let mut copy = self.context.spares.working(shared.len());
+                copy.copy_from_slice(&shared);
+                copy
+            };
+            self.buffers[var]
+                .take()
+                .map(|bytes| Arc::try_unwrap(bytes).unwrap_or_else(own_copy))
+                .unwrap_or_default()
         }
     }
 

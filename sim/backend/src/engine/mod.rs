@@ -2,6 +2,7 @@
 //! free to reorder work, and to leave out what `--timing-only` does not need. It reads prices only to stop a
 //! loop that must pass `--max-cycles`.
 
+mod arrays;
 mod assemble;
 mod bounds;
 mod code;
@@ -19,8 +20,11 @@ mod options;
 mod perform;
 mod plan_store;
 mod queue;
+mod region;
 mod rounding_keys;
 mod simulate;
+mod spare;
+mod storage;
 mod strided;
 mod surprises;
 mod task;

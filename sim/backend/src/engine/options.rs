@@ -16,6 +16,8 @@ pub struct EngineOptions {
     /// It takes the place of the program's own.
     pub seed: Option<u64>,
     pub portable: bool,
+    /// Whether every step runs on its tiles, with all its messages, and none on whole arrays.
+    pub tile_by_tile: bool,
     pub progress: Option<ProgressReport>,
 }
 

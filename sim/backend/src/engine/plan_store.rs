@@ -12,25 +12,37 @@ const MOST_KEPT: usize = 1 << 22;
 #[derive(Default)]
 pub(super) struct PlanBudget(AtomicUsize);
 
-/// A plan that is made when it is needed. It is kept only from its second use, since most steps of a large
-/// program run once.
-pub(super) struct StoredPlan<T>(Mutex<(u64, Option<Arc<T>>)>);
+/// A plan that is made when it is needed. It is kept only once it is known to have a second use, since most steps of
+/// a large program run once.
+pub(super) struct StoredPlan<T>(Mutex<Uses<T>>);
+
+struct Uses<T> {
+    /// The places in the code that use it. Any of them may be in a loop.
+    places: u64,
+    runs: u64,
+    kept: Option<Arc<T>>,
+}
 
 impl<T> Default for StoredPlan<T> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(Mutex::new(Uses { places: 0, runs: 0, kept: None }))
     }
 }
 
 impl<T> StoredPlan<T> {
+    pub fn add_place(&self) {
+        self.0.lock().places += 1;
+    }
+
     /// `plan` gives the plan, and how many messages and regions it has.
     pub fn get(&self, budget: &PlanBudget, plan: impl FnOnce() -> (T, usize)) -> Arc<T> {
-        let (uses, kept) = &mut *self.0.lock();
-        *uses += 1;
+        let Uses { places, runs, kept } = &mut *self.0.lock();
+        *runs += 1;
         kept.clone().unwrap_or_else(|| {
             let (plan, size) = plan();
             let plan = Arc::new(plan);
-            if *uses == 2 && budget.0.fetch_add(size, Ordering::Relaxed) + size <= MOST_KEPT {
+            let is_due = *runs == if *places > 1 { 1 } else { 2 };
+            if is_due && budget.0.fetch_add(size, Ordering::Relaxed) + size <= MOST_KEPT {
                 *kept = Some(plan.clone());
             }
             plan

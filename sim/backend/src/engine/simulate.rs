@@ -10,9 +10,10 @@ use super::context::RunContext;
 use super::machine::Machine;
 use super::options::EngineOptions;
 use super::plan_store::PlanBudget;
+use super::spare::Spares;
 use super::surprises::{Sightings, all_finite};
 use super::workers::Workers;
-use super::{collective, load, needed};
+use super::{collective, load, needed, storage};
 use crate::array::Array;
 use crate::compile::Executable;
 use crate::error::{Error, ErrorKind, Result};
@@ -64,14 +65,16 @@ fn simulate_watching(
 ) -> Result<Simulated> {
     let program = executable.program;
     let simd = if options.portable { Simd::portable() } else { Simd::detect() };
+    let arrays = (!options.tile_by_tile).then(|| storage::whole_arrays(program));
     let context = RunContext {
         program,
-        layouts: &program.layouts,
+        layouts: arrays.as_ref().unwrap_or(&program.layouts),
         options,
         simd,
         workers: Workers::new(pool),
         sightings: Sightings::default(),
         plan_budget: PlanBudget::default(),
+        spares: Spares::default(),
     };
     let needed = needed::Needed::of(executable, options.timing_only);
     // Replicas that cannot differ are simulated once.

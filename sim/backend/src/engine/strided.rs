@@ -44,3 +44,48 @@ fn copy_elements<const SIZE: usize>(
         to[(target.0 + element * target.1) as usize] = from[(source.0 + element * source.1) as usize];
     }
 }
+
+/// Where some rows of elements lie: the first element, and the steps from row to row and along one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Grid {
+    pub first: i64,
+    pub down: i64,
+    pub step: i64,
+}
+
+impl Grid {
+    pub fn dense(len: usize) -> Self {
+        Self { first: 0, down: len as i64, step: 1 }
+    }
+
+    /// Whether so many rows of this length lie end to end.
+    pub fn is_dense(self, (rows, len): (usize, usize)) -> bool {
+        self.step == 1 && (rows == 1 || self.down == len as i64)
+    }
+}
+
+#[inline]
+pub(super) fn copy_grid(
+    size: usize,
+    (rows, len): (usize, usize),
+    from: &[u8],
+    source: Grid,
+    to: &mut [u8],
+    target: Grid,
+) {
+    for row in 0..rows as i64 {
+        let [source, target] = [source, target].map(|grid| (grid.first + row * grid.down, grid.step));
+        copy_row(size, len, from, source, to, target);
+    }
+}
+
+/// Fills `to`, whose rows have `len` elements, with the first columns of a matrix whose rows are `stride` apart.
+pub(super) fn transpose(size: usize, from: &[u8], stride: usize, to: &mut [u8], len: usize) {
+    // The cache lines of so many rows are used up before the next are read.
+    const SIDE: usize = 16;
+    for left in (0..len).step_by(SIDE) {
+        let source = Grid { first: (left * stride) as i64, down: 1, step: stride as i64 };
+        let shape = (to.len() / size / len, SIDE.min(len - left));
+        copy_grid(size, shape, from, source, to, Grid { first: left as i64, ..Grid::dense(len) });
+    }
+}

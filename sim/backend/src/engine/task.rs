@@ -10,14 +10,17 @@ use vertices::formula::{Formula, Op};
 use vertices::kernel::reduce::accumulator_type;
 use vertices::kernel::{Kernel, pooling};
 
+use super::arrays::ArrayMap;
 use super::context::RunContext;
 use super::plan_store::StoredPlan;
 use super::queue::Aligned;
-use super::tiles::{AmpPlan, CopyPlan, MapPlan};
+use super::storage::multiplies_arrays;
+use super::tiles::{AmpPlan, CopyPlan, MapPlan, ReducePlan};
 use crate::ids::{StepId, VarId};
-use crate::program::{Action, Amp, Generate, Indexed, Map, Pooling, Reduce, TensorCopy};
+use crate::price::StepContent;
+use crate::program::{Action, Amp, Generate, Indexed, Map, Pooling, Reduce, ReductionStage, TensorCopy};
 use crate::tensor::Tensor;
-use crate::tiling::{TileJob, is_aligned, lines_up};
+use crate::tiling::{is_aligned, lines_up};
 
 /// One part of a step, under the name that one call gives it.
 pub(super) struct Task<'a> {
@@ -31,15 +34,41 @@ pub(super) struct Task<'a> {
 pub(super) struct PreparedWork<'a> {
     /// The variables that must be in memory, with their queued work done.
     pub ready: Vec<VarId>,
+    /// One more, which it writes whole and does not read.
+    pub overwritten: Option<VarId>,
     pub kind: TaskKind<'a>,
 }
 
+impl<'a> TaskKind<'a> {
+    fn needing(self, ready: impl IntoIterator<Item = VarId>) -> PreparedWork<'a> {
+        PreparedWork { ready: ready.into_iter().collect(), overwritten: None, kind: self }
+    }
+
+    fn writing<'t>(self, out: &Tensor, operands: impl IntoIterator<Item = &'t Tensor>) -> PreparedWork<'a> {
+        let mut work = self.needing(operands.into_iter().map(|operand| operand.var));
+        if out.covers_variable() && !work.ready.contains(&out.var) {
+            work.overwritten = Some(out.var);
+        } else {
+            work.ready.push(out.var);
+        }
+        work
+    }
+}
+
 pub(super) enum TaskKind<'a> {
-    Aligned { map: Aligned, scalars: Vec<Tensor> },
+    Aligned {
+        map: Aligned,
+        scalars: Vec<Tensor>,
+    },
+    /// A whole variable goes to one that is stored alike. It is queued as this map if either has queued work.
+    SharedBytes(Aligned),
+    ArrayMap(Box<ArrayMap>),
+    ArrayMultiply(&'a Amp),
+    PartialSums(&'a Reduce, Arc<Kernel>),
     Map(Box<MapPlan>),
     Copy(CopyPlan),
     DynamicCopy(&'a TensorCopy),
-    Reduce(&'a Reduce, StoredPlan<Vec<TileJob>>, Arc<Kernel>),
+    Reduce(&'a Reduce, Arc<StoredPlan<ReducePlan>>, Arc<Kernel>),
     Gather(&'a Indexed),
     Scatter(&'a Indexed, &'a Map, Arc<Kernel>),
     Amp(&'a Amp, StoredPlan<AmpPlan>),
@@ -53,11 +82,19 @@ pub(super) struct Tasks<'a> {
     list: Vec<Task<'a>>,
     of_step: FxHashMap<StepId, Vec<Arc<PreparedWork<'a>>>>,
     kernels: FxHashMap<Arc<Formula>, Arc<Kernel>>,
+    /// Equal stages share a plan, which takes far longer to make than to run.
+    reduce_plans: FxHashMap<StepContent, Arc<StoredPlan<ReducePlan>>>,
 }
 
 impl<'a> Tasks<'a> {
     pub fn new(context: &'a RunContext<'a>) -> Self {
-        Self { context, list: Vec::new(), of_step: FxHashMap::default(), kernels: FxHashMap::default() }
+        Self {
+            context,
+            list: Vec::new(),
+            of_step: FxHashMap::default(),
+            kernels: FxHashMap::default(),
+            reduce_plans: FxHashMap::default(),
+        }
     }
 
     pub fn into_list(self) -> Vec<Task<'a>> {
@@ -67,9 +104,15 @@ impl<'a> Tasks<'a> {
     /// The tasks that give a step its values.
     pub fn of(&mut self, step: StepId, name: &Arc<str>) -> Range<usize> {
         if !self.of_step.contains_key(&step) {
-            let parts =
-                self.prepare(step).into_iter().map(|(kind, ready)| Arc::new(PreparedWork { ready, kind }));
+            let parts = self.prepare(step).into_iter().map(Arc::new);
             self.of_step.insert(step, parts.collect());
+        }
+        for work in &self.of_step[&step] {
+            match &work.kind {
+                TaskKind::Reduce(_, plan, _) => plan.add_place(),
+                TaskKind::Amp(_, plan) => plan.add_place(),
+                _ => {}
+            }
         }
         let first = self.list.len();
         let parts = self.of_step[&step].iter().cloned().enumerate();
@@ -77,7 +120,7 @@ impl<'a> Tasks<'a> {
         first..self.list.len()
     }
 
-    fn prepare(&mut self, step: StepId) -> Vec<(TaskKind<'a>, Vec<VarId>)> {
+    fn prepare(&mut self, step: StepId) -> Vec<PreparedWork<'a>> {
         let action = &self.context.program.steps[step].action;
         let everything = || <[_; 2]>::from(action.variables()).concat();
         match action {
@@ -87,23 +130,30 @@ impl<'a> Tasks<'a> {
             Action::Reduce(all) => all.iter().map(|reduce| self.reduce(reduce)).collect(),
             Action::Indexed(all) => {
                 let ready = everything();
-                all.iter().map(|indexed| (self.lookup(indexed), ready.clone())).collect()
+                all.iter().map(|indexed| self.lookup(indexed).needing(ready.clone())).collect()
             }
-            Action::Amp(amp) => vec![(TaskKind::Amp(amp, StoredPlan::default()), everything())],
+            Action::Amp(amp) if self.has_arrays() && multiplies_arrays(amp) => {
+                vec![TaskKind::ArrayMultiply(amp).writing(&amp.partials, [&amp.a, &amp.b])]
+            }
+            Action::Amp(amp) => vec![TaskKind::Amp(amp, StoredPlan::default()).needing(everything())],
             Action::Pooling(step) => {
                 let unrounded = pooling::result_type(step.window.kind, step.out.ty);
                 let cast = self.kernel(&conversion(unrounded, step.out.ty, false));
-                vec![(TaskKind::Pooling(step, cast), everything())]
+                vec![TaskKind::Pooling(step, cast).needing(everything())]
             }
-            Action::Generate(step) => vec![(TaskKind::Generate(step), everything())],
+            Action::Generate(step) => vec![TaskKind::Generate(step).needing(everything())],
             _ => Vec::new(),
         }
     }
 
     pub fn load_slot(&mut self, view: &'a Tensor, slot: usize, name: &Arc<str>) -> usize {
-        let work = Arc::new(PreparedWork { ready: vec![view.var], kind: TaskKind::LoadSlot(view, slot) });
+        let work = Arc::new(TaskKind::LoadSlot(view, slot).needing([view.var]));
         self.list.push(Task { name: name.clone(), step: StepId::new(0), part: usize::MAX, work });
         self.list.len() - 1
+    }
+
+    fn has_arrays(&self) -> bool {
+        !self.context.options.tile_by_tile
     }
 
     fn kernel(&mut self, formula: &Arc<Formula>) -> Arc<Kernel> {
@@ -111,20 +161,28 @@ impl<'a> Tasks<'a> {
         self.kernels.entry(formula.clone()).or_insert_with(compile).clone()
     }
 
-    fn map(&mut self, map: &Map) -> (TaskKind<'a>, Vec<VarId>) {
+    fn map(&mut self, map: &Map) -> PreparedWork<'a> {
         let (kernel, layouts) = (self.kernel(&map.formula), self.context.layouts);
         // The queue numbers elements as they are stored, which stochastic rounding must not notice.
         let in_order = map.out.is_variable() && layouts[map.out.var].is_in_order();
         if map.out.var_len == 1 || !is_aligned(map, layouts) || kernel.rounds_stochastically() && !in_order {
-            let ready = map.inputs.iter().chain([&map.out]).map(|tensor| tensor.var).collect();
-            return (TaskKind::Map(Box::new(MapPlan::new(map.clone(), kernel, layouts))), ready);
+            let kind = if self.has_arrays() {
+                TaskKind::ArrayMap(Box::new(ArrayMap::new(map.clone(), kernel, layouts)))
+            } else {
+                TaskKind::Map(Box::new(MapPlan::new(map.clone(), kernel, layouts)))
+            };
+            return kind.writing(&map.out, &map.inputs);
         }
         let scalars: Vec<Tensor> = map.inputs_where(true).cloned().collect();
-        let ready = scalars.iter().filter(|scalar| scalar.var_len > 1).map(|scalar| scalar.var).collect();
+        let ready =
+            Vec::from_iter(scalars.iter().filter(|scalar| scalar.var_len > 1).map(|scalar| scalar.var));
         let inputs = map.inputs_where(false).map(|input| input.var).collect();
         let map =
             Aligned { kernel, out: map.out.var, inputs, operations: 1 + map.formula.operations() as u64 };
-        (TaskKind::Aligned { map, scalars }, ready)
+        if map.kernel.is_copy() && map.inputs.len() == 1 {
+            return TaskKind::SharedBytes(map).needing([]);
+        }
+        TaskKind::Aligned { map, scalars }.needing(ready)
     }
 
     fn lookup(&mut self, indexed: &'a Indexed) -> TaskKind<'a> {
@@ -134,21 +192,35 @@ impl<'a> Tasks<'a> {
         }
     }
 
-    fn reduce(&mut self, reduce: &'a Reduce) -> (TaskKind<'a>, Vec<VarId>) {
+    fn reduce(&mut self, reduce: &'a Reduce) -> PreparedWork<'a> {
         let cast = self.kernel(&conversion(accumulator_type(reduce.src.ty), reduce.dst.ty, false));
-        (TaskKind::Reduce(reduce, StoredPlan::default(), cast), vec![reduce.src.var, reduce.dst.var])
+        let (Reduce { dst, src, stage, .. }, layouts) = (reduce, self.context.layouts);
+        if !self.has_arrays() || *stage != ReductionStage::OfMatMul {
+            let (content, _) = StepContent::of(self.context.program, &Action::Reduce(vec![reduce.clone()]));
+            TaskKind::Reduce(reduce, self.reduce_plans.entry(content).or_default().clone(), cast)
+                .writing(dst, [src])
+        } else if layouts[dst.var] == layouts[src.var] && dst.ty == src.ty && dst.var_len > 1 {
+            // The multiply has added them up already.
+            let copy = Aligned { kernel: cast, out: dst.var, inputs: vec![src.var], operations: 1 };
+            TaskKind::SharedBytes(copy).needing([])
+        } else {
+            TaskKind::PartialSums(reduce, cast).writing(dst, [src])
+        }
     }
 
-    fn copy(&mut self, copy: &'a TensorCopy) -> (TaskKind<'a>, Vec<VarId>) {
+    fn copy(&mut self, copy: &'a TensorCopy) -> PreparedWork<'a> {
         let TensorCopy { dst, src, .. } = copy;
         let indices = dst.shifts.iter().chain(&src.shifts).map(|shift| shift.index.var);
         let ready: Vec<VarId> = [dst.var, src.var].into_iter().chain(indices).collect();
         if ready.len() > 2 {
-            (TaskKind::DynamicCopy(copy), ready)
-        } else if dst.var == src.var || dst.covers_variable() && lines_up(src, dst, self.context.layouts) {
+            TaskKind::DynamicCopy(copy).needing(ready)
+        } else if self.has_arrays()
+            || dst.var == src.var
+            || dst.covers_variable() && lines_up(src, dst, self.context.layouts)
+        {
             self.map(&as_map(copy))
         } else {
-            (TaskKind::Copy(CopyPlan::new([copy.clone()], dst.var, self.context.layouts)), ready)
+            TaskKind::Copy(CopyPlan::new([copy.clone()], dst.var, self.context.layouts)).needing(ready)
         }
     }
 }

@@ -153,7 +153,7 @@ impl Layout {
     }
 
     pub fn elements(&self) -> u64 {
-        self.shares.iter().map(|share| share.len).sum()
+        self.cuts.iter().map(|axis| axis[axis.len() - 1]).product()
     }
 
     /// Roughly the host memory that it takes.

@@ -10,7 +10,7 @@ use super::lower::{Definition, Lowered};
 use super::primitive::Primitive;
 use super::rounding::FloatMode;
 use super::scalar;
-use super::simd::{LANES, Simd};
+use super::simd::{MOST_LANES, Simd};
 use crate::formula::Formula;
 
 /// A compiled formula: [`bind`](Self::bind) its scalars once, then [`run`](Self::run) it over any elements.
@@ -82,7 +82,7 @@ const KEY_WORDS: usize = 2;
 /// What the registers may take together: a quarter of a 32 KiB cache, leaving the rest to the caller's blocks.
 const REGISTER_WORDS: usize = 2048;
 /// Below this, choosing a step takes longer than running it.
-const SHORTEST_BLOCK: usize = 32 * LANES;
+const SHORTEST_BLOCK: usize = 16 * MOST_LANES;
 
 impl Kernel {
     pub fn compile(formula: &Formula, mode: FloatMode, simd: Simd) -> Self {
@@ -114,6 +114,15 @@ impl Kernel {
     /// Whether the results depend on the key and on the elements' indices.
     pub fn rounds_stochastically(&self) -> bool {
         self.rounds_stochastically
+    }
+
+    pub fn result_type(&self) -> ElementType {
+        self.result_type
+    }
+
+    /// Whether the result is one of the inputs that are not scalars, unchanged.
+    pub fn is_copy(&self) -> bool {
+        matches!(self.body, BulkBody::Copy(_))
     }
 
     /// How many words `bind` appends.

@@ -7,18 +7,19 @@ use smallvec::SmallVec;
 
 use super::{BulkBody, BulkOperation, BulkProgram, BulkStep, Kernel, Operand, Place};
 use crate::kernel::fault::Fault;
-use crate::kernel::fused::FusedPass;
+use crate::kernel::fused::{FusedPass, Upcoming};
 use crate::kernel::hash::Indices;
 use crate::kernel::pass::{BlockPass, OperandSource};
 use crate::kernel::primitive::MAX_OPERANDS;
 use crate::kernel::scratch::Scratch;
-use crate::kernel::simd::LANES;
+use crate::kernel::simd::MOST_LANES;
 
-const VECTOR_BYTES: usize = 4 * LANES;
+const VECTOR_BYTES: usize = 4 * MOST_LANES;
 
 impl Kernel {
     /// Fills `out`. `uniforms` starts with what `bind` appended, and each input has as many elements as `out`.
     /// Stochastic rounding takes element `i` to have the index `first_index + i * index_step`.
+    #[inline]
     pub fn run(
         &self,
         scratch: &mut Scratch,
@@ -27,6 +28,19 @@ impl Kernel {
         out: &mut [u8],
         first_index: u64,
         index_step: i64,
+    ) -> Result<(), Fault> {
+        self.run_reading_ahead(scratch, uniforms, inputs, out, (first_index, index_step), &[&[]; _])
+    }
+
+    /// As [`run`](Self::run). A fused loop also brings `upcoming` into the cache, while it waits for its arithmetic.
+    pub fn run_reading_ahead(
+        &self,
+        scratch: &mut Scratch,
+        uniforms: &[u32],
+        inputs: &[Operand],
+        out: &mut [u8],
+        (first_index, index_step): (u64, i64),
+        upcoming: &Upcoming,
     ) -> Result<(), Fault> {
         match &self.body {
             BulkBody::Fill(slot) => fill(self.result_type, uniforms[*slot], out),
@@ -37,10 +51,18 @@ impl Kernel {
             BulkBody::Steps(program) => {
                 let indices = Indices { first: first_index as u32, step: index_step as u32 };
                 let size = self.result_type.size();
-                let (out, rest) = out.split_at_mut(out.len() & !(LANES * size - 1));
+                let (out, rest) = out.split_at_mut(out.len() & !(MOST_LANES * size - 1));
                 let elements = out.len() >> size.trailing_zeros();
-                let run =
-                    BulkRun { kernel: self, program, uniforms, indices, elements, inputs, out: cells(out) };
+                let run = BulkRun {
+                    kernel: self,
+                    program,
+                    uniforms,
+                    indices,
+                    elements,
+                    inputs,
+                    out: cells(out),
+                    upcoming,
+                };
                 match &program.steps[..] {
                     // A lone fused loop needs no working memory, and so no blocks.
                     [step @ BulkStep { operation: BulkOperation::Fused(..), .. }] => {
@@ -91,6 +113,7 @@ struct BulkRun<'a> {
     elements: usize,
     inputs: &'a [Operand<'a>],
     out: &'a [Cell<u8>],
+    upcoming: &'a Upcoming<'a>,
 }
 
 impl BulkRun<'_> {
@@ -134,7 +157,7 @@ impl BulkRun<'_> {
                 },
                 Place::Uniform(slot) => {
                     let vector = &working[position * VECTOR_BYTES..][..VECTOR_BYTES];
-                    let bytes: [u8; VECTOR_BYTES] = bytemuck::cast([uniforms[slot]; LANES]);
+                    let bytes: [u8; VECTOR_BYTES] = bytemuck::cast([uniforms[slot]; MOST_LANES]);
                     vector.iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
                     OperandSource::repeated(vector)
                 }
@@ -145,9 +168,9 @@ impl BulkRun<'_> {
             BulkOperation::Fused(fused, slots) => {
                 let coefficients = slots.map(|slot| uniforms[slot as usize]);
                 if fused.has_halves() {
-                    kernel.simd.run(FusedPass::<true>(fused, &coefficients, &pass));
+                    kernel.simd.run(FusedPass::<true>(fused, &coefficients, &pass, self.upcoming));
                 } else {
-                    kernel.simd.run(FusedPass::<false>(fused, &coefficients, &pass));
+                    kernel.simd.run(FusedPass::<false>(fused, &coefficients, &pass, self.upcoming));
                 }
             }
         }
@@ -177,7 +200,8 @@ impl BulkRun<'_> {
             inputs.push(Operand::Bytes(vector));
         }
         let indices = self.indices.skip(self.elements);
-        BulkRun { indices, elements: LANES, inputs: &inputs, out: cells(out), ..self }.blocks(working)?;
+        BulkRun { indices, elements: MOST_LANES, inputs: &inputs, out: cells(out), ..self }
+            .blocks(working)?;
         rest.copy_from_slice(&out[..rest.len()]);
         Ok(())
     }
@@ -186,7 +210,7 @@ impl BulkRun<'_> {
 /// Repeats the last element, since any other value might be a divisor of zero.
 fn pad<const SIZE: usize>(bytes: &[u8], vector: &mut [u8]) {
     let elements = bytes.as_chunks::<SIZE>().0;
-    for (lane, padded) in vector.as_chunks_mut().0[..LANES].iter_mut().enumerate() {
+    for (lane, padded) in vector.as_chunks_mut().0[..MOST_LANES].iter_mut().enumerate() {
         *padded = elements[lane.min(elements.len() - 1)];
     }
 }

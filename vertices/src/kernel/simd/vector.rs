@@ -4,8 +4,8 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Sub};
 
 use isa::ElementType;
 
-/// Every level has this many lanes, so that a reduction has one order.
-pub const LANES: usize = 8;
+/// Every level's lanes divide this.
+pub const MOST_LANES: usize = 16;
 
 /// Lanes of 32-bit words. A float of either width is an `f32`, and an integer is extended by its signedness.
 ///
@@ -21,6 +21,8 @@ pub trait Vector:
     + BitXor<Output = Self>
 {
     const LANES: usize;
+    /// How many such vectors the host holds at once.
+    const REGISTERS: usize;
 
     fn splat(word: u32) -> Self;
     /// Widens the first elements of `bytes`.
@@ -30,15 +32,17 @@ pub trait Vector:
 
     /// The lanes of `yes` where this mask is set, and of `no` elsewhere.
     fn select(self, yes: Self, no: Self) -> Self;
+    /// Whether this mask is set in any lane.
+    fn any(self) -> bool;
     fn less(self, other: Self) -> Self;
     fn less_equal(self, other: Self) -> Self;
     fn equal(self, other: Self) -> Self;
+    /// `self * factor + term`, rounded once.
+    fn mul_add(self, factor: Self, term: Self) -> Self;
     fn sqrt(self) -> Self;
     fn floor(self) -> Self;
     fn trunc(self) -> Self;
     fn rint(self) -> Self;
-    /// The nearest `f16`, which may be infinite.
-    fn nearest_half(self) -> Self;
     /// Truncates. Levels disagree on what an `i32` cannot hold.
     fn float_to_int(self) -> Self;
     fn int_to_float(self) -> Self;
@@ -58,10 +62,18 @@ pub trait Vector:
         Self::splat(value.to_bits())
     }
 
+    /// The nearest `f16`, which may be infinite.
+    #[inline(always)]
+    fn nearest_half(self) -> Self {
+        let mut halves = [0; 2 * MOST_LANES];
+        self.store(ElementType::F16, &mut halves);
+        Self::load(ElementType::F16, &halves)
+    }
+
     /// Lanes beyond `Self::LANES` are zero.
     #[inline(always)]
-    fn words(self) -> [u32; LANES] {
-        let mut words = [0; LANES];
+    fn words(self) -> [u32; MOST_LANES] {
+        let mut words = [0; MOST_LANES];
         self.store(ElementType::U32, bytemuck::bytes_of_mut(&mut words));
         words
     }
@@ -69,7 +81,7 @@ pub trait Vector:
     /// Fills the lanes with `first`, `first + step` and so on, wrapping.
     #[inline(always)]
     fn iota(first: u32, step: u32) -> Self {
-        const ORDINALS: [u32; LANES] = [0, 1, 2, 3, 4, 5, 6, 7];
+        const ORDINALS: [u32; MOST_LANES] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
         let ordinals = Self::load(ElementType::U32, bytemuck::bytes_of(&ORDINALS));
         ordinals.int_mul(Self::splat(step)).int_add(Self::splat(first))
     }
@@ -80,7 +92,7 @@ pub trait Vector:
         if bytes.len() >= Self::LANES * ty.size() {
             return Self::load(ty, bytes);
         }
-        let mut padded = [0; 4 * LANES];
+        let mut padded = [0; 4 * MOST_LANES];
         padded[..bytes.len()].copy_from_slice(bytes);
         Self::load(ty, &padded)
     }
@@ -91,7 +103,7 @@ pub trait Vector:
         if bytes.len() >= Self::LANES * ty.size() {
             return self.store(ty, bytes);
         }
-        let mut padded = [0; 4 * LANES];
+        let mut padded = [0; 4 * MOST_LANES];
         self.store(ty, &mut padded);
         bytes.copy_from_slice(&padded[..bytes.len()]);
     }
@@ -175,8 +187,11 @@ pub trait Vector:
 
 /// Implements a level's operators, given each one's result for the operands `a` and `b`.
 macro_rules! operators {
-    ($vector:ty, |$a:ident, $b:ident| { $($operator:ident $method:ident: $result:expr),* $(,)? }) => {$(
-        impl std::ops::$operator for $vector {
+    (<$($level:ident: $bound:ident)?> $vector:ty, |$a:ident, $b:ident| {}) => {};
+    (<$($level:ident: $bound:ident)?> $vector:ty, |$a:ident, $b:ident| {
+        $operator:ident $method:ident: $result:expr, $($rest:tt)*
+    }) => {
+        impl<$($level: $bound)?> std::ops::$operator for $vector {
             type Output = Self;
 
             #[inline(always)]
@@ -185,7 +200,8 @@ macro_rules! operators {
                 $result
             }
         }
-    )*};
+        operators!(<$($level: $bound)?> $vector, |$a, $b| { $($rest)* });
+    };
 }
 
 /// Defines methods from vectors to a vector, given each one's result.

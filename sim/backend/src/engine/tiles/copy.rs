@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use super::shares::{kept, on_tiles};
+use super::shares::{Written, kept, on_tiles};
 use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
 use crate::geometry::Nest;
@@ -42,7 +42,7 @@ impl CopyPlan {
         let Ok(()) = on_tiles(
             context,
             memory,
-            (self.out, work),
+            (Written::as_stored(context, self.out), work),
             self.tiles.iter().map(|tile| tile.0),
             |_, memory, job, share| {
                 match &self.messages {

@@ -2,7 +2,7 @@
 
 use vertices::kernel::{mix, random};
 
-use super::shares::on_tiles;
+use super::shares::{Written, on_tiles};
 use crate::array::{bits_of, decode, encode};
 use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
@@ -63,7 +63,8 @@ pub fn generate(context: &RunContext, memory: &mut ReplicaMemory, step: &Generat
         }
         Ok(())
     };
-    on_tiles(context, memory, (out.var, out.elements()), tiles.iter().map(|tile| tile.0), on_tile)
+    let written = Written::as_stored(context, out.var);
+    on_tiles(context, memory, (written, out.elements()), tiles.iter().map(|tile| tile.0), on_tile)
 }
 
 /// Turns a row-major index into a position along one axis.

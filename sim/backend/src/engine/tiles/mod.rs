@@ -3,6 +3,7 @@
 mod amp;
 mod convolve;
 mod copy;
+mod dealing;
 mod generate;
 mod map;
 mod pooling;
@@ -14,4 +15,4 @@ pub(crate) use self::copy::CopyPlan;
 pub(crate) use self::generate::generate;
 pub(crate) use self::map::MapPlan;
 pub(crate) use self::pooling::pool;
-pub(crate) use self::reduce::reduce;
+pub(crate) use self::reduce::{ReducePlan, reduce};

@@ -1,12 +1,14 @@
 //! Pooling. A tile gathers its blocks with their halos, pools one channel at a time, and rounds once.
 
-use vertices::kernel::{Fault, Kernel, Operand, pooling};
+use vertices::kernel::{Fault, Kernel, pooling};
 use vertices::window::volume;
 
-use super::shares::on_tiles;
+use super::dealing::Dealing;
+use super::shares::{Written, on_tiles};
 use crate::buffer::Buffer;
 use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
+use crate::engine::region::BoundKernel;
 use crate::engine::strided::transfer;
 use crate::engine::workers::Workspace;
 use crate::program::Pooling;
@@ -21,9 +23,8 @@ pub fn pool(
     key: u64,
 ) -> Result<(), Fault> {
     let Pooling { window, out, .. } = step;
-    let (shares, size) = (context.layouts[out.var].shares(), out.ty.size());
-    let mut uniforms = Vec::new();
-    cast.bind(&[], key, &mut uniforms)?;
+    let (shares, size) = (context.program.layouts[out.var].shares(), out.ty.size());
+    let cast = BoundKernel::new(cast, &[], key)?;
     let on_tile = |workspace: &mut Workspace, memory: &ReplicaMemory, number: usize, share: &mut [u8]| {
         let block = PoolingBlock::on(step, shares[number].tile);
         let parts = block.operands(step, context.layouts);
@@ -37,12 +38,14 @@ pub fn pool(
             let result = pooling::run(window, out.ty, &block.field, &operands);
             let (result, first) =
                 (Buffer::holding(&result), shares[number].start + (plane * plane_bytes / size) as u64);
-            cast.run(&mut workspace.scratch, &uniforms, &[Operand::Bytes(&result)], written, first, 1)?;
+            cast.on_run(&mut workspace.scratch, &result, written, first)?;
         }
         Ok(())
     };
     let work = out.elements().saturating_mul(window.size());
-    on_tiles(context, memory, (out.var, work), shares.iter().map(|share| share.tile), on_tile)
+    let collected = Dealing::back_from_tiles(context, out);
+    let written = Written::on_chip(context, out.var, collected.as_ref());
+    on_tiles(context, memory, (written, work), shares.iter().map(|share| share.tile), on_tile)
 }
 
 /// A part of an operand in row-major order, from the tile's messages and its own share.

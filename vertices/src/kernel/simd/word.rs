@@ -1,10 +1,10 @@
-//! Vectors in plain Rust: one word for scalars, and eight for hosts with no level of their own.
+//! Vectors of one word, in plain Rust: for scalars, and for hosts with no level of their own.
 
 use half::f16;
 use isa::ElementType;
 
 use super::task::SimdTask;
-use super::vector::{LANES, Vector, methods, operators};
+use super::vector::{Vector, methods, operators};
 
 /// A vector of one lane.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +12,7 @@ pub struct Word(pub u32);
 
 #[inline(never)]
 pub(super) fn run<T: SimdTask>(task: T) -> T::Output {
-    task.run::<Words>()
+    task.run::<Word>()
 }
 
 impl Word {
@@ -47,7 +47,7 @@ impl Word {
     }
 }
 
-operators!(Word, |a, b| {
+operators!(<> Word, |a, b| {
     Add add: Word::float(a.value() + b.value()),
     Sub sub: Word::float(a.value() - b.value()),
     Mul mul: Word::float(a.value() * b.value()),
@@ -59,6 +59,7 @@ operators!(Word, |a, b| {
 
 impl Vector for Word {
     const LANES: usize = 1;
+    const REGISTERS: usize = 16;
 
     #[inline(always)]
     fn splat(word: u32) -> Self {
@@ -77,16 +78,21 @@ impl Vector for Word {
         bytes[..ty.size()].copy_from_slice(&self.narrow(ty).to_le_bytes()[..ty.size()]);
     }
 
+    #[inline(always)]
+    fn any(self) -> bool {
+        self.0 != 0
+    }
+
     methods! {
         select(mask, yes, no): Self(mask.0 & yes.0 | !mask.0 & no.0),
         less(a, b): Self::mask(a.value() < b.value()),
         less_equal(a, b): Self::mask(a.value() <= b.value()),
         equal(a, b): Self::mask(a.value() == b.value()),
+        mul_add(a, b, c): Self::float(libm::fmaf(a.value(), b.value(), c.value())),
         sqrt(a): Self::float(a.value().sqrt()),
         floor(a): Self::float(libm::floorf(a.value())),
         trunc(a): Self::float(libm::truncf(a.value())),
         rint(a): Self::float(libm::rintf(a.value())),
-        nearest_half(a): Self::widen(ElementType::F16, a.narrow(ElementType::F16)),
         float_to_int(a): Self(a.value() as i32 as u32),
         int_to_float(a): Self::float(a.0 as i32 as f32),
         int_add(a, b): Self(a.0.wrapping_add(b.0)),
@@ -104,85 +110,5 @@ impl Vector for Word {
     #[inline(always)]
     fn shift_right(self, bits: u32) -> Self {
         Self(self.0 >> bits)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Words([Word; LANES]);
-
-impl Words {
-    #[inline]
-    fn from_fn(lane: impl Fn(usize) -> Word) -> Self {
-        Self(std::array::from_fn(lane))
-    }
-}
-
-/// These are not forced inline: eight copies of each lane's code would take long to compile.
-macro_rules! by_lane {
-    ($($method:ident($($operand:ident),*)),* $(,)?) => {$(
-        #[inline]
-        fn $method(self $(, $operand: Self)*) -> Self {
-            Self::from_fn(|lane| self.0[lane].$method($($operand.0[lane]),*))
-        }
-    )*};
-}
-
-operators!(Words, |a, b| {
-    Add add: Words::from_fn(|lane| a.0[lane] + b.0[lane]),
-    Sub sub: Words::from_fn(|lane| a.0[lane] - b.0[lane]),
-    Mul mul: Words::from_fn(|lane| a.0[lane] * b.0[lane]),
-    Div div: Words::from_fn(|lane| a.0[lane] / b.0[lane]),
-    BitAnd bitand: Words::from_fn(|lane| a.0[lane] & b.0[lane]),
-    BitOr bitor: Words::from_fn(|lane| a.0[lane] | b.0[lane]),
-    BitXor bitxor: Words::from_fn(|lane| a.0[lane] ^ b.0[lane]),
-});
-
-impl Vector for Words {
-    const LANES: usize = LANES;
-
-    #[inline]
-    fn splat(word: u32) -> Self {
-        Self([Word(word); LANES])
-    }
-
-    #[inline(always)]
-    fn load(ty: ElementType, bytes: &[u8]) -> Self {
-        #[inline(never)]
-        fn widen(ty: ElementType, bytes: &[u8]) -> Words {
-            Words::from_fn(|lane| Word::load(ty, &bytes[lane * ty.size()..]))
-        }
-        match ty.size() {
-            4 => Self(bytemuck::pod_read_unaligned::<[u32; LANES]>(&bytes[..4 * LANES]).map(Word)),
-            _ => widen(ty, bytes),
-        }
-    }
-
-    #[inline(always)]
-    fn store(self, ty: ElementType, bytes: &mut [u8]) {
-        #[inline(never)]
-        fn narrow(words: Words, ty: ElementType, bytes: &mut [u8]) {
-            for (lane, word) in words.0.into_iter().enumerate() {
-                word.store(ty, &mut bytes[lane * ty.size()..]);
-            }
-        }
-        match ty.size() {
-            4 => bytes[..4 * LANES].copy_from_slice(bytemuck::bytes_of(&self.0.map(|word| word.0))),
-            _ => narrow(self, ty, bytes),
-        }
-    }
-
-    by_lane! {
-        select(yes, no), less(b), less_equal(b), equal(b), sqrt(), floor(), trunc(), rint(), nearest_half(),
-        float_to_int(), int_to_float(), int_add(b), int_sub(b), int_mul(b), int_less(b), int_equal(b),
-    }
-
-    #[inline]
-    fn shift_left(self, bits: u32) -> Self {
-        Self::from_fn(|lane| self.0[lane].shift_left(bits))
-    }
-
-    #[inline]
-    fn shift_right(self, bits: u32) -> Self {
-        Self::from_fn(|lane| self.0[lane].shift_right(bits))
     }
 }
