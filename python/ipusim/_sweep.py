@@ -5,14 +5,13 @@ from __future__ import annotations
 import itertools
 import json
 import math
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
-from . import _arrays, _checkpoint, _html, _job, _model_job, _native, _values
+from . import _arrays, _checkpoint, _executors, _html, _job, _model_job, _native, _values
 from ._errors import InputError, LimitError, in_python_terms
 from ._job import Job, Options, Program, Target, Tensors
 from ._progress import Progress, reporter
@@ -20,8 +19,6 @@ from ._values import FilePath
 
 _MOST_POINTS = 1_000_000
 _MOST_IN_A_NOTEBOOK = 1_000
-
-_Figures = TypeVar("_Figures")
 
 
 class Rows(list[dict[str, Any]]):
@@ -142,9 +139,9 @@ def _sweep(
     progress: bool | Progress | None,
 ) -> Rows:
     if executor is None:
-        with ThreadPoolExecutor(options.threads or cores()) as threads:
+        with ThreadPoolExecutor(options.threads or _executors.cores()) as threads:
             return _sweep(job, axes, options, threads, progress)
-    checked(executor)
+    _executors.checked(executor)
     job.native.check_sweep(list(axes))
     points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     report, task = reporter(progress), partial(_time_point, job, options)
@@ -153,7 +150,7 @@ def _sweep(
     ended: SimpleQueue[object] = SimpleQueue()
     try:
         for point in points:
-            futures.append(submit(executor, task, _job.settings_json(point, for_workers=True)))
+            futures.append(_executors.submit(executor, task, _job.settings_json(point, for_workers=True)))
             futures[-1].add_done_callback(ended.put)
         for done in range(1, len(points) + 1):
             ended.get()
@@ -167,32 +164,11 @@ def _sweep(
     return Rows({**point, **_figures(future, columns)} for point, future in zip(points, futures, strict=True))
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _time_point(job: Job, options: Options, point: str) -> dict[str, Any]:
     opened = job.open()
     cells = json.loads(opened.native.time_point(point, options))
     figures = dict(zip(opened.native.sweep_columns(), cells, strict=True))
     return {**figures, "message": in_python_terms(figures["message"])}
-
-
-def checked(executor: Any) -> Executor:
-    if not isinstance(executor, Executor):
-        raise InputError(
-            "`executor` must be a `concurrent.futures.Executor`, such as `client.get_executor()`"
-        )
-    return executor
-
-
-def submit(executor: Executor, task: partial[_Figures], point: str) -> Future[_Figures]:
-    try:
-        return executor.submit(task, point)
-    except BrokenExecutor as cause:
-        refused: Future[_Figures] = Future()
-        refused.set_exception(cause)
-        return refused
 
 
 def _figures(future: Future[dict[str, Any]], columns: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from . import _arrays, _html, _job, _model_job, _native, _sweep, _values
+from . import _arrays, _executors, _html, _job, _model_job, _native, _sweep, _values
 from ._errors import InputError
 from ._job import Job, Target, Tensors
 from ._progress import Progress, reporter
@@ -79,8 +79,8 @@ def tune(
         raise InputError("`max_latency` is a time in seconds, such as 0.005")
     chosen = _job.choices({"target": target, "replicas": replicas}, params, inputs, False, axes)
     job = _model_job.model_job(model, example, settings, chosen, False, axes, keeps_batch=False)
-    with ThreadPoolExecutor(_values.count("threads", threads or 0, bits=32) or _sweep.cores()) as own:
-        waves = _Waves(job, _sweep.checked(executor or own), reporter(progress, is_total_known=False))
+    with ThreadPoolExecutor(_values.count("threads", threads or 0, bits=32) or _executors.cores()) as own:
+        waves = _Waves(job, _executors.checked(executor or own), reporter(progress, is_total_known=False))
         found = job.native.tune(_values.dumps(goal), waves.measure)
     return Tuned(json.loads(found), _arrays.files_among(model, inputs, target))
 
@@ -104,7 +104,7 @@ class _Waves:
         try:
             for settings in wave:
                 futures.append(
-                    _sweep.submit(self._executor, partial(_measure, self._job, self._search), settings)
+                    _executors.submit(self._executor, partial(_measure, self._job, self._search), settings)
                 )
             started, results = self._timed + len(wave), []
             for future in futures:

@@ -134,21 +134,11 @@ def test_ctrl_c_gives_the_best_so_far(path, tuned):
     assert not stopped["complete"] and stopped["tried"] < tuned["tried"] and "best so far" in str(stopped)
 
 
-def test_ctrl_c_ends_the_command_with_its_answer(path):
-    arguments = [
-        BINARY,
-        "tune",
-        path,
-        "--train",
-        "adam",
-        "--loss",
-        "mse",
-        "--ipus",
-        "64",
-        "--global-batch",
-        "720720",
-        "--json",
-    ]
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_ctrl_c_ends_the_command_with_its_answer(path, threads):
+    # It would log more lines than the pipe holds, so it cannot finish before the signal.
+    flags = "--train adam --loss mse --ipus 64 --global-batch 720720 --json"
+    arguments = [BINARY, "tune", path, *flags.split(), "--threads", threads]
     environment = {**os.environ, "RUST_LOG": "ipusim::jobs::tune=info"}
     with subprocess.Popen(
         arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment

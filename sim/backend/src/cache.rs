@@ -27,6 +27,7 @@ struct Shared {
     /// The latest targets, oldest first.
     targets: Mutex<Vec<Arc<TargetCache>>>,
     steps_priced: AtomicU64,
+    requests: AtomicU64,
 }
 
 /// What has been worked out for one target.
@@ -76,13 +77,18 @@ impl Cache {
     ) -> Vec<Arc<StepPrice>> {
         let memo = &self.of_target(target).prices;
         let mut prices: Vec<_> = steps.iter().map(|step| memo.get(step)).collect();
-        let lacking: Vec<_> = prices.iter_mut().zip(steps).filter(|(price, _)| price.is_none()).collect();
-        self.0.steps_priced.fetch_add(lacking.len() as u64, Ordering::Relaxed);
+        let mut lacking: Vec<_> = prices.iter_mut().zip(steps).filter(|(price, _)| price.is_none()).collect();
+        // Two graphs that lack the same steps at once start from opposite ends, and each finds the other's half done.
+        if self.0.requests.fetch_add(1, Ordering::Relaxed) % 2 == 1 {
+            lacking.reverse();
+        }
         pool.for_each(lacking.into_iter(), usize::MAX, VertexPrices::default, |vertices, (slot, step)| {
-            let price = Arc::new(price_step(target, &step, vertices));
-            let bytes = step.host_bytes() + price.host_bytes();
-            memo.insert(step, price.clone(), bytes);
-            *slot = Some(price);
+            *slot = Some(memo.get_or_compute(step, |step| {
+                self.0.steps_priced.fetch_add(1, Ordering::Relaxed);
+                let price = price_step(target, step, vertices);
+                let bytes = step.host_bytes() + price.host_bytes();
+                (Arc::new(price), bytes)
+            }));
         });
         prices.into_iter().flatten().collect()
     }

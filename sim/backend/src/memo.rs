@@ -26,7 +26,7 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     }
 
     /// `bytes` is roughly what the key and the value keep alive beyond themselves.
-    pub fn insert(&self, key: K, value: V, bytes: usize) {
+    fn insert(&self, key: K, value: V, bytes: usize) {
         let (results, total) = &mut *self.table.lock();
         if *total > MOST_BYTES {
             (*results, *total) = Default::default();

@@ -1,6 +1,7 @@
 //! A job, made from Python's arguments.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use backend::error::Result;
 use serde_json::Value as Json;
@@ -38,15 +39,23 @@ pub struct JobArguments {
 }
 
 /// A program, or optimizer steps, to be run or swept.
-pub struct Job(pub(super) jobs::Job);
+pub struct Job {
+    pub(super) job: jobs::Job,
+    /// The same for a search. Making it takes a whole build, so its set-ups share it.
+    pub(super) without_values: OnceLock<jobs::Job>,
+}
 
 impl Job {
+    fn new(job: jobs::Job) -> Self {
+        Self { job, without_values: OnceLock::new() }
+    }
+
     /// A program's run.
     pub fn program(source: ProgramText, arguments: JobArguments) -> Result<Self> {
         let program = Program::new(Document::parse(&source.name, source.text)?, &source.folder)?;
         let program = source.path.iter().fold(program, |program, path| program.read_from(path));
         let inputs = open_inputs(arguments.inputs, arguments.partial_input)?;
-        with_settings(jobs::Job::of_program(program, inputs), &arguments.settings).map(Self)
+        with_settings(jobs::Job::of_program(program, inputs), &arguments.settings).map(Self::new)
     }
 
     /// Steps over a model's weights. The settings include `kind`.
@@ -62,27 +71,27 @@ impl Job {
             checkpoint.set_gradients(gradients.open()?, arguments.partial_input)?;
         }
         let inputs = open_inputs(arguments.inputs, arguments.partial_input)?;
-        with_settings(jobs::Job::of_checkpoint(checkpoint, &inputs), &arguments.settings).map(Self)
+        with_settings(jobs::Job::of_checkpoint(checkpoint, &inputs), &arguments.settings).map(Self::new)
     }
 
     /// Runs it. A program that does not fit comes with the changes that would make it fit.
     pub fn run(&self, options: &RunOptions, keep_state: bool) -> Result<Finished> {
-        Built::new(&self.0, keep_state)?.run(options, false).map(Finished)
+        Built::new(&self.job, keep_state)?.run(options, false).map(Finished)
     }
 
     /// Finds what would fail at every point of a sweep over these keys.
     pub fn check_sweep(&self, keys: &[&str]) -> Result<()> {
-        self.0.check_sweep(keys)
+        self.job.check_sweep(keys)
     }
 
     /// The columns of its sweep, after the varied keys.
     pub fn sweep_columns(&self) -> Vec<&'static str> {
-        sweep::columns(self.0.is_model()).collect()
+        sweep::columns(self.job.is_model()).collect()
     }
 
     /// A cell for each of [`Self::sweep_columns`].
     pub fn time_point(&self, point: &[(String, Json)], options: &RunOptions) -> Vec<Json> {
-        sweep::time_point(with_settings(self.0.clone(), point), self.0.is_model(), options)
+        sweep::time_point(with_settings(self.job.clone(), point), self.job.is_model(), options)
     }
 }
 

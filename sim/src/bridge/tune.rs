@@ -25,7 +25,9 @@ pub struct TuneArguments {
 impl Job {
     /// What [`Self::tune`] needs to know of one set-up.
     pub fn measure(&self, settings: &Settings) -> Result<Json> {
-        Ok(json!(measure(&with_settings(self.0.without_values()?, settings)?, &[])?))
+        let job = self.without_values.get().cloned().map_or_else(|| self.job.without_values(), Ok)?;
+        let job = self.without_values.get_or_init(|| job);
+        Ok(json!(measure(&with_settings(job.clone(), settings)?, &[])?))
     }
 
     /// Gives the answer, its text and its plots. `measure_all` gives [`Self::measure`] of each set-up, or `None` to
@@ -44,7 +46,7 @@ impl Job {
         let as_json = |settings: &Vec<KeyValue>| {
             Vec::from_iter(settings.iter().map(|(key, value)| (key.clone(), value.to_json())))
         };
-        let tuned = tune(&self.0, &goal, &mut |job: &jobs::Job, wave: &[Vec<KeyValue>]| {
+        let tuned = tune(&self.job, &goal, &mut |job: &jobs::Job, wave: &[Vec<KeyValue>]| {
             let results = measure_all(wave.iter().map(as_json).collect())?.into_iter().zip(wave);
             let read = |(result, settings): (Json, &Vec<KeyValue>)| {
                 serde_json::from_value(result).or_else(|_| measure(job, settings))

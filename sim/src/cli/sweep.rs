@@ -121,8 +121,7 @@ pub(super) fn sweep(axes: &[Axis], flags: &RunFlags, job: &Job, report: Option<&
     });
     printer.into_inner().finish()?;
     let (title, rows) = (format!("sweep of {}", keys(axes).join(", ")), kept.into_inner().into_values());
-    let page = plots(&title, &Vec::from_iter(rows)).page();
-    report.iter().try_for_each(|report| Transaction::write(report, &page))
+    report.map_or(Ok(()), |report| Transaction::write(&report, plots(&title, &Vec::from_iter(rows)).page()))
 }
 
 /// Refuses a page that would replace a file which any point reads.

@@ -64,19 +64,20 @@ pub(super) fn execute(arguments: &Arguments) -> Result<u8> {
     let goal =
         Goal { ipus: model.ipus, global_batch: *global_batch, max_latency_seconds: *max_latency, vary };
 
-    let (interrupt, pool) = (on_ctrl_c(), Pool::new(simulation.threads));
+    let interrupt = on_ctrl_c();
     let (progress, timed) = (Progress::on_terminal("tuning", "set-ups"), Mutex::new(0));
     let tuned = tune(&job, &goal, &mut |job: &Job, wave: &[Vec<KeyValue>]| {
         let results = Mutex::new(Vec::new());
         let time = |(): &mut (), (place, settings): (usize, &Vec<KeyValue>)| {
-            // A small model compiles without ever looking.
-            interrupt.check();
             let result = measure(job, settings);
             results.lock().push((place, result));
             *timed.lock() += 1;
             progress.iter().for_each(|progress| progress.update(*timed.lock(), None));
         };
-        interrupt.guard(|| pool.for_each(wave.iter().enumerate(), usize::MAX, || (), time))?;
+        // A pool stops at the flag that guards the thread which makes it.
+        interrupt.guard(|| {
+            Pool::new(simulation.threads).for_each(wave.iter().enumerate(), usize::MAX, || (), time)
+        })?;
         let mut results = results.into_inner();
         results.sort_by_key(|result| result.0);
         Some(results.into_iter().map(|result| result.1).collect())

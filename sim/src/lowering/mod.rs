@@ -30,4 +30,5 @@ pub(crate) use self::build::lower_model;
 pub(crate) use self::placement::split_stage;
 pub(crate) use self::prepare::from_model_error;
 pub(crate) use self::settings::{Io, ModelSettings, Training};
+pub(crate) use self::state::OPTIMIZER_STATE;
 pub(crate) use self::training::RUNS;

@@ -22,7 +22,7 @@ use crate::storage::SourceFile;
 /// What the summary of memory counts a model's tensors as.
 pub(super) const WEIGHTS: &str = "weights";
 pub(super) const GRADIENTS: &str = "gradients";
-pub(super) const OPTIMIZER_STATE: &str = "optimizer_state";
+pub(crate) const OPTIMIZER_STATE: &str = "optimizer_state";
 pub(super) const ACTIVATIONS: &str = "activations";
 
 pub(super) struct Lowering<'m> {

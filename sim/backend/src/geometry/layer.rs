@@ -98,20 +98,22 @@ impl Layer {
 
 /// Sends a copy of the walk `index` through a stack of layers and then a layout. That adds the walk which
 /// gives the same elements within their tiles' shares.
-pub fn locate(
-    layers: &[Layer],
-    layout: &Layout,
-    mut nest: Nest,
-    index: usize,
-    emit: &mut dyn FnMut(u32, Nest),
-) {
-    fn descend(layers: &[Layer], layout: &Layout, nest: Nest, walk: usize, emit: &mut dyn FnMut(u32, Nest)) {
+pub fn locate(layers: &[Layer], layout: &Layout, nest: Nest, index: usize, emit: &mut dyn FnMut(u32, Nest)) {
+    through(layers, nest, index, &mut |part| {
+        let walk = part.walks() - 1;
+        layout.locate(part, walk, emit);
+    });
+}
+
+/// As [`locate`], but the new walk gives the elements' places in their variable.
+pub fn through(layers: &[Layer], mut nest: Nest, index: usize, emit: &mut dyn FnMut(Nest)) {
+    fn descend(layers: &[Layer], nest: Nest, walk: usize, emit: &mut dyn FnMut(Nest)) {
         interrupt::check();
         match layers.split_last() {
-            None => layout.locate(nest, walk, emit),
-            Some((top, below)) => top.apply(nest, walk, &mut |part| descend(below, layout, part, walk, emit)),
+            None => emit(nest),
+            Some((top, below)) => top.apply(nest, walk, &mut |part| descend(below, part, walk, emit)),
         }
     }
     let walk = nest.duplicate(index);
-    descend(layers, layout, nest, walk, emit);
+    descend(layers, nest, walk, emit);
 }

@@ -8,7 +8,7 @@ mod split;
 mod union;
 
 pub use self::layer::Layer;
-pub(crate) use self::layer::locate;
+pub(crate) use self::layer::{locate, through};
 pub use self::layout::{HOST, Layout, REMOTE, even_cuts};
 pub use self::nest::Nest;
 pub use self::pack::{Request, pack, pack_walk};

@@ -9,9 +9,9 @@ use super::compute_set::ComputeSet;
 use super::exchange::{Delivery, Exchange};
 use super::pricer::{Pricer, runs};
 use super::tile_bytes::combined_by_tile;
-use crate::geometry::Nest;
+use crate::geometry::{Nest, through};
 use crate::program::Map;
-use crate::tensor::{PLACE, Tensor};
+use crate::tensor::{INDEX, PLACE, Tensor};
 use crate::tiling::{FIRST_OPERAND, Region, TileJob, by_tile, is_aligned, lines_up, map_job, shares_of};
 
 impl Pricer<'_> {
@@ -84,14 +84,16 @@ impl Pricer<'_> {
             exchange.deliver(&job.messages, &[tile], delivery);
             let in_place = self.regions_in_place(map, &operands, &job, &pieces);
             let staged = Staged::of(map, &operands, &job, &pieces);
-            let broadcast = self.broadcast_vertex(map, &operands, &job, &in_place);
-            if staged.beats(self, map, broadcast.as_ref().unwrap_or(&map.work), &in_place) {
+            let broadcast = self.broadcast_vertex(map, &operands, &job, (&pieces, &in_place));
+            let (work, direct) =
+                broadcast.as_ref().map_or((&map.work, &in_place), |(work, rows)| (work, rows));
+            if staged.beats(self, map, work, direct) {
                 regions.push((tile, staged.whole));
                 self.buffers.push((tile, staged.bytes.max(job.inbox_bytes)));
                 copies.push((tile, staged.copies));
             } else {
                 match broadcast {
-                    Some(work) => self.place(set, &work, [(tile, in_place)]),
+                    Some((work, rows)) => self.place(set, &work, [(tile, rows)]),
                     None => regions.extend(in_place.into_iter().map(|own| (tile, own))),
                 }
                 self.buffers.extend((job.inbox_bytes > 0).then_some((tile, job.inbox_bytes)));
@@ -102,14 +104,14 @@ impl Pricer<'_> {
         tiles
     }
 
-    /// PopLibs' vertex for the way in which an operand repeats on this tile, if it has one and that is faster.
+    /// PopLibs' vertex for the way in which an operand repeats on this tile, with its rows, if it has one and that is faster.
     fn broadcast_vertex(
         &self,
         map: &Map,
         operands: &[&Tensor],
         job: &TileJob,
-        regions: &[Regions],
-    ) -> Option<Work> {
+        (pieces, regions): (&[Nest], &[Regions]),
+    ) -> Option<(Work, Vec<Regions>)> {
         use Binary::{Add, Multiply, Subtract};
         let (Work::Map { formula, .. }, ty) = (&map.work, map.out.ty) else { return None };
         let Op::Binary(op @ (Add | Subtract | Multiply), ..) = formula.nodes.last()?.op else { return None };
@@ -132,8 +134,12 @@ impl Pricer<'_> {
             false => return None,
         };
         let work = Work::BroadcastVector(op, repeating, ty);
-        let cycles = |work: &Work| price(self.target, work, regions).cycles.total();
-        (cycles(&work) < cycles(&map.work)).then_some(work)
+        let full = 1 - (operand - FIRST_OPERAND);
+        let is_in_place = lines_up(operands[full], &map.out, self.layouts)
+            || job.regions.iter().all(|region| arrives_in_place(region, full));
+        let rows = if is_in_place { rows_of(operands[1 - full], pieces) } else { regions.to_vec() };
+        let cycles = |work: &Work, regions: &[Regions]| price(self.target, work, regions).cycles.total();
+        (cycles(&work, &rows) < cycles(&map.work, regions)).then_some((work, rows))
     }
 
     /// An exchange can put the runs that it brings end to end, so they break a region only if they repeat or scatter.
@@ -158,6 +164,17 @@ impl Pricer<'_> {
             false => job.regions.iter().map(|region| runs(&region.nest, &walks(region))).collect(),
         }
     }
+}
+
+/// The rows in which an operand repeats. The exchange gathers its values, so their own tiles do not cut the rows.
+fn rows_of(repeated: &Tensor, pieces: &[Nest]) -> Vec<Regions> {
+    let mut rows = Vec::new();
+    for piece in pieces {
+        through(&repeated.layers, piece.clone(), INDEX, &mut |part| {
+            rows.push(runs(&part.tidy(PLACE), &[PLACE, FIRST_OPERAND]));
+        });
+    }
+    rows
 }
 
 fn arrives_in_place(region: &Region, operand: usize) -> bool {

@@ -30,16 +30,17 @@ pub fn blocks_to_recompute(model: &Model) -> Vec<Range<usize>> {
     (0..).map(at_depth).take_while(|blocks| !blocks.is_empty()).min_by_key(needed).unwrap_or_default()
 }
 
-/// On one IPU these are the blocks. A pipeline would have to stash whatever lies between them, so it runs that again
-/// too. Its last stage goes straight on to its backward pass, and so runs only its earlier blocks again.
+/// The blocks, and what lies before and between them, which would otherwise be kept or stashed. A pipeline's last
+/// stage goes straight on to its backward pass, and so runs only its earlier blocks again.
 pub fn segments_to_recompute(model: &Model, mut blocks: Vec<Range<usize>>) -> Vec<Range<usize>> {
     let nodes = &model.nodes;
-    let Some(last_stage) = nodes.last().map(|node| node.stage).filter(|&stage| stage > 0) else {
-        return blocks;
-    };
+    let last_stage = nodes.last().map_or(0, |node| node.stage);
     let last_start = nodes.partition_point(|node| node.stage < last_stage);
-    let mut in_last_stage = blocks.split_off(blocks.partition_point(|block| block.start < last_start));
-    in_last_stage.pop();
+    let mut in_last_stage = Vec::new();
+    if last_stage > 0 {
+        in_last_stage = blocks.split_off(blocks.partition_point(|block| block.start < last_start));
+        in_last_stage.pop();
+    }
     let stage_ends = (1..=last_start).filter(|&end| nodes[end - 1].stage != nodes[end].stage);
     let mut cuts =
         Vec::from_iter(blocks.iter().flat_map(|block| [block.start, block.end]).chain(stage_ends).chain([0]));

@@ -86,10 +86,6 @@ impl Tuned {
         Ok(Self { best, candidates, tried: timed, complete, notes })
     }
 
-    pub fn best(&self) -> Option<&Candidate> {
-        self.best.as_ref()
-    }
-
     /// The keys are those on which the candidates differ.
     pub fn plots(&self, title: &str) -> Plots {
         let values = |key: &String| {

@@ -7,13 +7,17 @@ use super::space::Point;
 const TIME_SLACK: f64 = 0.97;
 /// Beyond that, a pipeline spares its last block the recomputation.
 const PROBE_TIME_SLACK: f64 = 0.95;
+/// Merged updates, or none of the accumulators, can shorten an update.
+const PROBE_UPDATE_SLACK: f64 = 0.5;
+/// Overlapping takes about this share of the tiles, so it cannot pay if the host takes less of the time.
+const IO_TILES_SHARE: f64 = 0.02;
 /// A probe's bytes are those of its fullest tile, and another split may spread them more evenly.
 const PROBE_MEMORY_SLACK: f64 = 0.85;
 
 /// The best that a set-up can do.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bound {
-    /// The least time of a step. It is infinite for one that cannot fit.
+    /// The least time of a step. It is infinite for one that is ruled out.
     seconds: f64,
     /// The least time of a step's micro-batches, and of its update.
     run_seconds: f64,
@@ -23,7 +27,7 @@ pub(super) struct Bound {
 
 impl Bound {
     const OPEN: Self = Self { seconds: 0.0, run_seconds: 0.0, update_seconds: 0.0, latency_seconds: 0.0 };
-    const TOO_LARGE: Self = Self { seconds: f64::INFINITY, ..Self::OPEN };
+    const RULED_OUT: Self = Self { seconds: f64::INFINITY, ..Self::OPEN };
 
     pub fn rate(self, point: &Point) -> f64 {
         (point.batch * point.micro_batches * point.replicas) as f64
@@ -41,22 +45,47 @@ impl Bound {
 }
 
 /// From a *probe*: the same batch on one IPU, with its state there, the most memory and no host. At best a pipeline
-/// shares that work evenly, and must still fill.
+/// shares that work as evenly as its memory lets it, and must still fill.
 pub(super) fn from_probe((probe, measured): (&Point, &Measured), point: &Point) -> Bound {
+    let Some(busiest) = busiest_share((probe, measured), point) else { return Bound::RULED_OUT };
+    if point.ipus == 1 && cannot_fit((probe, measured), point) {
+        return Bound::RULED_OUT;
+    }
     let (ipus, steps) =
         (point.ipus as f64, (measured.samples / (probe.batch * probe.micro_batches)).max(1) as f64);
-    let resident =
-        measured.bytes_of(&["weights"]) + measured.bytes_of(&["optimizer_state"]) * point.state_share();
-    if (resident / ipus + measured.bytes_of(&["activations"])) * PROBE_MEMORY_SLACK
-        > measured.limit_bytes as f64
-        || (point.ipus == 1 && cannot_fit((probe, measured), point))
-    {
-        return Bound::TOO_LARGE;
-    }
     let run =
         (measured.seconds - measured.update_seconds) / steps / probe.micro_batches as f64 * PROBE_TIME_SLACK;
-    let step = (point.micro_batches as f64 + ipus - 1.0) * run / ipus;
-    Bound { run_seconds: step, latency_seconds: run, ..Bound::OPEN }
+    let run_seconds = run + (point.micro_batches - 1) as f64 * run * busiest;
+
+    let sharers = measured.remote_seconds.iter().take((point.ipus * point.replicas) as usize);
+    let streaming = sharers.last().filter(|_| point.choices.is_remote()).unwrap_or(&0.0);
+    let updating = measured.update_seconds / steps * PROBE_UPDATE_SLACK;
+    let update_seconds = (streaming + updating) / ipus / point.shards();
+    Bound { run_seconds, update_seconds, latency_seconds: run, ..Bound::OPEN }
+}
+
+/// The least share of the model that a pipeline's busiest IPU can have. `None` if it cannot fit however it is shared.
+///
+/// A probe of a smaller batch will do, since activations grow with the batch.
+pub(super) fn busiest_share((probe, measured): (&Point, &Measured), point: &Point) -> Option<f64> {
+    let accumulators = if point.micro_batches > 1 { measured.bytes_of(&["gradients"]) } else { 0.0 };
+    let resident = measured.bytes_of(&["weights"])
+        + measured.bytes_of(&["optimizer_state"]) * point.state_share()
+        + accumulators;
+    let activations = measured.bytes_of(&["activations"]) * point.batch as f64 / probe.batch as f64;
+    // Without recomputation, a stage stashes its activations until their gradients come back.
+    let stashes = measured.update_seconds > 0.0 && !point.choices.recomputes;
+    let (stashed, working) = if stashes { (activations, 0.0) } else { (0.0, activations) };
+    let room = measured.limit_bytes as f64 / PROBE_MEMORY_SLACK - working;
+
+    // Each IPU takes an even part of what is left, or as much as it has room for. The first has the least room.
+    let (mut left, mut share) = (1.0, 0.0);
+    for later in (0..point.ipus).rev() {
+        let copies = if later == 0 { 1 } else { (2 * later + 2).min(point.micro_batches) };
+        share = left / (later + 1) as f64;
+        left -= share.min(room / (resident + stashed * copies as f64));
+    }
+    (room > 0.0 && left <= 0.0).then_some(share)
 }
 
 /// Whether no larger batch than a probe's can fit, on any machine: too much is left once its weights and state, its
@@ -80,8 +109,11 @@ pub(super) fn from_tried((tried, measured): (&Point, &Measured), point: &Point) 
     if (tried.ipus, tried.replicas, &theirs.others) != (point.ipus, point.replicas, &own.others) {
         return Bound::OPEN;
     }
-    if cannot_fit((tried, measured), point) {
-        return Bound::TOO_LARGE;
+    let has_little_to_hide = tried.batch == point.batch
+        && (&theirs.io[..], &own.io[..]) == ("blocking", "overlapped")
+        && measured.host_seconds < IO_TILES_SHARE * (measured.seconds - measured.update_seconds);
+    if has_little_to_hide || cannot_fit((tried, measured), point) {
+        return Bound::RULED_OUT;
     }
     let changes_update = theirs.updates_unlike(own);
     let steps = (measured.samples / (tried.batch * tried.micro_batches * tried.replicas)).max(1) as f64;

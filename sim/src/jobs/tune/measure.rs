@@ -3,9 +3,11 @@
 use backend::error::{Error, Result};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use traces::profile::Phase;
 
 use crate::jobs::job::Job;
 use crate::jobs::settings::{KeyValue, flags};
+use crate::lowering::OPTIMIZER_STATE;
 use crate::run::RunOptions;
 
 /// Measures each set-up of the job, in any order and anywhere. `None` stops the search, which keeps what it has.
@@ -17,9 +19,12 @@ pub(crate) struct Measured {
     pub samples: u64,
     pub seconds: f64,
     pub latency_seconds: f64,
-    /// The parts of `seconds` that go on the host's transfers, and on the optimizer's step.
+    /// The parts of `seconds` that go on the transfers of inputs and outputs, and on the optimizer's step.
     pub host_seconds: f64,
     pub update_seconds: f64,
+    /// What loading and storing the whole state from remote memory would take, if one IPU used its machine's
+    /// gateway, if two did, and so on.
+    pub remote_seconds: Vec<f64>,
     pub max_tile_bytes: u64,
     pub limit_bytes: u64,
     /// The fullest tile's bytes.
@@ -35,11 +40,18 @@ pub(crate) fn measure(job: &Job, settings: &[KeyValue]) -> Result<Measured> {
     let graph = job.with(settings)?.program()?.graph()?;
     let summary =
         graph.run(&RunOptions::default().timing_only(true).allow_oversize(true).threads(1))?.summary();
+    let state = graph.variables.iter().filter(|variable| variable.kind == Some(OPTIMIZER_STATE));
+    let state: u64 = state.map(|variable| variable.len * variable.ty.size() as u64).sum();
+    let sharers = 1..=u64::from(graph.whole_chip.replicas_per_machine(u32::MAX, 1));
+    let remote_cycles =
+        sharers.map(|ipus| graph.whole_chip.shared_copy(true, 2 * state, 2 * state * ipus).total());
     let (model, record) =
         summary.model.zip(graph.model).ok_or_else(|| Error::invalid("only a model can be tuned"))?;
     let seconds = |cycles: u64| cycles as f64 / summary.target.clock_hz as f64;
     let updates =
         summary.steps.iter().filter(|step| step.name.trim_start_matches("step/").starts_with("update/"));
+    let streamed_state: u64 =
+        updates.clone().filter(|step| step.kind == Phase::Host).map(|step| step.critical_cycles).sum();
     tracing::info!(
         rate = model.samples_per_second,
         bytes = summary.memory.max_tile_bytes,
@@ -50,8 +62,9 @@ pub(crate) fn measure(job: &Job, settings: &[KeyValue]) -> Result<Measured> {
         samples: model.samples,
         seconds: summary.seconds,
         latency_seconds: model.latency_seconds,
-        host_seconds: seconds(summary.cycles.host),
+        host_seconds: seconds(summary.cycles.host - streamed_state),
         update_seconds: seconds(updates.map(|step| step.critical_cycles).sum()),
+        remote_seconds: remote_cycles.map(seconds).collect(),
         max_tile_bytes: summary.memory.max_tile_bytes,
         limit_bytes: summary.memory.limit_bytes,
         by_kind: summary.memory.fullest.by_kind,

@@ -23,18 +23,20 @@ pub(crate) fn tune(job: &Job, goal: &Goal, measure: Measure) -> Result<Tuned> {
         space: &space,
         measure,
         open: Vec::new(),
+        probed: Vec::new(),
         tried: Vec::new(),
         timed: 0,
         failure: None,
     };
     let is_complete = search.probe()? && search.best_first();
     let Search { measure, tried, timed, failure, .. } = search;
-    let tuned = Tuned::new(job, goal, &space, &tried, timed, is_complete)?;
-    match (tuned.best(), failure) {
-        (None, Some(failure)) if tried.is_empty() => Err(failure),
-        (None, _) if is_complete => Err(nothing_fits(job, goal, &space, &tried, measure)),
-        _ => Ok(tuned),
+    let answer = |is_complete| Tuned::new(job, goal, &space, &tried, timed, is_complete);
+    if !is_complete || tried.iter().any(|(_, measured)| goal.is_met_by(measured)) {
+        return answer(is_complete);
     }
+    let refusal =
+        failure.filter(|_| tried.is_empty()).or_else(|| nothing_fits(job, goal, &space, &tried, measure));
+    refusal.map_or_else(|| answer(false), Err)
 }
 
 struct Search<'s> {
@@ -43,6 +45,7 @@ struct Search<'s> {
     space: &'s Space<'s>,
     measure: Measure<'s>,
     open: Vec<(Point, Bound)>,
+    probed: Vec<(Point, Measured)>,
     tried: Vec<(Point, Measured)>,
     /// The probes count too.
     timed: usize,
@@ -81,9 +84,10 @@ impl Search<'_> {
                 choices: choices.clone(),
             };
             // Probes of one batch share most of their prices, so threads should start on different ones.
-            let probes = Vec::from_iter(
+            let mut probes = Vec::from_iter(
                 families.iter().flat_map(|choices| next.iter().map(move |&batch| probe(batch, choices))),
             );
+            probes.retain(|probe| self.could_fit(probe));
             let settings =
                 probes.iter().map(|probe| [space.settings(probe), vec![word("model.stages", "")]].concat());
             let Some(results) = (self.measure)(self.job, &Vec::from_iter(settings)) else { return Ok(false) };
@@ -101,6 +105,7 @@ impl Search<'_> {
                     probe.batch = (measured.samples / probe.micro_batches).max(1);
                 }
                 has_any |= self.open_after(&probe, &measured);
+                self.probed.push((probe.clone(), measured.clone()));
                 if bounds::is_beyond_any_machine(&probe, &measured)
                     || self.is_too_slow(bounds::from_probe((&probe, &measured), &probe))
                 {
@@ -115,11 +120,18 @@ impl Search<'_> {
         Ok(true)
     }
 
+    /// Whether the latest probe of its family leaves any hope for the set-ups that this one stands for.
+    fn could_fit(&self, probe: &Point) -> bool {
+        let latest = self.probed.iter().rfind(|(earlier, _)| earlier.choices == probe.choices);
+        latest.is_none_or(|(earlier, measured)| {
+            stood_for(self.space, probe)
+                .any(|point| bounds::busiest_share((earlier, measured), &point).is_some())
+        })
+    }
+
     /// Opens the set-ups that a probe stands for. Returns whether there are any.
     fn open_after(&mut self, probe: &Point, measured: &Measured) -> bool {
-        let (space, before) = (self.space, self.open.len());
-        let points = space.machines.iter().flat_map(|&machine| space.points(probe.batch, machine));
-        let family = points.filter(|point| is_of_family(&point.choices, &probe.choices));
+        let (family, before) = (stood_for(self.space, probe), self.open.len());
         self.open.extend(family.map(|point| (point.clone(), bounds::from_probe((probe, measured), &point))));
         self.open.len() > before
     }
@@ -181,6 +193,11 @@ impl Search<'_> {
             }
         }
     }
+}
+
+fn stood_for(space: &Space, probe: &Point) -> impl Iterator<Item = Point> {
+    let points = space.machines.iter().flat_map(|&machine| space.points(probe.batch, machine));
+    points.filter(|point| is_of_family(&point.choices, &probe.choices))
 }
 
 /// Whether one probe stands for both.
