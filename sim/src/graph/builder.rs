@@ -106,6 +106,8 @@ pub(crate) struct ModelRecord {
     pub available_memory: f64,
     pub recomputes: bool,
     pub has_own_stages: bool,
+    /// Whether the stages that were chosen for it are not the fastest, since those did not fit.
+    pub is_split_to_fit: bool,
     /// Whether it trains batch norms, so that a sample's result depends on the others in its micro-batch.
     pub mixes_samples: bool,
     /// Says which inputs or weights are missing, if any are. It is then only timed.

@@ -29,7 +29,8 @@ fn lower(graph: &mut Graph, forward: &Prepared, settings: &ModelSettings) -> Res
         );
     }
     let is_open = settings.ipus > 1 && settings.stages.is_empty();
-    let chosen = if is_open { choose_stages(graph, forward, settings)? } else { Vec::new() };
+    let (chosen, is_split_to_fit) =
+        if is_open { choose_stages(graph, forward, settings)? } else { Default::default() };
     let stages = place_stages(forward, settings, if is_open { &chosen } else { &settings.stages })?;
     let prepared = forward.completed(graph, settings, &stages)?;
     let lowering = Lowering::of_program(graph, &prepared, settings, &stages)?;
@@ -48,6 +49,7 @@ fn lower(graph: &mut Graph, forward: &Prepared, settings: &ModelSettings) -> Res
         available_memory: settings.available_memory,
         recomputes: settings.training.as_ref().is_some_and(|training| training.recomputes),
         has_own_stages: !settings.stages.is_empty(),
+        is_split_to_fit,
         mixes_samples: prepared
             .model
             .nodes

@@ -20,12 +20,12 @@ use crate::graph::Graph;
 /// Each costs a compilation, though most of its prices are known from the one before.
 const MOST_TRIES: usize = 4;
 
-/// The values of the `--stage` flags.
+/// The values of the `--stage` flags, and whether they give up some speed in order to fit.
 pub(super) fn choose_stages(
     graph: &Graph,
     forward: &Prepared,
     settings: &ModelSettings,
-) -> Result<Vec<String>> {
+) -> Result<(Vec<String>, bool)> {
     let _span = tracing::info_span!("choose_stages").entered();
     let (cuts, chip) = (cuts_of(forward, settings), &graph.whole_chip);
     let crossings = if settings.training.is_some() { 2.0 } else { 1.0 };
@@ -68,7 +68,7 @@ pub(super) fn choose_stages(
         let over = needed.iter().zip(&split.bytes).filter(|(needed, _)| **needed > room);
         let Some(limit) = over.map(|(needed, expected)| expected - (needed - room) * tiles).reduce(f64::min)
         else {
-            return Ok(flags_of(&split));
+            return Ok((flags_of(&split), split != fastest));
         };
         if split == lightest {
             break;
@@ -76,7 +76,7 @@ pub(super) fn choose_stages(
         let within = balance.best(&|cycles, bytes| (bytes <= limit).then_some(cycles));
         split = within.filter(|_| tries + 1 < MOST_TRIES).unwrap_or_else(|| lightest.clone());
     }
-    Ok(flags_of(&fastest))
+    Ok((flags_of(&fastest), false))
 }
 
 /// Lowers and compiles the model in a graph of its own, and gives what `read` makes of that.

@@ -2,6 +2,9 @@
 
 use smallvec::SmallVec;
 
+/// With more, moving a nest would take a call to `memcpy`.
+const INLINE_WORDS: usize = 12;
+
 /// Nested loops, outermost first. Each *walk* is an offset plus a stride for each loop, so one nest
 /// can say where the same elements lie in several places. No loop is empty.
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -9,12 +12,18 @@ pub struct Nest {
     rank: usize,
     walks: usize,
     /// The extents, and then each walk's offset and strides.
-    data: SmallVec<[i64; 12]>,
+    data: SmallVec<[i64; INLINE_WORDS]>,
 }
 
 impl Clone for Nest {
     fn clone(&self) -> Self {
-        Self { data: SmallVec::from_slice(&self.data), ..*self }
+        if self.data.len() <= INLINE_WORDS {
+            return Self { data: SmallVec::from_slice(&self.data), ..*self };
+        }
+        // A large nest is most often copied on its way to gaining more walks.
+        let mut data = Vec::with_capacity(2 * self.data.len());
+        data.extend_from_slice(&self.data);
+        Self { data: SmallVec::from_vec(data), ..*self }
     }
 }
 

@@ -14,6 +14,7 @@ mod lanes;
 mod link_copy;
 mod lookup;
 mod map;
+mod map_forms;
 mod off_chip;
 mod pooling;
 mod pricer;

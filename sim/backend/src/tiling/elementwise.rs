@@ -30,6 +30,13 @@ pub fn map_job(map: &Map, layouts: &Layouts, tile: u32, pieces: &[Nest]) -> Tile
     let operands: Vec<&Tensor> = map.inputs_where(false).collect();
     let mut located: Vec<Located> = pieces.iter().map(|piece| (piece.clone(), SmallVec::new())).collect();
     for operand in &operands {
+        if lines_up(operand, &map.out, layouts) {
+            for (nest, holders) in &mut located {
+                nest.duplicate(PLACE);
+                holders.push(tile);
+            }
+            continue;
+        }
         for (nest, holders) in std::mem::take(&mut located) {
             operand.locate(&layouts[operand.var], nest, INDEX, &mut |holder, part| {
                 located.push((part, holders.iter().copied().chain([holder]).collect()));

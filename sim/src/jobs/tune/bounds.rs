@@ -7,38 +7,44 @@ use super::space::Point;
 const TIME_SLACK: f64 = 0.97;
 /// Beyond that, a pipeline spares its last block the recomputation.
 const PROBE_TIME_SLACK: f64 = 0.95;
-/// Merged updates, or none of the accumulators, can shorten an update.
-const PROBE_UPDATE_SLACK: f64 = 0.5;
+/// Merging, having no accumulators, or more even stages can shorten an update.
+const UNLIKE_UPDATE_SLACK: f64 = 0.5;
 /// Overlapping takes about this share of the tiles, so it cannot pay if the host takes less of the time.
 const IO_TILES_SHARE: f64 = 0.02;
 /// A probe's bytes are those of its fullest tile, and another split may spread them more evenly.
-const PROBE_MEMORY_SLACK: f64 = 0.85;
+const PROBE_MEMORY_SLACK: f64 = 0.95;
+/// A stage has less code than the whole model, and may lack its largest plan. But most of both belong to every block.
+const SHARED_BY_BLOCKS: f64 = 0.6;
+/// Another set-up may be shared out more evenly.
+const OVERHEAD_SLACK: f64 = 0.8;
 
-/// The best that a set-up can do.
+/// The best that a set-up can do: the least time of each part of a step.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bound {
-    /// The least time of a step. It is infinite for one that is ruled out.
-    seconds: f64,
-    /// The least time of a step's micro-batches, and of its update.
+    /// That of all its micro-batches. It is infinite for a set-up that is ruled out.
     run_seconds: f64,
+    /// The update's time on its own IPUs, and on the links between the replicas.
     update_seconds: f64,
+    link_seconds: f64,
+    /// That of one micro-batch.
     pub latency_seconds: f64,
 }
 
 impl Bound {
-    const OPEN: Self = Self { seconds: 0.0, run_seconds: 0.0, update_seconds: 0.0, latency_seconds: 0.0 };
-    const RULED_OUT: Self = Self { seconds: f64::INFINITY, ..Self::OPEN };
+    const OPEN: Self =
+        Self { run_seconds: 0.0, update_seconds: 0.0, link_seconds: 0.0, latency_seconds: 0.0 };
+    const RULED_OUT: Self = Self { run_seconds: f64::INFINITY, ..Self::OPEN };
 
     pub fn rate(self, point: &Point) -> f64 {
         (point.batch * point.micro_batches * point.replicas) as f64
-            / self.seconds.max(self.run_seconds + self.update_seconds)
+            / (self.run_seconds + self.update_seconds + self.link_seconds)
     }
 
     pub fn and(self, other: Self) -> Self {
         Self {
-            seconds: self.seconds.max(other.seconds),
             run_seconds: self.run_seconds.max(other.run_seconds),
             update_seconds: self.update_seconds.max(other.update_seconds),
+            link_seconds: self.link_seconds.max(other.link_seconds),
             latency_seconds: self.latency_seconds.max(other.latency_seconds),
         }
     }
@@ -51,15 +57,16 @@ pub(super) fn from_probe((probe, measured): (&Point, &Measured), point: &Point) 
     if point.ipus == 1 && cannot_fit((probe, measured), point) {
         return Bound::RULED_OUT;
     }
-    let (ipus, steps) =
-        (point.ipus as f64, (measured.samples / (probe.batch * probe.micro_batches)).max(1) as f64);
+    let (ipus, steps) = (point.ipus as f64, steps(probe, measured));
     let run =
         (measured.seconds - measured.update_seconds) / steps / probe.micro_batches as f64 * PROBE_TIME_SLACK;
     let run_seconds = run + (point.micro_batches - 1) as f64 * run * busiest;
 
     let sharers = measured.remote_seconds.iter().take((point.ipus * point.replicas) as usize);
     let streaming = sharers.last().filter(|_| point.choices.is_remote()).unwrap_or(&0.0);
-    let updating = measured.update_seconds / steps * PROBE_UPDATE_SLACK;
+    let is_alike = point.micro_batches > 1 && !point.choices.merges_updates;
+    let updating =
+        measured.update_seconds / steps * if is_alike { OVERHEAD_SLACK } else { UNLIKE_UPDATE_SLACK };
     let update_seconds = (streaming + updating) / ipus / point.shards();
     Bound { run_seconds, update_seconds, latency_seconds: run, ..Bound::OPEN }
 }
@@ -68,15 +75,20 @@ pub(super) fn from_probe((probe, measured): (&Point, &Measured), point: &Point) 
 ///
 /// A probe of a smaller batch will do, since activations grow with the batch.
 pub(super) fn busiest_share((probe, measured): (&Point, &Measured), point: &Point) -> Option<f64> {
-    let accumulators = if point.micro_batches > 1 { measured.bytes_of(&["gradients"]) } else { 0.0 };
+    // With one micro-batch, the gradients may be half as wide as the accumulators that they replace.
+    let gradients = measured.bytes_of(&["gradients"]) / if point.micro_batches > 1 { 1.0 } else { 2.0 };
     let resident = measured.bytes_of(&["weights"])
         + measured.bytes_of(&["optimizer_state"]) * point.state_share()
-        + accumulators;
+        + gradients;
     let activations = measured.bytes_of(&["activations"]) * point.batch as f64 / probe.batch as f64;
     // Without recomputation, a stage stashes its activations until their gradients come back.
     let stashes = measured.update_seconds > 0.0 && !point.choices.recomputes;
     let (stashed, working) = if stashes { (activations, 0.0) } else { (0.0, activations) };
-    let room = measured.limit_bytes as f64 / PROBE_MEMORY_SLACK - working;
+    let (limit, code) =
+        (measured.limit_bytes as f64, measured.bytes_of(&["code", "exchange_code", "vertex_state"]));
+    let plans =
+        measured.bytes_of(&["temporaries", "exchange_buffers"]).min(point.choices.available_memory * limit);
+    let room = limit / PROBE_MEMORY_SLACK - working - (code + plans) * SHARED_BY_BLOCKS;
 
     // Each IPU takes an even part of what is left, or as much as it has room for. The first has the least room.
     let (mut left, mut share) = (1.0, 0.0);
@@ -103,6 +115,34 @@ pub(super) fn is_beyond_any_machine(probe: &Point, measured: &Measured) -> bool 
         > (1.0 + probe.choices.available_memory) * measured.limit_bytes as f64
 }
 
+/// From a pipeline that has been timed on the same machine, with its fastest stages and plans. What its rounds lose to
+/// the links and to uneven stages is either fixed or follows the batch, so others lose at least the less of those.
+///
+/// Each set-up comes with the bound from its probe.
+pub(super) fn from_pipeline(
+    ((tried, probed), measured): (&(Point, Bound), &Measured),
+    (point, own): &(Point, Bound),
+) -> Bound {
+    let (theirs, choices) = (&tried.choices, &point.choices);
+    let is_alike =
+        (tried.ipus, tried.replicas, &theirs.others) == (point.ipus, point.replicas, &choices.others);
+    if !is_alike || point.ipus == 1 || measured.is_split_to_fit || theirs.io == "overlapped" {
+        return Bound::OPEN;
+    }
+    let (ipus, rounds) = (point.ipus as f64, |point: &Point| (point.micro_batches + point.ipus - 1) as f64);
+    let running =
+        (measured.seconds - measured.update_seconds - measured.host_seconds) / steps(tried, measured);
+    let lost = running / rounds(tried) - probed.latency_seconds / ipus;
+    let scale =
+        (point.batch as f64 / tried.batch as f64).min(own.latency_seconds / probed.latency_seconds).min(1.0);
+    let round = own.latency_seconds / ipus + lost.max(0.0) * scale * OVERHEAD_SLACK;
+    Bound { run_seconds: round * rounds(point), ..Bound::OPEN }
+}
+
+fn steps(point: &Point, measured: &Measured) -> f64 {
+    (measured.samples / (point.batch * point.micro_batches * point.replicas)).max(1) as f64
+}
+
 /// From a set-up that has been timed on the same machine.
 pub(super) fn from_tried((tried, measured): (&Point, &Measured), point: &Point) -> Bound {
     let (theirs, own) = (&tried.choices, &point.choices);
@@ -115,39 +155,61 @@ pub(super) fn from_tried((tried, measured): (&Point, &Measured), point: &Point) 
     if has_little_to_hide || cannot_fit((tried, measured), point) {
         return Bound::RULED_OUT;
     }
-    let changes_update = theirs.updates_unlike(own);
-    let steps = (measured.samples / (tried.batch * tried.micro_batches * tried.replicas)).max(1) as f64;
-    // An update's time does not depend on the batch, but other stages or a step with no accumulators can shorten it.
-    let is_alike = point.ipus == 1 && point.micro_batches > 1;
-    let same_update = measured.update_seconds / steps * if is_alike { TIME_SLACK } else { 0.5 };
-    let open = Bound { update_seconds: if changes_update { 0.0 } else { same_update }, ..Bound::OPEN };
+    let (steps, run_share) = (steps(tried, measured), least_run_share((tried, measured), point));
+    let host_seconds = if theirs.io == own.io { 0.0 } else { measured.host_seconds };
+    let running = measured.seconds - measured.update_seconds - host_seconds;
 
-    let is_no_faster = own.recomputes >= theirs.recomputes && own.available_memory <= theirs.available_memory;
-    if (tried.batch, tried.micro_batches) != (point.batch, point.micro_batches)
-        || !is_no_faster
-        || own.has_more_tiles_than(theirs)
-    {
-        return open;
+    // An update's time does not depend on the batch, but other stages or a step with no accumulators can shorten it.
+    let is_alike = !measured.is_split_to_fit && point.micro_batches > 1;
+    let update_share = match (theirs.merges_updates == own.merges_updates, is_alike) {
+        (false, _) => 0.0,
+        (true, false) => UNLIKE_UPDATE_SLACK,
+        (true, true) if point.ipus == 1 || run_share > 0.0 => TIME_SLACK,
+        (true, true) => OVERHEAD_SLACK,
+    };
+    let streams_no_less = tried.shards() == point.shards() && own.is_remote() >= theirs.is_remote();
+    let updating = if streams_no_less { measured.update_seconds - measured.update_link_seconds } else { 0.0 };
+    Bound {
+        run_seconds: running * run_share / steps,
+        update_seconds: updating * update_share / steps,
+        link_seconds: measured.update_link_seconds * update_share.min(OVERHEAD_SLACK) / steps,
+        ..Bound::OPEN
     }
-    let only_streams_state =
-        theirs.merges_updates == own.merges_updates && tried.shards() == point.shards() && own.is_remote();
-    let mut seconds = measured.seconds;
-    seconds -= if changes_update && !only_streams_state { measured.update_seconds } else { 0.0 };
-    seconds -= if theirs.io != own.io { measured.host_seconds } else { 0.0 };
-    // A change of the plans alone leaves the update and the host as they were.
-    let slack = if (own.available_memory, &own.io) == (theirs.available_memory, &theirs.io) {
+}
+
+/// The share of a timed set-up's micro-batches' time that another's take at least, on the same machine.
+fn least_run_share((tried, measured): (&Point, &Measured), point: &Point) -> f64 {
+    let (theirs, own) = (&tried.choices, &point.choices);
+    let is_comparable = (tried.batch, tried.micro_batches) == (point.batch, point.micro_batches)
+        && own.recomputes >= theirs.recomputes
+        && !own.has_more_tiles_than(theirs);
+    // Stages that were chosen in order to fit can be faster ones once there is more room.
+    let plans = measured.bytes_of(&["temporaries", "exchange_buffers"]);
+    let shrinks_plans = own.available_memory < theirs.available_memory
+        && own.available_memory * (measured.limit_bytes as f64) < plans;
+    let makes_room =
+        shrinks_plans || own.recomputes != theirs.recomputes || point.state_share() < tried.state_share();
+    if !is_comparable || measured.is_split_to_fit && makes_room {
+        0.0
+    } else if own.available_memory > theirs.available_memory {
+        // Larger plans are faster, but they would push such stages further from the fastest.
+        if measured.is_split_to_fit { OVERHEAD_SLACK } else { 0.0 }
+    } else if (own.available_memory, &own.io) == (theirs.available_memory, &theirs.io) {
         1.0
     } else {
         TIME_SLACK
-    };
-    Bound { seconds: seconds.max(0.0) * slack / steps, ..open }
+    }
 }
 
 /// Whether a set-up that was timed on as many IPUs is over the limit by more than the differences could save.
 fn cannot_fit((tried, measured): (&Point, &Measured), point: &Point) -> bool {
     let (theirs, own) = (&tried.choices, &point.choices);
     let saving = |applies: bool, kinds: &[&str]| if applies { measured.bytes_of(kinds) } else { 0.0 };
-    let moved_state = (1.0 - point.state_share() / tried.state_share()).max(0.0);
+    // Where there is more state, other stages may spare the fullest IPU half of the rise.
+    let moved_state = match point.state_share() / tried.state_share() {
+        ratio if ratio.is_finite() => (1.0 - ratio).max((1.0 - ratio) / 2.0),
+        _ => 0.0,
+    };
     let most_saved = measured.bytes_of(&["optimizer_state"]) * moved_state
         + saving(own.recomputes && !theirs.recomputes, &["activations"])
         + saving(own.available_memory < theirs.available_memory, &["temporaries", "exchange_buffers"])

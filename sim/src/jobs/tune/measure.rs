@@ -22,6 +22,8 @@ pub(crate) struct Measured {
     /// The parts of `seconds` that go on the transfers of inputs and outputs, and on the optimizer's step.
     pub host_seconds: f64,
     pub update_seconds: f64,
+    /// The part of that step which goes on the links.
+    pub update_link_seconds: f64,
     /// What loading and storing the whole state from remote memory would take, if one IPU used its machine's
     /// gateway, if two did, and so on.
     pub remote_seconds: Vec<f64>,
@@ -31,6 +33,8 @@ pub(crate) struct Measured {
     pub by_kind: IndexMap<String, u64>,
     /// The `--stage` flags, if the stages were chosen.
     pub stage_flags: Vec<String>,
+    /// Whether those stages give up some speed in order to fit.
+    pub is_split_to_fit: bool,
     /// Whether it has batch norms that train, whose results depend on the size of a micro-batch.
     pub mixes_samples: bool,
 }
@@ -50,8 +54,9 @@ pub(crate) fn measure(job: &Job, settings: &[KeyValue]) -> Result<Measured> {
     let seconds = |cycles: u64| cycles as f64 / summary.target.clock_hz as f64;
     let updates =
         summary.steps.iter().filter(|step| step.name.trim_start_matches("step/").starts_with("update/"));
-    let streamed_state: u64 =
-        updates.clone().filter(|step| step.kind == Phase::Host).map(|step| step.critical_cycles).sum();
+    let updating = |phase: Phase| -> u64 {
+        updates.clone().filter(|step| step.kind == phase).map(|step| step.critical_cycles).sum()
+    };
     tracing::info!(
         rate = model.samples_per_second,
         bytes = summary.memory.max_tile_bytes,
@@ -62,13 +67,15 @@ pub(crate) fn measure(job: &Job, settings: &[KeyValue]) -> Result<Measured> {
         samples: model.samples,
         seconds: summary.seconds,
         latency_seconds: model.latency_seconds,
-        host_seconds: seconds(summary.cycles.host - streamed_state),
-        update_seconds: seconds(updates.map(|step| step.critical_cycles).sum()),
+        host_seconds: seconds(summary.cycles.host - updating(Phase::Host)),
+        update_link_seconds: seconds(updating(Phase::Link)),
+        update_seconds: seconds(updates.clone().map(|step| step.critical_cycles).sum()),
         remote_seconds: remote_cycles.map(seconds).collect(),
         max_tile_bytes: summary.memory.max_tile_bytes,
         limit_bytes: summary.memory.limit_bytes,
         by_kind: summary.memory.fullest.by_kind,
         stage_flags: model.stage_flags,
+        is_split_to_fit: record.is_split_to_fit,
         mixes_samples: record.mixes_samples,
     })
 }

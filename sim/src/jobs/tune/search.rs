@@ -156,25 +156,33 @@ impl Search<'_> {
                 shapes.extend(is_next.then_some(shape));
                 is_next
             };
-            let wave = Vec::from_iter(open.extract_if(.., is_next).map(|(point, _)| point));
+            let mut wave = Vec::from_iter(open.extract_if(.., is_next));
+            // Large batches take longest, and would leave the other threads idle if they came last.
+            wave.sort_by_key(|(point, _)| std::cmp::Reverse(point.batch));
             self.open = open;
             if wave.is_empty() {
                 return true;
             }
-            let settings = Vec::from_iter(wave.iter().map(|point| self.space.settings(point)));
+            let settings = Vec::from_iter(wave.iter().map(|(point, _)| self.space.settings(point)));
             let Some(results) = (self.measure)(self.job, &settings) else { return false };
             self.timed += results.len();
-            wave.into_iter().zip(results).for_each(|(point, result)| self.learn(point, result));
+            wave.into_iter().zip(results).for_each(|(tried, result)| self.learn(tried, result));
         }
     }
 
-    fn learn(&mut self, point: Point, result: Result<Measured>) {
+    fn learn(&mut self, tried: (Point, Bound), result: Result<Measured>) {
+        let point = &tried.0;
         match result {
             Ok(measured) => {
-                for (other, bound) in &mut self.open {
-                    *bound = bound.and(bounds::from_tried((&point, &measured), other));
+                let has_most_memory =
+                    point.choices.available_memory == self.space.choices[0].available_memory;
+                for open in &mut self.open {
+                    open.1 = open.1.and(bounds::from_tried((point, &measured), &open.0));
+                    if has_most_memory {
+                        open.1 = open.1.and(bounds::from_pipeline((&tried, &measured), open));
+                    }
                 }
-                self.tried.push((point, measured));
+                self.tried.push((tried.0, measured));
             }
             // A model that cannot be split so, or a chip with no I/O tiles to spare, fails with any batch.
             Err(error) => {
@@ -187,7 +195,7 @@ impl Search<'_> {
                     )
                 };
                 self.open.retain(|(other, _)| {
-                    kind(other) != kind(&point) || other.choices.others != point.choices.others
+                    kind(other) != kind(point) || other.choices.others != point.choices.others
                 });
                 self.failure.get_or_insert(error);
             }
