@@ -9,13 +9,14 @@ const ERRORS: &str = include_str!("measured-errors.csv");
 const MEASURED_TILES: u32 = 1472;
 
 pub(super) fn trust(model: &Model, trains: bool, chip: &Target) -> String {
-    let Some(kind) = kind_of(model).filter(|_| chip.tiles() == MEASURED_TILES) else {
-        return "no model like this one has been measured on such a chip".to_owned();
-    };
+    let kind = kind_of(model).filter(|_| chip.tiles() == MEASURED_TILES).unwrap_or_default();
     let task = if trains { "training" } else { "inference" };
     let prefix = format!("{kind},{task},");
     let errors =
         Vec::from_iter(ERRORS.lines().filter_map(|row| row.strip_prefix(&prefix)?.parse::<f64>().ok()));
+    if errors.is_empty() {
+        return "no model like this one has been measured on such a chip".to_owned();
+    }
     let (least, most) = (
         errors.iter().copied().fold(f64::INFINITY, f64::min),
         errors.iter().copied().fold(f64::NEG_INFINITY, f64::max),

@@ -4,7 +4,7 @@ use super::measure::Measured;
 use super::space::Point;
 
 /// A planner that is given less memory may still happen on a slightly faster plan.
-const TIME_SLACK: f64 = 0.97;
+const TIME_SLACK: f64 = 0.99;
 /// Beyond that, a pipeline spares its last block the recomputation.
 const PROBE_TIME_SLACK: f64 = 0.95;
 /// Merging, having no accumulators, or more even stages can shorten an update.
