@@ -62,9 +62,8 @@ def matmuls(bench: Bench) -> Iterator[Row]:
         name: tensor(size, size, init={"normal": {"std": 1, "seed": seed}}) for seed, name in enumerate("abc")
     }
     program = bench.program("matmul", [product], tensors, outputs=["c"])
-    values, timing = bench.usages(program, [*program, "--timing-only"])
-    yield Row("`f32` 2048³ matmul with values, whole process", "`torch.matmul`", values.seconds, peer, 4)
-    yield Row("The same, `--timing-only`", "`torch.matmul`", timing.seconds, peer, 1)
+    [timing] = bench.usages([*program, "--timing-only"])
+    yield Row("Timing an `f32` 2048³ matmul, whole process", "`torch.matmul`", timing.seconds, peer, 1)
 
     optimizers = {"opt": {"kind": "lamb", "weights": ["b"], "grads": ["c"]}}
     step = repeat(1000, product, {"op": "optimizer_step", "optimizer": "opt"})

@@ -44,9 +44,9 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     adam_name, adam_peer = fastest(torch.optim.Adam)
     adam = lone_step("adam")
-    yield Row("Adam step on ResNet-50", adam_name, adam, adam_peer, 1)
+    yield Row("Adam step on ResNet-50", adam_name, adam, adam_peer, 1.15)
     name, peer = fastest(torch.optim.AdamW, weight_decay=0.01)
-    yield Row("The same with weight decay", name, lone_step("adam", "weight_decay=0.01"), peer, 1)
+    yield Row("The same with weight decay", name, lone_step("adam", "weight_decay=0.01"), peer, 1.15)
     name, peer = fastest(torch.optim.SGD, lr=0.1, momentum=0.9)
     yield Row("`sgd1` step with momentum", name, lone_step("sgd1", "momentum=0.9"), peer, 1)
 

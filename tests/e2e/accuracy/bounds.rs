@@ -28,6 +28,7 @@ pub const FAMILIES: &[Family] = &[
     Family::new("matmul", SHAPED, 6.0, 26.0),
     Family::new("matmul_loop", CHECKS, 4.5, 12.0),
     Family::new("multiply", CHECKS, 3.5, 11.0),
+    Family::new("attention", CHECKS, 53.0, 98.0),
     Family::new("vertex-cycles", SHAPED, 0.0, 1.0),
     Family::new("amp-cycles", SHAPED, 0.0, 0.0),
     Family::new("model_reduce", SHAPED, 15.0, 39.0),

@@ -20,8 +20,14 @@ use crate::support::{repository, summary, total_cycles};
 const COMMAND: &str = "BLESS=1 cargo test --test e2e accuracy";
 
 /// The families whose figures the README repeats.
-const IN_THE_README: [&str; 5] =
-    ["library_checks", "kernels_checks", "exchange_checks", "matmul_loop_checks", "matmul_shaped"];
+const IN_THE_README: [&str; 6] = [
+    "library_checks",
+    "kernels_checks",
+    "exchange_checks",
+    "matmul_loop_checks",
+    "attention_checks",
+    "matmul_shaped",
+];
 
 /// A row of `measurements.csv` or `model_runs.csv`.
 #[derive(Deserialize)]

@@ -38,6 +38,7 @@ pub fn rebuild(row: &Row) -> Result<Rebuilt, &'static str> {
     let ty = if id.contains("f32") { "f32" } else { "f16" };
     let found = library(id, &sizes).or_else(|| kernel(id, &sizes)).or_else(|| exchange(id));
     let found = found.or_else(|| whole_chip_matmul(id, ty, &sizes)).or_else(|| model_reduce(row));
+    let found = found.or_else(|| attention(id));
     let mut rebuilt = found.ok_or_else(|| match id {
         "conv_step_f8_qkv" => "There is no `f8` type",
         "broadcast_16_ipus" | "link_direct" | "link_board" | "link_indirect" => {
@@ -205,6 +206,17 @@ fn whole_chip_matmul(id: &str, ty: &str, sizes: &[u64]) -> Option<Rebuilt> {
         _ => return None,
     };
     Some(Rebuilt { amount: 2.0 * sizes.iter().product::<u64>() as f64, ..whole })
+}
+
+fn attention(id: &str) -> Option<Rebuilt> {
+    let scores = |grid: [u64; 2]| json!({"type": "f16", "shape": [16 * 729, 736], "mapping": {"grid": grid}});
+    let rows = scores([1458, 1]);
+    let program = match id {
+        "attention_softmax" => json!({"tensors": {"x": rows}, "program": [{"op": "softmax", "x": "x"}]}),
+        "attention_gather" => copy(rows, scores([32, 46]), "y"),
+        _ => return None,
+    };
+    Some(Rebuilt { reading: Reading::WithoutSyncs, ..rebuilt("attention", Role::Check, program) })
 }
 
 /// Reads a setup such as `popops reduce: sum of f16 [4,6272,8] over dim 1, 1200 tiles; ...`.
