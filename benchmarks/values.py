@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -85,7 +86,7 @@ def conjugate_gradient(bench: Bench, size: int = 512, trips: int = 100) -> Row:
     return Row(work, "NumPy", seconds_of_values(bench, program), bench.peer(solve), 1.5)
 
 
-def tokens(batch: int, length: int) -> dict[str, np.ndarray]:
+def tokens(batch: int, length: int) -> dict[str, Any]:
     words = np.random.default_rng(0).integers(1000, 30000, (batch, length))
     return {"input_ids": words, "attention_mask": np.ones_like(words), "token_type_ids": np.zeros_like(words)}
 

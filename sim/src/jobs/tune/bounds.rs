@@ -62,8 +62,8 @@ pub(super) fn from_probe((probe, measured): (&Point, &Measured), point: &Point) 
         (measured.seconds - measured.update_seconds) / steps / probe.micro_batches as f64 * PROBE_TIME_SLACK;
     let run_seconds = run + (point.micro_batches - 1) as f64 * run * busiest;
 
-    let sharers = measured.remote_seconds.iter().take((point.ipus * point.replicas) as usize);
-    let streaming = sharers.last().filter(|_| point.choices.is_remote()).unwrap_or(&0.0);
+    let mut sharers = measured.remote_seconds.iter().take((point.ipus * point.replicas) as usize);
+    let streaming = sharers.next_back().filter(|_| point.choices.is_remote()).unwrap_or(&0.0);
     let is_alike = point.micro_batches > 1 && !point.choices.merges_updates;
     let updating =
         measured.update_seconds / steps * if is_alike { OVERHEAD_SLACK } else { UNLIKE_UPDATE_SLACK };
