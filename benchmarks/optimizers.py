@@ -32,11 +32,17 @@ def rows(bench: Bench) -> Iterator[Row]:
         program = interrupted(bench, command(kind, *settings, dtype=dtype), dtype)
         return step(["run", bench.file("lone", program)], ("--set", "trips="))
 
+    def peer_step(optimizer: torch.optim.Optimizer) -> float:
+        """It is the mean of as many steps as ours is. The unfused forms are far slower, so one step settles them."""
+        if not optimizer.defaults["fused"]:
+            return bench.peer(optimizer.step)
+        return bench.peer(lambda: [optimizer.step() for _ in range(MANY - FEW)]) / (MANY - FEW)
+
     def fastest(optimizer: Callable[..., torch.optim.Optimizer], **settings: float) -> tuple[str, float]:
         """The name and the time of the fastest of PyTorch's three implementations."""
         times = {
-            f"`{optimizer.__name__}({key}={value})`": bench.peer(
-                optimizer(weights, **settings, **{key: value}).step
+            f"`{optimizer.__name__}({key}={value})`": peer_step(
+                optimizer(weights, **settings, **{key: value})
             )
             for key, value in [("fused", True), ("foreach", True), ("foreach", False)]
         }

@@ -63,7 +63,8 @@ def tiles(bench: Bench, size: int, factor: int) -> list[object]:
         {"op": "reduce", "out": "x[0]", "x": "y", "kind": "max"},
     ]
     declared = {"x": tensor(100 * count), "y": tensor(100 * count)}
-    return bench.program(f"tiles{factor}", body * size, declared, target={"base": "gc200", "tiles": count})
+    target = {"base": "gc200", "tiles": count}
+    return [*bench.program(f"tiles{factor}", body * size, declared, target=target), "--allow-oversize"]
 
 
 def sixteenfold(bench: Bench) -> Iterator[Row]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from compiling import ROOT
 from huggingface_hub import hf_hub_download
 from measure import Bench, Json, Row, repeat, tensor
 
@@ -18,8 +17,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     step: list[object] = ["optimizer", checkpoint, "--timing-only", "--kind"]
     yield compare("Compiling LAMB on ResNet-50", [*step, "lamb"], "Adam", [*step, "adam"])
 
-    train: list[object] = ["run", ROOT / "examples/train.json"]
-    yield compare("`train.json` with values", train, "`--timing-only`", [*train, "--timing-only"])
+    yield compare(
+        "An `f16` 1024³ matmul with `f16` partials",
+        matmul(bench, "f16"),
+        "with `f32` partials",
+        matmul(bench, "f32"),
+    )
 
     yield compare(
         "A million trips of a branch that alternates",
@@ -41,6 +44,12 @@ def copy(bench: Bench, source: str) -> list[object]:
         *bench.program(f"copy {source}", [{"op": "copy", "dst": "y", "src": source}], tensors),
         "--timing-only",
     ]
+
+
+def matmul(bench: Bench, partials: str) -> list[object]:
+    tensors = {name: tensor(1024, 1024, type="f16", init=0.125) for name in "abc"}
+    product = {"op": "matmul", "out": "c", "a": "a", "b": "b", "partials": partials}
+    return bench.program(f"partials {partials}", [product], tensors, outputs=["c"])
 
 
 def add_if_taken() -> Json:

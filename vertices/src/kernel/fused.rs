@@ -92,19 +92,20 @@ impl<const HALVES: bool> FusedPass<'_, HALVES> {
         if !HALVES && upcoming[0].is_empty() {
             return pass.stream(formats, function);
         } else if !HALVES {
-            let (mut offset, mut seen) = (0, 0);
-            pass.stream(
+            // An empty place stands in with the first, so that the loop has no test in it.
+            let starts = upcoming.map(|bytes| if bytes.is_empty() { upcoming[0] } else { bytes }.as_ptr());
+            let mut offset = 0;
+            return pass.stream(
                 formats,
                 #[inline(always)]
                 |operands| {
-                    seen = upcoming.iter().fold(seen, |seen, bytes| seen | bytes.get(offset).unwrap_or(&0));
+                    for start in starts {
+                        V::prefetch(start.wrapping_add(offset));
+                    }
                     offset += 4 * V::LANES;
                     function(operands)
                 },
             );
-            // Without this, the reads would be optimised away.
-            std::hint::black_box(seen);
-            return;
         }
         let Rounding { mode, site, .. } = half_result.unwrap_or_default();
         let (formats, mut overflow) =

@@ -17,6 +17,16 @@ pub(super) trait Level: fearless_simd::Simd {
     fn store_halves(self, floats: Self::f32s, bytes: &mut [u8]);
 }
 
+/// Stable Rust has no such hint for other hosts.
+#[inline(always)]
+pub(super) fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 host has SSE, and a prefetch reads nothing.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(_address.cast());
+    }
+}
+
 macro_rules! level {
     ($level:ident, $floats:ident, $registers:literal, $widen:expr, $narrow:expr) => {
         impl Level for $level {

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use isa::ElementType;
 
-use super::levels::Level;
+use super::levels::{self, Level};
 use super::task::SimdTask;
 use super::vector::{Vector, methods, operators};
 
@@ -104,6 +104,11 @@ impl<L: Level> Vector for Native<L> {
             2 => self.narrow(bytes, |word| (word as u16).to_le_bytes()),
             _ => self.narrow(bytes, |word| [word as u8]),
         }
+    }
+
+    #[inline(always)]
+    fn prefetch(address: *const u8) {
+        levels::prefetch(address);
     }
 
     #[inline(always)]

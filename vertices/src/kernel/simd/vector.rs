@@ -62,6 +62,10 @@ pub trait Vector:
         Self::splat(value.to_bits())
     }
 
+    /// Hints that the memory there will be read soon. Any address will do.
+    #[inline(always)]
+    fn prefetch(_address: *const u8) {}
+
     /// The nearest `f16`, which may be infinite.
     #[inline(always)]
     fn nearest_half(self) -> Self {
