@@ -109,6 +109,19 @@ def test_if_nothing_fits_it_names_the_fewest_ipus_that_do():
     assert ipusim.tune(model, ipus=2, **settings)["best"]["fits"]
 
 
+@pytest.mark.parametrize("ipus", [1, 2, 4])
+def test_a_model_that_only_just_fits_is_not_refused(path, ipus):
+    frugal = {"dims": {"batch": 1}, "micro_batches": 4, "recompute": True, "available_memory": 0.15}
+    settings = {"train": "adam", "loss": "mse", "ipus": ipus, "replicas": 1}
+    sizes = {"target.tile_bytes": range(16 * 1024, 96 * 1024, 1024)}
+    rows = ipusim.sweep(path, sizes, **settings, **frugal, state_location="remote", params=SMALL_CHIP)
+    tight = {
+        **SMALL_CHIP,
+        "target.tile_bytes": min(row["target.tile_bytes"] for row in rows if row["status"] == "ok"),
+    }
+    assert ipusim.tune(path, **settings, global_batch=4, params=tight)["best"]["fits"]
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

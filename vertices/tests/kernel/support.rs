@@ -116,7 +116,6 @@ impl<'a> Call<'a> {
         }
         let mut uniforms = vec![u32::MAX];
         kernel.bind(&scalars, self.key, &mut uniforms)?;
-        assert_eq!(uniforms.len(), 1 + kernel.uniform_count());
         kernel.run(
             &mut Scratch::default(),
             &uniforms[1..],

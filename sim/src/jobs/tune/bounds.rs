@@ -31,7 +31,7 @@ pub(super) struct Bound {
 }
 
 impl Bound {
-    const OPEN: Self =
+    pub const OPEN: Self =
         Self { run_seconds: 0.0, update_seconds: 0.0, link_seconds: 0.0, latency_seconds: 0.0 };
     const RULED_OUT: Self = Self { run_seconds: f64::INFINITY, ..Self::OPEN };
 

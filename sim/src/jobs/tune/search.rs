@@ -28,7 +28,7 @@ pub(crate) fn tune(job: &Job, goal: &Goal, measure: Measure) -> Result<Tuned> {
         timed: 0,
         failure: None,
     };
-    let is_complete = search.probe()? && search.best_first();
+    let is_complete = search.probe()? && search.best_first() && search.last_resort();
     let Search { measure, tried, timed, failure, .. } = search;
     let answer = |is_complete| Tuned::new(job, goal, &space, &tried, timed, is_complete);
     if !is_complete || tried.iter().any(|(_, measured)| goal.is_met_by(measured)) {
@@ -168,6 +168,23 @@ impl Search<'_> {
             self.timed += results.len();
             wave.into_iter().zip(results).for_each(|(tried, result)| self.learn(tried, result));
         }
+    }
+
+    /// The bounds are not exact, so before it says that nothing fits, it times each machine's most frugal set-up.
+    /// Returns false if it was stopped.
+    fn last_resort(&mut self) -> bool {
+        if self.tried.iter().any(|(_, measured)| measured.fits()) {
+            return true;
+        }
+        let (space, probed) = (self.space, self.probed.first());
+        let points = probed.iter().flat_map(|(probe, _)| {
+            space.machines.iter().flat_map(|&machine| {
+                space.points(probe.batch, machine).filter(|point| space.is_frugal(&point.choices)).last()
+            })
+        });
+        let untried = points.filter(|point| self.tried.iter().all(|(tried, _)| tried != point));
+        self.open = untried.map(|point| (point, Bound::OPEN)).collect();
+        self.best_first()
     }
 
     fn learn(&mut self, tried: (Point, Bound), result: Result<Measured>) {

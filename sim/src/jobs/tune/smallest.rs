@@ -21,10 +21,7 @@ pub(super) fn nothing_fits(
 ) -> Option<Error> {
     let refusal = |message: String| Error::new(ErrorKind::DoesNotFit, message);
     let (machine, batch) = (counted(space.machines[0].0 * space.machines[0].1, "IPU"), space.batches[0]);
-    // The last choices save the most memory, and I/O tiles would only take some.
-    let frugal =
-        space.choices.iter().rfind(|choices| choices.io == space.choices[0].io && !choices.merges_updates);
-    let choices = frugal.unwrap_or(&space.choices[space.choices.len() - 1]);
+    let choices = space.choices.iter().rfind(|choices| space.is_frugal(choices)).unwrap_or(&space.choices[0]);
     let settings = |ipus| {
         let micro_batches = goal.global_batch.map_or(1, |samples| samples.div_ceil(batch));
         space.settings(&Point { ipus, replicas: 1, batch, micro_batches, choices: choices.clone() })

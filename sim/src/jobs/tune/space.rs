@@ -158,6 +158,11 @@ impl<'s> Space<'s> {
         })
     }
 
+    /// I/O tiles and merged updates only take memory. Of the choices without them, the last saves the most.
+    pub fn is_frugal(&self, choices: &Choices) -> bool {
+        (&choices.io, choices.merges_updates) == (&self.choices[0].io, self.choices[0].merges_updates)
+    }
+
     /// What is laid over the job to run a set-up.
     pub fn settings(&self, point: &Point) -> Vec<KeyValue> {
         let Choices { recomputes, available_memory, io, state_location, merges_updates, others } =

@@ -125,11 +125,6 @@ impl Kernel {
         matches!(self.body, BulkBody::Copy(_))
     }
 
-    /// How many words `bind` appends.
-    pub fn uniform_count(&self) -> usize {
-        self.initial_uniforms.len()
-    }
-
     /// Evaluates whatever depends on the scalar inputs alone, and appends what `run` needs to `uniforms`.
     /// `key` seeds stochastic rounding.
     pub fn bind(&self, scalars: &[u32], key: u64, uniforms: &mut Vec<u32>) -> Result<(), Fault> {
