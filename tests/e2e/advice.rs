@@ -17,7 +17,10 @@ fn assert_advice(code: &str, step: &str, before: &Value, after: &Value) {
     let entry = find(&before).unwrap_or_else(|| panic!("no `{code}` in {}", before["advice"]));
     assert!(entry["step"].as_str().unwrap().starts_with(step), "{entry}");
     assert_eq!(find(&after), None);
-    let gained = (total_cycles(&before) - total_cycles(&after)) as f64;
+    assert_near_gain(&entry, (total_cycles(&before) - total_cycles(&after)) as f64);
+}
+
+fn assert_near_gain(entry: &Value, gained: f64) {
     let ratio = entry["cycles"].as_f64().unwrap() / gained;
     assert!((0.7..=1.1).contains(&ratio), "{entry}, but {gained} cycles were gained");
 }
@@ -103,8 +106,7 @@ fn assert_promise(before: &Value, phrase: &str, after: &Value) {
     let entry = &before["advice"][found.unwrap_or_else(|| panic!("no {phrase:?} in {}", before["advice"]))];
     let samples = |run: &Value| run["model"]["samples"].as_f64().unwrap_or(1.0);
     let gained = total_cycles(before) as f64 - total_cycles(after) as f64 * samples(before) / samples(after);
-    let ratio = entry["cycles"].as_f64().unwrap() / gained;
-    assert!((0.7..=1.1).contains(&ratio), "{entry}, but {gained} cycles were gained");
+    assert_near_gain(entry, gained);
 }
 
 #[test]

@@ -25,8 +25,10 @@ pub struct TuneArguments {
 impl Job {
     /// What [`Self::tune`] needs to know of one set-up.
     pub fn measure(&self, settings: &Settings) -> Result<Json> {
-        let job = self.without_values.get().cloned().map_or_else(|| self.job.without_values(), Ok)?;
-        let job = self.without_values.get_or_init(|| job);
+        let job = match self.without_values.get() {
+            Some(job) => job,
+            None => self.job.without_values().map(|job| self.without_values.get_or_init(|| job))?,
+        };
         Ok(json!(measure(&with_settings(job.clone(), settings)?, &[])?))
     }
 

@@ -84,10 +84,8 @@ pub(super) fn busiest_share((probe, measured): (&Point, &Measured), point: &Poin
     // Without recomputation, a stage stashes its activations until their gradients come back.
     let stashes = measured.update_seconds > 0.0 && !point.choices.recomputes;
     let (stashed, working) = if stashes { (activations, 0.0) } else { (0.0, activations) };
-    let (limit, code) =
-        (measured.limit_bytes as f64, measured.bytes_of(&["code", "exchange_code", "vertex_state"]));
-    let plans =
-        measured.bytes_of(&["temporaries", "exchange_buffers"]).min(point.choices.available_memory * limit);
+    let (limit, code) = (measured.limit_bytes as f64, measured.code_bytes());
+    let plans = measured.plan_bytes().min(point.choices.available_memory * limit);
     let room = limit / PROBE_MEMORY_SLACK - working - (code + plans) * SHARED_BY_BLOCKS;
 
     // Each IPU takes an even part of what is left, or as much as it has room for. The first has the least room.
@@ -103,14 +101,7 @@ pub(super) fn busiest_share((probe, measured): (&Point, &Measured), point: &Poin
 /// Whether no larger batch than a probe's can fit, on any machine: too much is left once its weights and state, its
 /// code and its plans' share are taken away.
 pub(super) fn is_beyond_any_machine(probe: &Point, measured: &Measured) -> bool {
-    let movable = measured.bytes_of(&[
-        "weights",
-        "optimizer_state",
-        "gradients",
-        "code",
-        "exchange_code",
-        "vertex_state",
-    ]);
+    let movable = measured.bytes_of(&["weights", "optimizer_state", "gradients"]) + measured.code_bytes();
     measured.max_tile_bytes as f64 - movable
         > (1.0 + probe.choices.available_memory) * measured.limit_bytes as f64
 }
@@ -184,7 +175,7 @@ fn least_run_share((tried, measured): (&Point, &Measured), point: &Point) -> f64
         && own.recomputes >= theirs.recomputes
         && !own.has_more_tiles_than(theirs);
     // Stages that were chosen in order to fit can be faster ones once there is more room.
-    let plans = measured.bytes_of(&["temporaries", "exchange_buffers"]);
+    let plans = measured.plan_bytes();
     let shrinks_plans = own.available_memory < theirs.available_memory
         && own.available_memory * (measured.limit_bytes as f64) < plans;
     let makes_room =
@@ -204,17 +195,17 @@ fn least_run_share((tried, measured): (&Point, &Measured), point: &Point) -> f64
 /// Whether a set-up that was timed on as many IPUs is over the limit by more than the differences could save.
 fn cannot_fit((tried, measured): (&Point, &Measured), point: &Point) -> bool {
     let (theirs, own) = (&tried.choices, &point.choices);
-    let saving = |applies: bool, kinds: &[&str]| if applies { measured.bytes_of(kinds) } else { 0.0 };
+    let saving = |applies: bool, bytes: f64| if applies { bytes } else { 0.0 };
     // Where there is more state, other stages may spare the fullest IPU half of the rise.
     let moved_state = match point.state_share() / tried.state_share() {
         ratio if ratio.is_finite() => (1.0 - ratio).max((1.0 - ratio) / 2.0),
         _ => 0.0,
     };
     let most_saved = measured.bytes_of(&["optimizer_state"]) * moved_state
-        + saving(own.recomputes && !theirs.recomputes, &["activations"])
-        + saving(own.available_memory < theirs.available_memory, &["temporaries", "exchange_buffers"])
-        + saving(theirs.updates_unlike(own), &["code", "exchange_code", "vertex_state"]) / 2.0
-        + saving(tried.micro_batches > 1 && point.micro_batches == 1, &["gradients"]);
+        + saving(own.recomputes && !theirs.recomputes, measured.bytes_of(&["activations"]))
+        + saving(own.available_memory < theirs.available_memory, measured.plan_bytes())
+        + saving(theirs.updates_unlike(own), measured.code_bytes()) / 2.0
+        + saving(tried.micro_batches > 1 && point.micro_batches == 1, measured.bytes_of(&["gradients"]));
     point.batch >= tried.batch
         && !own.has_more_tiles_than(theirs)
         && measured.max_tile_bytes as f64 - most_saved > measured.limit_bytes as f64

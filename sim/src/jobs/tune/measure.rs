@@ -92,4 +92,14 @@ impl Measured {
     pub fn bytes_of(&self, kinds: &[&str]) -> f64 {
         kinds.iter().filter_map(|&kind| self.by_kind.get(kind)).sum::<u64>() as f64
     }
+
+    /// The bytes that follow the number of distinct steps.
+    pub fn code_bytes(&self) -> f64 {
+        self.bytes_of(&["code", "exchange_code", "vertex_state"])
+    }
+
+    /// The bytes that follow `available_memory`.
+    pub fn plan_bytes(&self) -> f64 {
+        self.bytes_of(&["temporaries", "exchange_buffers"])
+    }
 }
