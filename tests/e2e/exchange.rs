@@ -118,3 +118,13 @@ fn a_matmul_pays_to_rearrange_operands_that_are_not_auto() {
     let (auto, linear) = (product("auto"), product("linear"));
     assert!(!rearranges(&auto) && rearranges(&linear) && total_cycles(&auto) < total_cycles(&linear));
 }
+
+#[test]
+fn a_map_transposes_with_the_librarys_vertex_and_a_copy_an_element_at_a_time() {
+    let square = json!({"type": "f16", "shape": [96, 96], "mapping": {"tile": 0}});
+    let for_an_element =
+        |op: Value| total_cycles(&timed(json!({"x": square, "y": square}), op)) as f64 / (96.0 * 96.0);
+    let copied = for_an_element(json!({"op": "copy", "dst": "x", "src": "y.T"}));
+    let added = for_an_element(json!({"op": "map", "out": "x", "expr": "x + y.T"}));
+    assert!((21.0..21.1).contains(&copied) && added < 1.5, "{copied} and {added}");
+}

@@ -108,10 +108,15 @@ class Bert(Builder):
         x = self.op(path, "Add", self.op(path, "Add", words, types), places)
         return self.dropout(path, self.norm(path, x))
 
-    def mask(self, path="bert"):
+    def mask(self, for_each_query, path="bert"):
         is_seen = self.op(
             path, "Cast", self.reshape(path, "attention_mask", 0, 1, 1, -1), to=TensorProto.BOOL
         )
+        if for_each_query:
+            queries = self.op(path, "Shape", self.reshape(path, "attention_mask", 0, 1, -1, 1))
+            is_seen = self.op(path, "Cast", is_seen, to=TensorProto.FLOAT)
+            ones = self.op(path, "Expand", self.constant(path, 1, np.float32), queries)
+            is_seen = self.op(path, "Cast", self.op(path, "Mul", ones, is_seen), to=TensorProto.BOOL)
         seen, hidden = (self.constant(path, value, np.float32) for value in (0, np.finfo(np.float32).min))
         return self.op(path, "Where", is_seen, seen, hidden)
 
@@ -151,9 +156,9 @@ class Bert(Builder):
         return self.op(path, "Add", x, self.weight("head.words.bias", VOCABULARY))
 
 
-def bert(trains, layers, width, is_masked=False):
+def bert(trains, layers, width, is_masked=False, masks_each_query=False):
     net = Bert(trains, width)
-    x, mask = net.embeddings(), net.mask()
+    x, mask = net.embeddings(), net.mask(masks_each_query)
     for layer in range(layers):
         x = net.layer(f"bert/encoder/layer.{layer}", x, mask)
     names = ["input_ids", "attention_mask", "token_type_ids"]
@@ -169,6 +174,8 @@ MODELS = {
     "resnet50": lambda: resnet50(trains=False),
     "resnet50-train": lambda: resnet50(trains=True),
     "bert-base": lambda: bert(False, 12, 768),
+    # Google's TensorFlow code writes the mask out for each query, where PyTorch's of that time kept one row.
+    "bertsquad": lambda: bert(False, 12, 768, masks_each_query=True),
     "bert-large": lambda: bert(False, 24, 1024),
     "bert-base-masked-train": lambda: bert(True, 12, 768, is_masked=True),
     "bert-large-train": lambda: bert(True, 24, 1024),

@@ -15,10 +15,10 @@ from measured_models import MODELS
 
 # The largest median and worst errors, in percent. Blessing does not move them.
 BOUNDS = {
-    ("ResNet-50", "inference"): (6, 15),
-    ("BERT", "inference"): (25, 40),
-    ("ResNet-50", "training"): (20, 25),
-    ("BERT", "training"): (15, 25),
+    ("ResNet-50", "inference"): (3, 13),
+    ("BERT", "inference"): (10, 22),
+    ("ResNet-50", "training"): (10, 17),
+    ("BERT", "training"): (10, 15),
 }
 
 

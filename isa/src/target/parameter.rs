@@ -46,6 +46,8 @@ parameters! {
     SupervisorVertexCycles "supervisor_vertex_cycles" CYCLES,
     /// The fixed part of a copy within a tile, launch included.
     CopyLaunchCycles "copy_launch_cycles" CYCLES,
+    /// A worker's slots to copy an element that is narrower than a word to a place of its own.
+    NarrowCopySlots "narrow_copy_slots" 1..=1024,
     /// This is 1 if the compiler lifts all work on scalars out of a generated codelet's loop, and 0 if it
     /// leaves in the loop the work on those that the loop's stores could overwrite.
     LiftsScalarWork "lifts_scalar_work" 0..=1,

@@ -26,6 +26,8 @@ pub(crate) struct LayoutTable {
     linear: FxHashMap<(u64, ElementType, u32, u32), Arc<Layout>>,
     /// Where the next `linear_next` tensor starts, on each IPU that has had one.
     pub(super) next_tiles: FxHashMap<u32, u32>,
+    /// The layouts that were given to a matmul's `auto` operands.
+    pub made_for_operands: FxHashSet<Arc<Layout>>,
 }
 
 impl LayoutTable {

@@ -16,19 +16,14 @@ enum Item<'p> {
     Call(&'p Block, &'p str),
 }
 
-/// For each function, whether all its calls read the same value at each input, as layers do their mask.
-fn shared_inputs(pieces: &[Piece]) -> FxHashMap<usize, Vec<Option<ValueId>>> {
-    let mut shared: FxHashMap<usize, Vec<Option<ValueId>>> = FxHashMap::default();
+/// The calls of each function.
+fn calls_by_function(pieces: &[Piece]) -> FxHashMap<usize, Vec<&Block>> {
+    let mut calls: FxHashMap<usize, Vec<&Block>> = FxHashMap::default();
     for piece in pieces {
         let Piece::Call(block) = piece else { continue };
-        let so_far =
-            shared.entry(block.function).or_insert_with(|| block.inputs.iter().copied().map(Some).collect());
-        so_far
-            .iter_mut()
-            .zip(&block.inputs)
-            .for_each(|(same, input)| *same = same.filter(|same| same == input));
+        calls.entry(block.function).or_default().push(block);
     }
-    shared
+    calls
 }
 
 impl<'m> Lowering<'m> {
@@ -53,7 +48,7 @@ impl<'m> Lowering<'m> {
                 }
             }
         }
-        let shared = shared_inputs(pieces);
+        let calls = calls_by_function(pieces);
         in_scopes(graph, &items, 0, &mut |graph, &item| {
             let first = match item {
                 Item::Node(position) => position,
@@ -65,21 +60,15 @@ impl<'m> Lowering<'m> {
             }
             match item {
                 Item::Node(position) => self.node(graph, position),
-                Item::Call(block, label) => self.call(graph, block, label, &shared[&block.function]),
+                Item::Call(block, label) => self.call(graph, block, label, &calls[&block.function]),
             }
         })
     }
 
-    fn call(
-        &mut self,
-        graph: &mut Graph,
-        block: &Block,
-        label: &str,
-        shared: &[Option<ValueId>],
-    ) -> Result<()> {
+    fn call(&mut self, graph: &mut Graph, block: &Block, label: &str, calls: &[&Block]) -> Result<()> {
         let inputs = self.tensors_of(graph, &block.inputs)?;
         if !self.functions.contains_key(&block.function) {
-            let outlined = self.outline(graph, block, &inputs, shared)?;
+            let outlined = self.outline(graph, block, &inputs, calls)?;
             self.functions.insert(block.function, outlined);
         }
         let Outlined { function, start, parameters, results, handed_over } =
@@ -113,13 +102,16 @@ impl<'m> Lowering<'m> {
         graph: &mut Graph,
         block: &Block,
         inputs: &[Tensor],
-        shared: &[Option<ValueId>],
+        calls: &[&Block],
     ) -> Result<Outlined> {
         let (nodes, outer) = (&self.model.nodes, std::mem::take(&mut self.tensors));
         let (mut parameters, mut results) = (Vec::new(), Vec::new());
         let function = graph.function(|graph| {
-            for ((&value, input), shared) in block.inputs.iter().zip(inputs).zip(shared) {
-                let parameter = shared.is_none().then(|| parameter_for(graph, input)).transpose()?;
+            for (at, (&value, input)) in block.inputs.iter().zip(inputs).enumerate() {
+                let given = Vec::from_iter(calls.iter().map(|call| call.inputs[at]));
+                // What all the calls read, as layers do their mask, is read in place.
+                let is_shared = given.iter().all(|&other| other == value);
+                let parameter = (!is_shared).then(|| self.parameter_for(graph, input, &given)).transpose()?;
                 let tensor = parameter.as_ref().unwrap_or(input);
                 self.read_only.insert(tensor.var);
                 self.tensors.insert(value, tensor.clone());
@@ -140,18 +132,22 @@ impl<'m> Lowering<'m> {
         Ok(Outlined { function, start: block.nodes.start, parameters, results, handed_over })
     }
 
+    /// It is mapped like its first argument, unless that is a weight which waits for a reader to lay it out.
+    ///
+    /// A first layer may be the only one whose input does not come from a matmul. The others' layout then wins, or
+    /// each of their calls would transpose its argument.
+    fn parameter_for(&self, graph: &mut Graph, first: &Tensor, given: &[ValueId]) -> Result<Tensor> {
+        let is_mapped = graph.known_layout(first.var).is_some() && !first.repeats();
+        let own = if is_mapped { Mapping::Like(first.clone()) } else { Mapping::Auto };
+        let mapping = given.last().and_then(|&last| self.mapping_from_matmul(graph, last)).unwrap_or(own);
+        let parameter =
+            graph.temporary(&format!("{} (argument)", first.name), first.ty, first.shape(), mapping)?;
+        graph.variables[parameter.var].kind = graph.variables[first.var].kind.filter(|&kind| kind != WEIGHTS);
+        Ok(parameter)
+    }
+
     fn handed_over_by(&self, block: &Block) -> Vec<ValueId> {
         let hand_overs = self.model.nodes[block.nodes.clone()].iter().filter(|node| node.op.is_hand_over());
         hand_overs.flat_map(|node| &node.inputs).map(|&input| self.model.root(input)).collect()
     }
-}
-
-/// It is mapped like its first argument, unless that is a weight which waits for a reader to lay it out.
-fn parameter_for(graph: &mut Graph, argument: &Tensor) -> Result<Tensor> {
-    let is_mapped = graph.known_layout(argument.var).is_some() && !argument.repeats();
-    let mapping = if is_mapped { Mapping::Like(argument.clone()) } else { Mapping::Auto };
-    let parameter =
-        graph.temporary(&format!("{} (argument)", argument.name), argument.ty, argument.shape(), mapping)?;
-    graph.variables[parameter.var].kind = graph.variables[argument.var].kind.filter(|&kind| kind != WEIGHTS);
-    Ok(parameter)
 }

@@ -44,12 +44,10 @@ impl Lowering<'_> {
         let (a, b) = (&inputs[0], &inputs[1]);
         let out = &match self.model.nodes[position].op {
             Op::Conv(_) | Op::ConvTranspose(..) => self.result_with_channels_last(graph, position)?,
+            Op::MatMul => self.result_of_matmul(graph, position)?,
             _ => self.new_result(graph, position, 0, Mapping::Auto)?,
         };
-        let mut plan = self.settings.plan_for(a.ty);
-        if let Some(pair) = self.attentions.get(&position).filter(|_| a.elements() > 0) {
-            plan = graph.plan_attention(pair.map(|matmul| self.extents_of(matmul)), a.ty, plan);
-        }
+        let plan = self.plan_options(graph, position);
         match &self.model.nodes[position].op {
             Op::Conv(window) => graph.conv(out, a, b, None, convolution(window, plan)),
             Op::ConvTranspose(window, _) => {
@@ -61,19 +59,14 @@ impl Lowering<'_> {
         }
     }
 
-    /// A matmul's `[batch, m, k, n]`.
-    fn extents_of(&self, position: usize) -> [u64; 4] {
-        let node = &self.model.nodes[position];
-        let (left, result) = (self.shape_of(node.inputs[0]), self.shape_of(node.outputs[0]));
-        let (batch, matrix) = result.split_at(result.len() - 2);
-        [batch.iter().product(), matrix[0], left[left.len() - 1], matrix[1]].map(|extent| extent as u64)
-    }
-
     fn unplanned(&mut self, graph: &mut Graph, position: usize, inputs: &[Tensor]) -> Result<()> {
         let (op, x) = (&self.model.nodes[position].op, &inputs[0]);
         let anywhere = self.anywhere(graph, position, 0);
         let out = &match op {
-            Op::Embed { .. } | Op::Concat { .. } => self.new_result(graph, position, 0, anywhere)?,
+            // In PopART these are views, so they transpose nothing.
+            Op::Embed { .. } | Op::Concat { .. } => {
+                self.result_in_order(graph, position, anywhere, &order_in_memory(x))?
+            }
             Op::Reduce { axes, .. } => {
                 self.new_result(graph, position, 0, with_first_inputs(x, axes).unwrap_or(anywhere))?
             }
@@ -182,6 +175,13 @@ impl Lowering<'_> {
             NormGradients { x: out, scale, bias },
         )
     }
+}
+
+/// A view's axes from the outermost to the innermost, which a reshape may hide from its strides.
+fn order_in_memory(x: &Tensor) -> Vec<usize> {
+    let mut order = x.storage_order();
+    order.sort_by_key(|&axis| x.shape()[axis] > 1 && x.is_innermost(axis));
+    order
 }
 
 fn like(tensor: &Tensor) -> Option<Mapping> {

@@ -10,6 +10,7 @@ mod figures;
 mod host;
 mod layers;
 mod loads;
+mod matmuls;
 mod operands;
 mod pipeline;
 mod placement;

@@ -41,10 +41,23 @@ impl Lowering<'_> {
 
     /// A convolution's result, which is still `auto`. As in PopLibs, a position's channels lie side by side.
     pub fn result_with_channels_last(&mut self, graph: &mut Graph, position: usize) -> Result<Tensor> {
-        let result = self.new_result(graph, position, 0, Mapping::Auto)?;
-        let (shape, rank) = (result.shape(), result.shape().len());
-        let stored = result.with_shape(&[&shape[..1], &shape[2..], &shape[1..2]].concat());
-        let result = stored.permute(&Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)));
+        let rank = self.shape_of(self.model.nodes[position].outputs[0]).len();
+        let order = Vec::from_iter([0].into_iter().chain(2..rank).chain([1]));
+        self.result_in_order(graph, position, Mapping::Auto, &order)
+    }
+
+    /// A node's first result, which stores its axes in this order. The mapping must not depend on the shape.
+    pub fn result_in_order(
+        &mut self,
+        graph: &mut Graph,
+        position: usize,
+        mapping: Mapping,
+        order: &[usize],
+    ) -> Result<Tensor> {
+        let result = self.new_result(graph, position, 0, mapping)?;
+        let mut places = Vec::from_iter(0..order.len());
+        places.sort_by_key(|&place| order[place]);
+        let result = result.with_shape(result.permute(order).shape()).permute(&places);
         self.tensors.insert(self.model.nodes[position].outputs[0], result.clone());
         Ok(result)
     }
@@ -52,7 +65,7 @@ impl Lowering<'_> {
     /// The first result of a node that goes element by element, and may write over its first `count` operands.
     ///
     /// As in PopART it takes the place of one that is needed no more, and is otherwise mapped like one. Of several,
-    /// that is the one with the least on its fullest tile.
+    /// that is one that a matmul laid out, and then the one with the least on its fullest tile.
     pub fn result_over(&mut self, graph: &mut Graph, position: usize, count: usize) -> Result<Tensor> {
         let (model, node) = (self.model, &self.model.nodes[position]);
         let (result, shape) = (node.outputs[0], self.shape_of(node.outputs[0]));
@@ -74,9 +87,10 @@ impl Lowering<'_> {
         let ranked = operands.iter().take(count).filter_map(|&(root, tensor)| {
             let layout =
                 graph.known_layout(tensor.var).filter(|_| tensor.shape() == shape && !tensor.repeats())?;
-            Some((!is_free(root, tensor), layout.shares().iter().map(|share| share.len).max(), tensor))
+            let fullest = layout.shares().iter().map(|share| share.len).max();
+            Some((!is_free(root, tensor), (self.deciding_matmuls[root].is_none(), fullest), tensor))
         });
-        let best = ranked.min_by_key(|&(is_needed, fullest, _)| (is_needed, fullest));
+        let best = ranked.min_by_key(|&(is_needed, rank, _)| (is_needed, rank));
         match best.map(|(is_needed, _, tensor)| (is_needed, tensor.clone())) {
             Some((false, tensor)) => Ok(self.tensors.entry(result).insert_entry(tensor).get().clone()),
             Some((true, tensor)) => self.new_result(graph, position, 0, Mapping::Like(tensor)),

@@ -10,7 +10,7 @@ use backend::tensor::Tensor;
 use index_vec::IndexVec;
 use isa::ElementType;
 use model::ir::{Model, ValueId};
-use model::passes::{Piece, attentions, outline};
+use model::passes::{Piece, attentions, deciding_matmuls, outline};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::prepare::Prepared;
@@ -32,6 +32,8 @@ pub(super) struct Lowering<'m> {
     pub last_reads: IndexVec<ValueId, Option<usize>>,
     /// The values that are handed over. In a function that waits for the call's end, so nothing may overwrite them.
     pub handed_over: FxHashSet<ValueId>,
+    /// For each value that lies as a matmul leaves its result, that matmul's position.
+    pub deciding_matmuls: IndexVec<ValueId, Option<usize>>,
     /// The tensor of each value, in the stage or the function that is being lowered.
     pub tensors: FxHashMap<ValueId, Tensor>,
     /// The variables that the function being lowered must leave as they are.
@@ -103,6 +105,7 @@ impl<'m> Lowering<'m> {
             settings,
             last_reads: model.last_reads(),
             handed_over: hand_overs.flat_map(|node| &node.inputs).map(|&input| model.root(input)).collect(),
+            deciding_matmuls: deciding_matmuls(model),
             tensors: FxHashMap::default(),
             read_only: FxHashSet::default(),
             attentions: fused

@@ -48,6 +48,17 @@ impl Graph {
         Ok(())
     }
 
+    /// One step of this name for all the copies, if there are any. They are between laid out variables that do not overlap.
+    pub(super) fn copy_as(&mut self, name: &'static str, copies: Vec<TensorCopy>) -> Result<()> {
+        if copies.is_empty() {
+            return Ok(());
+        }
+        self.op(name, |graph| {
+            graph.emit(Action::Copy(copies));
+            Ok(())
+        })
+    }
+
     /// Makes independent copies, each a destination and its source, in as few steps as can hold them.
     pub(crate) fn copy_together(&mut self, label: &str, copies: Vec<(&Tensor, &Tensor)>) -> Result<()> {
         if copies.is_empty() {

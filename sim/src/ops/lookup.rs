@@ -3,7 +3,7 @@
 use backend::error::Result;
 use backend::geometry::even_cuts;
 use backend::planner::{LookupPlan, LookupProblem, TableBlock};
-use backend::program::{Action, Indexed};
+use backend::program::{Action, Indexed, TensorCopy};
 use backend::tensor::Tensor;
 use isa::ElementType::{self, F32};
 use vertices::cost::Work;
@@ -26,7 +26,8 @@ impl Graph {
         let mut tables = lookup.table.with_shape(&[&[1], lookup.table.shape()].concat());
         if plan.copies_table {
             tables = self.tables_for(&lookup.table, "copies", lookup.table.ty, &plan);
-            self.op("copy_table", |graph| graph.emit_copy(&tables, &lookup.table))?;
+            let copy = TensorCopy::regrouping(tables.clone(), lookup.table.broadcast_to(&tables)?);
+            self.copy_as("copy_table", vec![copy])?;
         }
         self.emit(Action::Indexed(lookup.in_parts(&tables)));
         Ok(())

@@ -28,7 +28,8 @@ pub const FAMILIES: &[Family] = &[
     Family::new("matmul", SHAPED, 6.0, 26.0),
     Family::new("matmul_loop", CHECKS, 4.5, 12.0),
     Family::new("multiply", CHECKS, 3.5, 11.0),
-    Family::new("attention", CHECKS, 53.0, 98.0),
+    Family::new("attention", CHECKS, 5.0, 5.0),
+    Family::new("attention", SHAPED, 6.0, 6.0),
     Family::new("vertex-cycles", SHAPED, 0.0, 1.0),
     Family::new("amp-cycles", SHAPED, 0.0, 0.0),
     Family::new("model_reduce", SHAPED, 15.0, 39.0),
@@ -40,7 +41,7 @@ pub const MATMUL_TOTALS: Family = Family::new("matmul_totals", SHAPED, 6.0, 12.0
 
 /// The vendor's benchmarks of single layers, by their `kind`.
 pub const LAYERS: [Family; 2] =
-    [Family::new("conv", CHECKS, 7.0, 47.0), Family::new("fc", CHECKS, 13.5, 61.0)];
+    [Family::new("conv", SHAPED, 7.0, 47.0), Family::new("fc", SHAPED, 10.0, 58.0)];
 
 impl Family {
     const fn new(

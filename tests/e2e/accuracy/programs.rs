@@ -209,14 +209,22 @@ fn whole_chip_matmul(id: &str, ty: &str, sizes: &[u64]) -> Option<Rebuilt> {
 }
 
 fn attention(id: &str) -> Option<Rebuilt> {
-    let scores = |grid: [u64; 2]| json!({"type": "f16", "shape": [16 * 729, 736], "mapping": {"grid": grid}});
-    let rows = scores([1458, 1]);
-    let program = match id {
-        "attention_softmax" => json!({"tensors": {"x": rows}, "program": [{"op": "softmax", "x": "x"}]}),
-        "attention_gather" => copy(rows, scores([32, 46]), "y"),
+    let scores =
+        |shape: &[u64], grid: &[u64]| json!({"type": "f16", "shape": shape, "mapping": {"grid": grid}});
+    let (role, program) = match id {
+        "attention_softmax" => {
+            let rows = scores(&[16 * 729, 736], &[1458, 1]);
+            (Role::Check, json!({"tensors": {"x": rows}, "program": [{"op": "softmax", "x": "x"}]}))
+        }
+        // As poplin leaves them, a tile has half the keys for 16 queries, which lie innermost.
+        "attention_gather" => {
+            let (rows, by_keys) =
+                (scores(&[16, 736, 729], &[16, 92, 1]), scores(&[16, 729, 736], &[16, 2, 46]));
+            (Role::Calibration, copy(rows, by_keys, "y.transpose(0, 2, 1)"))
+        }
         _ => return None,
     };
-    Some(Rebuilt { reading: Reading::WithoutSyncs, ..rebuilt("attention", Role::Check, program) })
+    Some(Rebuilt { reading: Reading::WithoutSyncs, ..rebuilt("attention", role, program) })
 }
 
 /// Reads a setup such as `popops reduce: sum of f16 [4,6272,8] over dim 1, 1200 tiles; ...`.

@@ -22,7 +22,34 @@ pub fn schedule<'t>(tile: &Tile<'t>, ty: ElementType, regions: &[Regions]) -> Sc
         pipeline.run("loop", &[MOVE], vectors.div_ceil(tile.workers()), Evidence::Vendor);
         return Schedule::single(pipeline, "1D", vectors.min(tile.workers()), copy.state().vertex);
     }
-    copy.share_out(tile, pipeline, regions)
+    // An element on its own takes many times longer than one in a run, so the workers share each sort separately.
+    let (strided, runs): (Vec<Regions>, Vec<Regions>) =
+        Regions::filled(regions).partition(Regions::are_single_elements);
+    if strided.is_empty() {
+        return copy.share_out(tile, pipeline, regions);
+    }
+    let elements = Regions::elements(&strided);
+    one_at_a_time(tile, &mut pipeline, ty, elements.div_ceil(tile.workers()));
+    let (rest, workers) = (copy.share_out(tile, pipeline, &runs), elements.min(tile.workers()));
+    Schedule {
+        vertices: rest.vertices + workers,
+        workers: rest.workers.max(workers),
+        state_bytes: rest.state_bytes
+            + workers * copy.state().vertex
+            + copy.state().region * strided.len() as u64,
+        ..rest
+    }
+}
+
+/// A worker's part of a strided copy, such as a transposition for which no library vertex was called.
+fn one_at_a_time(tile: &Tile, pipeline: &mut Pipeline, ty: ElementType, elements: u64) {
+    if ty.size() == 4 {
+        pipeline.run("one element at a time", &[alu(1), MOVE], elements, Evidence::Inferred);
+    } else {
+        let slots = tile.target().setting(Parameter::NarrowCopySlots);
+        let body = [alu(slots.value as u32 - 1), MOVE];
+        pipeline.run("part of a word at a time", &body, elements, slots.evidence);
+    }
 }
 
 const MOVE: Bundle = Bundle::one(Class::LoadStore);

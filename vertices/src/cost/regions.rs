@@ -23,6 +23,11 @@ impl Regions {
         Self { len, count, rows: 1, strided: false }
     }
 
+    /// Whether these are several elements, each on its own.
+    pub fn are_single_elements(&self) -> bool {
+        self.len == 1 && self.count > 1
+    }
+
     /// The number of elements in all of the regions.
     pub fn elements(all: &[Self]) -> u64 {
         Self::sum(all, |len| len)

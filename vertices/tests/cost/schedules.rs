@@ -137,3 +137,10 @@ Bound by:  the aux pipe, busy for 6 of the loop's 10 slots, 6 of them in `fdiv`
 ";
     assert_eq!(text, expected);
 }
+
+#[test]
+fn long_runs_beside_single_elements_do_not_leave_those_to_one_worker() {
+    let cost = |regions: &[Regions]| price(&Target::default(), &Work::Copy(F16), regions).cycles.total();
+    let (run, singles) = (Regions::contiguous(6000), Regions::repeated(1, 600));
+    assert!(cost(&[run, singles]) <= cost(&[run]) + cost(&[singles]));
+}

@@ -116,6 +116,12 @@ impl Layout {
         Self::from_cells([&[vec![0, count]], &self.cuts[..]].concat(), &tiles)
     }
 
+    /// The same cells, each so many tiles further round a chip of `tiles`.
+    pub fn rotated(&self, by: u32, tiles: u32) -> Self {
+        let moved = Vec::from_iter(self.cells.iter().map(|cell| (cell.tile + by) % tiles));
+        Self::from_cells(self.cuts.clone(), &moved)
+    }
+
     fn from_cells(cuts: Vec<Vec<u64>>, tiles: &[u32]) -> Self {
         let digest = FxBuildHasher.hash_one((&cuts, tiles));
         let mut layout = Self { digest, cuts, cells: Vec::with_capacity(tiles.len()), shares: Vec::new() };

@@ -165,6 +165,11 @@ pub fn reduction_stages(depth: u64) -> impl Iterator<Item = u64> {
     })
 }
 
+/// The layers of a stack of `depth` that one of a stage's `sums` takes.
+pub fn layers_of_sum(sum: usize, sums: usize, depth: usize) -> std::ops::Range<usize> {
+    (sum * depth).div_ceil(sums)..((sum + 1) * depth).div_ceil(sums)
+}
+
 #[cfg(test)]
 mod tests {
     use super::reduction_stages;

@@ -12,7 +12,7 @@ mod matmul_text;
 mod pooling;
 mod reduction;
 
-pub use self::conv_plan::reduction_stages;
+pub use self::conv_plan::{layers_of_sum, reduction_stages};
 pub use self::conv_search::Pass;
 pub(crate) use self::lookup::plan_lookup;
 pub use self::lookup::{LookupPlan, LookupProblem, TableBlock};

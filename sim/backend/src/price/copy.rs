@@ -53,7 +53,14 @@ impl Pricer<'_> {
             }
         }
         if !self.add_exchange(exchange) {
-            on_tiles.always.append(&mut on_tiles.unless_exchanged);
+            for (tile, regions) in on_tiles.unless_exchanged {
+                let vertices = if first.regroups && regions.are_single_elements() {
+                    &mut on_tiles.transposed
+                } else {
+                    &mut on_tiles.always
+                };
+                vertices.push((tile, regions));
+            }
         }
         let mut set = ComputeSet::default();
         self.place(&mut set, &Work::Copy(first.dst.ty), by_tile(on_tiles.always));
@@ -97,6 +104,9 @@ impl Pricer<'_> {
                 continue;
             } else if wanted_bytes <= self.target.exchange_word_bytes() {
                 on_tiles.unless_exchanged.extend(regions_of(&messages, tile));
+            } else if copy.regroups && messages.iter().any(|message| message.nest.scatters(SENDER, RECEIVER))
+            {
+                on_tiles.transposed.extend(regions_of(&messages, tile));
             } else {
                 on_tiles.always.extend(regions_of(&messages, tile));
             }

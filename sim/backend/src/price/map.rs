@@ -75,7 +75,8 @@ impl Pricer<'_> {
         let overlapping =
             operands.iter().any(|operand| operand.repeats()) || operands.iter().enumerate().any(used_twice);
         let delivery = if overlapping { Delivery::Overlapping } else { Delivery::Exclusive };
-        let (mut tiles, mut copies, mut last) = (Vec::new(), Vec::new(), None::<(Forms, Form)>);
+        let (mut tiles, mut last) = (Vec::new(), None::<(Forms, Form)>);
+        let mut moves = [Work::Copy(map.out.ty), Work::Transpose(map.out.ty)].map(|work| (work, Vec::new()));
         let mut broadcasts: Vec<(Work, Vec<_>)> = Vec::new();
         for (tile, pieces) in shares_of(&map.out, self.layouts) {
             let job = map_job(map, self.layouts, tile, &pieces);
@@ -92,7 +93,9 @@ impl Pricer<'_> {
                 (Form::Staged, _) => {
                     regions.push((tile, staged.whole));
                     self.buffers.push((tile, staged.bytes.max(job.inbox_bytes)));
-                    copies.push((tile, staged.copies.clone()));
+                    for ((_, tiles), own) in moves.iter_mut().zip([&staged.copies, &staged.transposed]) {
+                        tiles.extend((!own.is_empty()).then(|| (tile, own.clone())));
+                    }
                 }
                 (Form::Broadcast, Some((work, rows))) => {
                     match broadcasts.last_mut().filter(|(known, _)| known == work) {
@@ -108,8 +111,7 @@ impl Pricer<'_> {
             }
             tiles.push(tile);
         }
-        broadcasts.into_iter().for_each(|(work, tiles)| self.place(set, &work, tiles));
-        self.place(set, &Work::Copy(map.out.ty), copies);
+        broadcasts.into_iter().chain(moves).for_each(|(work, tiles)| self.place(set, &work, tiles));
         tiles
     }
 }

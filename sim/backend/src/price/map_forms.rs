@@ -50,9 +50,12 @@ impl Forms {
         if regions <= FEW_REGIONS {
             return form;
         }
-        let Staged { whole, copies, bytes } = &self.staged;
+        let Staged { whole, copies, transposed, bytes } = &self.staged;
         let running = price(target, &map.work, &[*whole]).cycles.total();
-        let staged = || running + price(target, &Work::Copy(map.out.ty), copies).cycles.total();
+        let moving = |work: Work, regions: &[Regions]| price(target, &work, regions).cycles.total();
+        let staged = || {
+            running + moving(Work::Copy(map.out.ty), copies) + moving(Work::Transpose(map.out.ty), transposed)
+        };
         let is_faster = running < direct.cycles.total() && staged() < direct.cycles.total();
         if is_faster || *bytes.max(&SMALL_STATE_BYTES) < direct.state_bytes { Form::Staged } else { form }
     }
@@ -135,13 +138,20 @@ fn arrives_in_place(region: &Region, operand: usize) -> bool {
 pub(super) struct Staged {
     pub whole: Regions,
     pub copies: Vec<Regions>,
+    /// PopLibs calls its transposing vertex for an operand that lies the other way, unless that repeats.
+    pub transposed: Vec<Regions>,
     pub bytes: u64,
 }
 
 impl Staged {
     fn of(map: &Map, operands: &[&Tensor], job: &TileJob, pieces: &[Nest]) -> Self {
         let elements = pieces.iter().map(Nest::elements).sum();
-        let mut staged = Self { whole: Regions::contiguous(elements), copies: Vec::new(), bytes: 0 };
+        let mut staged = Self {
+            whole: Regions::contiguous(elements),
+            copies: Vec::new(),
+            transposed: Vec::new(),
+            bytes: 0,
+        };
         let contiguous = matches!(pieces, [piece] if piece.run(&[PLACE]) == elements);
         if !contiguous {
             staged.copies.extend(pieces.iter().map(|piece| runs(piece, &[PLACE])));
@@ -156,7 +166,15 @@ impl Staged {
             }
             let repeats = operand.repeats();
             let copied = job.regions.iter().filter(|region| repeats || !arrives_in_place(region, number));
-            staged.copies.extend(copied.map(|region| runs(&region.nest, &[PLACE, FIRST_OPERAND + number])));
+            for Region { nest, .. } in copied {
+                let walk = FIRST_OPERAND + number;
+                // A slice with a step scatters too, but it has no runs and leaves elements out.
+                let is_transposed = !repeats
+                    && nest.scatters(walk, PLACE)
+                    && (nest.run(&[walk]) > 1 || operand.covers_variable());
+                let moved = if is_transposed { &mut staged.transposed } else { &mut staged.copies };
+                moved.push(runs(nest, &[PLACE, walk]));
+            }
             staged.bytes += elements * operand.ty.size() as u64;
         }
         staged

@@ -135,6 +135,11 @@ impl Amp {
         matrix == self.split.weights() || self.kept.as_ref().is_none_or(|kept| !kept.is_filled)
     }
 
+    /// Whether a matmul's partials are stored row by row, and not column by column.
+    pub fn is_by_rows(&self) -> bool {
+        self.partials.is_innermost(self.partials.shape().len() - 1)
+    }
+
     pub fn extents(&self) -> [u64; 4] {
         let (a, b) = (self.a.shape(), self.b.shape());
         [a[0], a[1], a[2], b[2]].map(|extent| extent as u64)

@@ -173,6 +173,16 @@ impl Tensor {
         order
     }
 
+    /// Whether the first two elements along an axis lie side by side in the variable. It holds if there is only one.
+    pub fn is_innermost(&self, axis: usize) -> bool {
+        let corner = |view: Tensor, other: usize| {
+            view.narrow(other, 0..self.shape()[other].min(if other == axis { 2 } else { 1 }) as u64)
+        };
+        let pair = (0..self.shape().len()).fold(self.clone(), corner);
+        let places = pair.footprint().into_iter().map(|nest| nest.bounds(0));
+        places.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).is_none_or(|(first, last)| last - first <= 1)
+    }
+
     /// NumPy's broadcast, which here may also drop leading axes of extent 1.
     pub fn broadcast(&self, shape: &[usize]) -> Option<Tensor> {
         let top = self.top();

@@ -2,7 +2,7 @@
 
 use backend::error::Result;
 use backend::planner::StoredMatrix;
-use backend::program::{Action, ProgramNode, Spatial, TensorCopy};
+use backend::program::{ProgramNode, Spatial, TensorCopy};
 use backend::tensor::Tensor;
 use vertices::cost::Work;
 use vertices::sliding::{ConvAxis, Meetings};
@@ -25,8 +25,8 @@ impl Graph {
         let input = &source.as_read();
         let expanded = self.stored_temporary(Label::after(input, "expanded"), input.ty, stored);
         let axes = || (0..3).filter(|&axis| spatial.expanded[axis]).map(|axis| (axis, spatial.axes[axis]));
-        let mut copies =
-            vec![TensorCopy { dst: expanded.clone(), src: input.clone(), regroups: source.is_transposed }];
+        // Poplin first regroups the input by its channels, so it never moves one element at a time.
+        let mut copies = vec![TensorCopy::regrouping(expanded.clone(), input.clone())];
         for (number, axis) in axes() {
             copies = copies.iter().flat_map(|copy| copies_along(copy, number, axis)).collect();
         }
@@ -35,13 +35,7 @@ impl Graph {
         } else {
             self.block.nodes.push(ProgramNode::Define(expanded.var));
         }
-        if !copies.is_empty() {
-            self.op("expand", |graph| {
-                graph.emit(Action::Copy(copies));
-                Ok(())
-            })?;
-        }
-        Ok(expanded)
+        self.copy_as("expand", copies).map(|()| expanded)
     }
 }
 
@@ -58,7 +52,7 @@ fn copies_along(whole: &TensorCopy, number: usize, axis: ConvAxis) -> impl Itera
         let mut order: Vec<usize> = (0..FIELD + 3).collect();
         order.swap(FIELD + number, moving);
         let src = stepped(&whole.src, FIELD + number, input, input_step, count).permute(&order);
-        Some(TensorCopy { dst, src, regroups: whole.regroups })
+        Some(TensorCopy::regrouping(dst, src))
     })
 }
 

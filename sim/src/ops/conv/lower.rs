@@ -39,7 +39,7 @@ impl Graph {
         let (mut copies, description) = (Vec::new(), plan.describe([input.name, kernel.name]));
         let input = self.lay_out(Matrix::Left, &input, &plan, &mut copies)?;
         let kernel = self.lay_out(Matrix::Right, &kernel, &plan, &mut copies)?;
-        self.rearrange(copies)?;
+        self.copy_as("rearrange", copies)?;
         self.lower_product([&result, &input, &kernel], &plan, description, result.storage_order())
     }
 
@@ -94,7 +94,8 @@ impl Graph {
         let compact = compact.permute(&places);
         self.convolve(Convolving { result: compact.clone(), ..convolving }, options)?;
         self.op("zero", |graph| graph.set(&whole, 0, Work::Fill(whole.ty)))?;
-        self.op("dilate", |graph| graph.emit_copy(&written, &compact))
+        // Poplin's result has its channels innermost, so it never moves one element at a time.
+        self.copy_as("dilate", vec![TensorCopy::regrouping(written, compact)])
     }
 }
 

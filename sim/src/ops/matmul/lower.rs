@@ -1,23 +1,22 @@
 //! Turns the plan of a matmul or a convolution into steps.
 //!
-//! The operands are first copied to the [layouts that the plan prefers](StoredMatrix), unless they have them.
-//! Each step in time is a whole multiply: it slices the operands, fills fresh partials, sums those over the tiles
+//! The operands are first [laid out](super::layouts) for the plan. Each step in time is a whole multiply: it slices the operands, fills fresh partials, sums those over the tiles
 //! that share k, and adds its result to the others or puts it in its place.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use backend::error::Result;
-use backend::geometry::Layout;
-use backend::planner::{MatMulPlan, StoredMatrix, reduction_stages};
+use backend::planner::{MatMulPlan, reduction_stages};
 use backend::program::{
-    Action, Amp, K, KeptBlocks, Matrix, ProgramNode, Reduce, ReductionInputs, ReductionStage, TensorCopy,
+    Action, Amp, K, KeptBlocks, Matrix, ProgramNode, Reduce, ReductionInputs, ReductionStage,
 };
 use backend::tensor::Tensor;
 use isa::ElementType;
 use vertices::cost::Work;
 use vertices::formula::Reduction;
 
+use super::layouts::{BY_COLUMNS, BY_ROWS};
 use crate::graph::{Graph, Label, Scalar};
 
 /// One matmul or convolution on its way into a graph.
@@ -38,28 +37,9 @@ impl Graph {
         b: &Tensor,
         plan: &MatMulPlan,
     ) -> Result<()> {
-        let mut copies = Vec::new();
-        let [a, b] = [(Matrix::Left, a), (Matrix::Right, b)].map(|(matrix, operand)| {
-            let stored = plan.stored(matrix, operand.storage_order(), plan.extents);
-            if self.takes_layout(operand, stored.clone()) && operand.var != out.var {
-                return operand.clone();
-            }
-            let copy = self.stored_temporary(Label::after(operand, "rearranged"), operand.ty, stored);
-            copies.push(TensorCopy::regrouping(copy.clone(), operand.clone()));
-            copy
-        });
-        self.rearrange(copies)?;
-        self.lower_product([out, &a, &b], plan, plan.describe(["a", "b"]), vec![0, 1, 2])
-    }
-
-    pub(in crate::ops) fn rearrange(&mut self, copies: Vec<TensorCopy>) -> Result<()> {
-        if copies.is_empty() {
-            return Ok(());
-        }
-        self.op("rearrange", |graph| {
-            graph.emit(Action::Copy(copies));
-            Ok(())
-        })
+        let [a, b] = self.lay_out_operands(out, [a, b], plan)?;
+        let order = if out.storage_order() == BY_COLUMNS { BY_COLUMNS } else { BY_ROWS };
+        self.lower_product([out, &a, &b], plan, plan.describe(["a", "b"]), order.into())
     }
 
     /// The steps that follow the rearranging of the operands. The result is made with its axes in this `order`.
@@ -83,30 +63,6 @@ impl Graph {
             Some(_) => lowering.fill_in_steps(self, &result, [a, b])?,
         }
         if in_place { Ok(()) } else { self.op("copy", |graph| graph.emit_copy(out, &result)) }
-    }
-
-    fn stored_layout(&self, stored: StoredMatrix) -> Arc<Layout> {
-        self.cache.of_target(&self.target).matrix_layout(stored)
-    }
-
-    pub(in crate::ops) fn stored_temporary(
-        &mut self,
-        label: Label,
-        ty: ElementType,
-        stored: StoredMatrix,
-    ) -> Tensor {
-        let (shape, order) = (stored.shape(), stored.order.clone());
-        self.temporary_in(label, ty, &shape, &order, self.stored_layout(stored))
-    }
-
-    /// Whether the matrix has the layout that suits the plan, as it comes to have if it was `auto`.
-    pub(in crate::ops) fn takes_layout(&mut self, matrix: &Tensor, stored: StoredMatrix) -> bool {
-        if !matrix.permute(&stored.order).is_variable() {
-            self.fix_layout(matrix.var);
-            return false;
-        }
-        let layout = self.stored_layout(stored);
-        self.prefer(matrix.var, layout.clone()) == layout
     }
 }
 

@@ -1,6 +1,7 @@
 //! `matmul`: a plan, lowered to exchanges, AMP vertices, reductions and casts.
 
 mod attention;
+mod layouts;
 mod lower;
 mod op;
 mod options;

@@ -10,7 +10,7 @@ use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
 use crate::engine::strided::transpose;
 use crate::error::Result;
-use crate::planner::reduction_stages;
+use crate::planner::{layers_of_sum, reduction_stages};
 use crate::program::{Amp, K, parts_of};
 use crate::tensor::Tensor;
 
@@ -21,11 +21,12 @@ const SPEED: u64 = 16;
 
 /// Leaves the sum of all the tiles' partials, in place of their stack.
 pub fn multiply_arrays(context: &RunContext, memory: &mut ReplicaMemory, amp: &Amp) -> Result<()> {
-    let [_, m, k, n] = amp.extents().map(|extent| extent as usize);
-    let (input, shares) = (amp.a.ty, shares_of_k(amp));
-    let copies = [dense_copy(context, memory, &amp.a)?, dense_copy(context, memory, &amp.b)?];
+    let [a, b] = &factors(amp);
+    let (m, k, n) = (a.shape()[1], a.shape()[2], b.shape()[2]);
+    let (input, shares) = (a.ty, shares_of_k(amp));
+    let copies = [dense_copy(context, memory, a)?, dense_copy(context, memory, b)?];
     let mut product = memory.take(amp.partials.var);
-    let [a, b] = [(&amp.a, &copies[0]), (&amp.b, &copies[1])]
+    let [a, b] = [(a, &copies[0]), (b, &copies[1])]
         .map(|(view, copy)| copy.as_deref().unwrap_or_else(|| memory.bytes(view.var)));
 
     let (band, row_bytes) = (m.div_ceil(m.div_ceil(MOST_ROWS)), n * F32.size());
@@ -52,6 +53,11 @@ pub fn multiply_arrays(context: &RunContext, memory: &mut ReplicaMemory, amp: &A
     Ok(())
 }
 
+/// The two matrices whose product, row by row, is the partials as they are stored.
+fn factors(amp @ Amp { a, b, .. }: &Amp) -> [Tensor; 2] {
+    if amp.is_by_rows() { [a.clone(), b.clone()] } else { [b, a].map(|matrix| matrix.permute(&[0, 2, 1])) }
+}
+
 /// The tiles' parts of `k`, each with the stages of the reduction that it reaches.
 fn shares_of_k(amp: &Amp) -> Vec<Share> {
     let parts = parts_of(0..amp.extents()[K], amp.split.block[K]);
@@ -61,7 +67,7 @@ fn shares_of_k(amp: &Amp) -> Vec<Share> {
     let mut layers = Vec::from_iter(0..shares.len());
     for sums in reduction_stages(shares.len() as u64).map(|sums| sums as usize) {
         layers.iter().for_each(|&share| shares[share].stages += 1);
-        layers = (1..=sums).map(|sum| layers[(sum * layers.len()).div_ceil(sums) - 1]).collect();
+        layers = (0..sums).map(|sum| layers[layers_of_sum(sum, sums, layers.len()).end - 1]).collect();
     }
     shares
 }

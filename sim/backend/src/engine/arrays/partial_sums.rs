@@ -7,6 +7,7 @@ use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
 use crate::engine::region::BoundKernel;
 use crate::engine::workers::Workspace;
+use crate::planner::layers_of_sum;
 use crate::program::Reduce;
 
 const STRETCH: usize = 4096;
@@ -31,7 +32,7 @@ pub fn sum_partials(
         let len = out.len() / dst.ty.size();
         let totals = staging.space(len * size_of::<u32>());
         totals.fill(0);
-        for layer in (sum * depth).div_ceil(sums)..((sum + 1) * depth).div_ceil(sums) {
+        for layer in layers_of_sum(sum, sums, depth) {
             let terms = &layers[(layer * outputs + first) * src.ty.size()..][..len * src.ty.size()];
             reduce::columns(context.simd, Reduction::Sum, src.ty, terms, bytemuck::cast_slice_mut(totals));
         }

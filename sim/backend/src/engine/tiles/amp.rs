@@ -12,6 +12,7 @@ use super::shares::{Written, on_tiles};
 use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
 use crate::engine::plan_store::StoredPlan;
+use crate::engine::strided::transpose;
 use crate::engine::workers::Workspace;
 use crate::program::{Amp, BATCH, Matrix, N};
 use crate::tiling::{AmpWork, Message, TileProduct, fetch};
@@ -52,6 +53,7 @@ pub fn multiply(
             Ok::<(), Infallible>(())
         });
     }
+    let is_by_columns = !amp.is_by_rows();
     let work = amp.partials.elements().saturating_mul(depth) / SPEED;
     let written = Written::on_chip(context, amp.partials.var, collected.as_ref());
     let Ok(()) = on_tiles(context, memory, (written, work), tiles, |workspace, memory, number, share| {
@@ -78,6 +80,10 @@ pub fn multiply(
         for (group, ((a, b), c)) in (0..).zip(operands.zip(share.chunks_mut(m * n * partials.size()))) {
             let key = mix(mix(key, number as u64), group);
             matmul::multiply(scratch, &block, context.program.float, context.simd, key, a, b, c);
+            if is_by_columns {
+                let rows = c.to_vec();
+                transpose(partials.size(), &rows, n, c, m);
+            }
         }
         Ok::<(), Infallible>(())
     });
