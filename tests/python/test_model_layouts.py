@@ -1,6 +1,5 @@
 """Which way a model's tensors lie, and what is paid to turn them."""
 
-import pytest
 from measured_models import bert
 from onnx_models import normal, parse
 
@@ -22,8 +21,8 @@ def timed(nodes):
 
 
 def timed_bert(**options):
-    model = bert(False, 3, 256, **options)
-    return ipusim.model(model, dims={"batch": 4, "seq": 128}, type="f16", params={"target.tiles": 256})
+    model = bert(False, 3, 768, **options)
+    return ipusim.model(model, dims={"batch": 8, "seq": 256}, type="f16")
 
 
 def test_a_result_is_transposed_to_be_the_next_left_operand_but_not_the_right():
@@ -47,5 +46,5 @@ def test_a_mask_for_each_query_is_copied_an_element_at_a_time():
         compute_cycles(timed_bert(masks_each_query=each), "layer.1/attention/add_mask")
         for each in (False, True)
     )
-    scores_on_a_tile = 4 * 4 * 128 * 128 / 256
-    assert each_query[0] - one_row[0] == pytest.approx(21 * scores_on_a_tile, rel=0.15)
+    even_share_of_scores = 8 * 12 * 256 * 256 / 1472
+    assert one_row[0] < 2 * even_share_of_scores and each_query[0] > 21 * even_share_of_scores

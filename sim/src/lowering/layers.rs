@@ -65,7 +65,7 @@ impl Lowering<'_> {
         let out = &match op {
             // In PopART these are views, so they transpose nothing.
             Op::Embed { .. } | Op::Concat { .. } => {
-                self.result_in_order(graph, position, anywhere, &order_in_memory(x))?
+                self.result_in_order(graph, position, anywhere, &x.order_in_memory())?
             }
             Op::Reduce { axes, .. } => {
                 self.new_result(graph, position, 0, with_first_inputs(x, axes).unwrap_or(anywhere))?
@@ -175,13 +175,6 @@ impl Lowering<'_> {
             NormGradients { x: out, scale, bias },
         )
     }
-}
-
-/// A view's axes from the outermost to the innermost, which a reshape may hide from its strides.
-fn order_in_memory(x: &Tensor) -> Vec<usize> {
-    let mut order = x.storage_order();
-    order.sort_by_key(|&axis| x.shape()[axis] > 1 && x.is_innermost(axis));
-    order
 }
 
 fn like(tensor: &Tensor) -> Option<Mapping> {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use vertices::kernel::{Fault, Kernel, Operand, Scratch};
 
-use super::strided::{Grid, copy_grid};
+use super::strided::{Grid, SIDE, copy_grid};
 use crate::buffer::Buffer;
 use crate::geometry::Nest;
 use crate::tensor::{INDEX, PLACE};
@@ -83,15 +83,24 @@ impl<'k> BoundKernel<'k> {
         outcome
     }
 
-    /// Short rows are taken several at a time, unless stochastic rounding could not number their elements.
+    /// Short rows are taken several at a time, and so are parts of those that an operand has as its columns, unless
+    /// stochastic rounding could not number their elements.
     fn stretches<'n>(&self, nest: &'n Nest) -> Stretches<'n> {
         let (along, index) = (nest.row_axis(), nest.strides(INDEX));
         let len = nest.extents()[along];
+        let operands = (FIRST_OPERAND..nest.walks()).map(|walk| nest.strides(walk));
+        let mut transposed = operands.filter(|strides| strides[along] > 1);
+        let down = transposed.find_map(|strides| strides.iter().position(|&stride| stride == 1));
+        if down.is_some_and(|down| nest.extents()[down] as usize >= SIDE)
+            && !self.kernel.rounds_stochastically()
+        {
+            return Stretches { nest, along, down, most_len: STRETCH / SIDE };
+        }
         let is_numbered =
             |down: usize| !self.kernel.rounds_stochastically() || index[down] == index[along] * len;
         let down = (0..nest.rank()).rfind(|&axis| axis != along);
         let down = down.filter(|&down| len as usize <= STRETCH / 4 && is_numbered(down));
-        Stretches { nest, along, down }
+        Stretches { nest, along, down, most_len: STRETCH }
     }
 }
 
@@ -101,16 +110,18 @@ struct Stretches<'n> {
     /// The loop along a row, and the one from row to row if a stretch has several.
     along: usize,
     down: Option<usize>,
+    /// The most elements that a stretch takes of a row.
+    most_len: usize,
 }
 
 impl Stretches<'_> {
     /// Calls `visit` with each stretch's rows and their length, and with a function that places it in any walk.
     #[inline]
     fn for_each(&self, mut visit: impl FnMut((usize, usize), &dyn Fn(usize) -> Grid)) {
-        let Self { nest, along, down } = *self;
+        let Self { nest, along, down, most_len } = *self;
         let (len, rows) =
             (nest.extents()[along] as usize, down.map_or(1, |down| nest.extents()[down] as usize));
-        let (most_len, most_rows) = (len.min(STRETCH), (STRETCH / len).max(1));
+        let most_rows = STRETCH / len.min(most_len);
         let first_rows = down.map(|down| nest.slice(down, 0, 1));
         first_rows.as_ref().unwrap_or(nest).for_each_row(along, |starts| {
             for top in (0..rows).step_by(most_rows) {

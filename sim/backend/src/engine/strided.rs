@@ -58,6 +58,10 @@ impl Grid {
         Self { first: 0, down: len as i64, step: 1 }
     }
 
+    fn place(self, row: usize, column: usize) -> i64 {
+        self.first + row as i64 * self.down + column as i64 * self.step
+    }
+
     /// Whether so many rows of this length lie end to end.
     pub fn is_dense(self, (rows, len): (usize, usize)) -> bool {
         self.step == 1 && (rows == 1 || self.down == len as i64)
@@ -73,19 +77,69 @@ pub(super) fn copy_grid(
     to: &mut [u8],
     target: Grid,
 ) {
-    for row in 0..rows as i64 {
-        let [source, target] = [source, target].map(|grid| (grid.first + row * grid.down, grid.step));
-        copy_row(size, len, from, source, to, target);
+    let is_transposed = (source.down, target.step) == (1, 1) && source.step > 1;
+    let squares = if is_transposed { (rows / SIDE * SIDE, len / SIDE * SIDE) } else { (0, 0) };
+    match size {
+        _ if squares.0 == 0 => {}
+        1 => transpose_squares::<1>(squares, from, source, to, target),
+        2 => transpose_squares::<2>(squares, from, source, to, target),
+        _ => transpose_squares::<4>(squares, from, source, to, target),
+    }
+    for row in 0..rows {
+        let done = if row < squares.0 { squares.1 } else { 0 };
+        let [source, target] = [source, target].map(|grid| (grid.place(row, done), grid.step));
+        if done < len {
+            copy_row(size, len - done, from, source, to, target);
+        }
+    }
+}
+
+/// A transposition goes by squares of this side, so that it reads and writes whole cache lines.
+pub(super) const SIDE: usize = 16;
+
+/// The source's columns and the target's rows are contiguous, and the shape is whole squares.
+fn transpose_squares<const SIZE: usize>(
+    (rows, len): (usize, usize),
+    from: &[u8],
+    source: Grid,
+    to: &mut [u8],
+    target: Grid,
+) {
+    let (from, to) = (from.as_chunks::<SIZE>().0, to.as_chunks_mut::<SIZE>().0);
+    let mut columns = [[[0; SIZE]; SIDE]; SIDE];
+    for top in (0..rows).step_by(SIDE) {
+        for left in (0..len).step_by(SIDE) {
+            for (number, column) in columns.iter_mut().enumerate() {
+                column.copy_from_slice(&from[source.place(top, left + number) as usize..][..SIDE]);
+            }
+            for row in 0..SIDE {
+                let places = &mut to[target.place(top + row, left) as usize..][..SIDE];
+                places.iter_mut().zip(&columns).for_each(|(place, column)| *place = column[row]);
+            }
+        }
     }
 }
 
 /// Fills `to`, whose rows have `len` elements, with the first columns of a matrix whose rows are `stride` apart.
 pub(super) fn transpose(size: usize, from: &[u8], stride: usize, to: &mut [u8], len: usize) {
-    // The cache lines of so many rows are used up before the next are read.
-    const SIDE: usize = 16;
-    for left in (0..len).step_by(SIDE) {
-        let source = Grid { first: (left * stride) as i64, down: 1, step: stride as i64 };
-        let shape = (to.len() / size / len, SIDE.min(len - left));
-        copy_grid(size, shape, from, source, to, Grid { first: left as i64, ..Grid::dense(len) });
+    let source = Grid { first: 0, down: 1, step: stride as i64 };
+    copy_grid(size, (to.len() / size / len, len), from, source, to, Grid::dense(len));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::transpose;
+
+    #[test]
+    fn a_transposition_has_its_whole_squares_and_both_edges() {
+        let (rows, columns) = (37, 50);
+        for size in [1, 2, 4] {
+            let from = Vec::from_iter((0..rows * columns * size).map(|at| (at % 251) as u8));
+            let mut to = vec![0; from.len()];
+            transpose(size, &from, columns, &mut to, rows);
+            for (at, element) in to.chunks(size).enumerate() {
+                assert_eq!(element, &from[(at % rows * columns + at / rows) * size..][..size]);
+            }
+        }
     }
 }

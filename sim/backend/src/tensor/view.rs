@@ -173,6 +173,13 @@ impl Tensor {
         order
     }
 
+    /// The same with the innermost axis last, even where a reshape hides it from the strides.
+    pub fn order_in_memory(&self) -> Vec<usize> {
+        let mut order = self.storage_order();
+        order.sort_by_key(|&axis| self.shape()[axis] > 1 && self.is_innermost(axis));
+        order
+    }
+
     /// Whether the first two elements along an axis lie side by side in the variable. It holds if there is only one.
     pub fn is_innermost(&self, axis: usize) -> bool {
         let corner = |view: Tensor, other: usize| {

@@ -11,6 +11,7 @@ use backend::planner::{MatMulPlan, StoredMatrix};
 use backend::program::{Matrix, TensorCopy};
 use backend::tensor::Tensor;
 use isa::ElementType;
+use vertices::cost::Work;
 
 use super::options::PlanOptions;
 use crate::graph::{Graph, Label};
@@ -40,23 +41,40 @@ impl Graph {
         [a, b]: [&Tensor; 2],
         plan: &MatMulPlan,
     ) -> Result<[Tensor; 2]> {
-        let (mut transposes, mut copies) = (Vec::new(), Vec::new());
+        let (mut spread, mut transposed, mut rearranged) = (Vec::new(), Vec::new(), Vec::new());
         let operands = [(Matrix::Left, a), (Matrix::Right, b)].map(|(matrix, operand)| {
             if self.is_read_in_place(operand, matrix, plan) && operand.var != out.var {
                 return operand.clone();
             }
-            let stored = plan.stored(matrix, k_last(matrix).into(), plan.extents);
-            let mut source = operand.clone();
-            if !operand.is_innermost(stored.order[2]) {
-                source = self.transposing_room(operand, &stored);
-                transposes.push(TensorCopy::regrouping(source.clone(), operand.clone()));
+            let (stored, mut source) =
+                (plan.stored(matrix, operand.order_in_memory(), plan.extents), operand.clone());
+            if !has_k_innermost(operand, matrix) {
+                let [before, after] = ["spread", "transposed"]
+                    .map(|role| self.transposing_room(Label::after(operand, role), operand.ty, &stored));
+                spread.push(TensorCopy::regrouping(before.clone(), source));
+                transposed.push((after.clone(), before));
+                source = after;
             }
             let copy = self.stored_temporary(Label::after(operand, "rearranged"), operand.ty, stored);
-            copies.push(TensorCopy::regrouping(copy.clone(), source));
+            rearranged.push(TensorCopy::regrouping(copy.clone(), source));
             copy
         });
-        self.copy_as("transpose", transposes)?;
-        self.copy_as("rearrange", copies).map(|()| operands)
+        self.copy_as("spread", spread)?;
+        self.transpose_blocks(&transposed)?;
+        self.copy_as("rearrange", rearranged).map(|()| operands)
+    }
+
+    /// Each pair is a result and its source. Only the multiply reads the result, and its price does not depend on the
+    /// order. So the elements keep their places here, which spares the host the work.
+    fn transpose_blocks(&mut self, pairs: &[(Tensor, Tensor)]) -> Result<()> {
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        let transpose = |graph: &mut Self, at: usize| {
+            let (result, source) = &pairs[at];
+            graph.evaluate_as(result, source.into(), Work::Transpose(source.ty))
+        };
+        self.op("transpose", |graph| graph.merged(pairs.len(), transpose))
     }
 
     /// An `auto` operand is made for the plan, so on the chip it has k innermost, however it is stored here.
@@ -69,15 +87,14 @@ impl Graph {
         } else if was_auto {
             self.layouts.made_for_operands.insert(layout.clone());
         }
-        self.layouts.made_for_operands.contains(&layout) || operand.is_innermost(k_last(matrix)[2])
+        self.layouts.made_for_operands.contains(&layout) || has_k_innermost(operand, matrix)
     }
 
     /// PopLibs deals out the blocks to transpose from a dithered tile, so they are exchanged both before and after.
-    fn transposing_room(&mut self, operand: &Tensor, stored: &StoredMatrix) -> Tensor {
+    fn transposing_room(&mut self, label: Label, ty: ElementType, stored: &StoredMatrix) -> Tensor {
         let tiles = self.target.tiles();
         let layout = self.stored_layout(stored.clone()).rotated(tiles / 2, tiles);
-        let (label, layout) = (Label::after(operand, "transposed"), self.layouts.intern(layout));
-        self.temporary_in(label, operand.ty, &stored.shape(), &stored.order, layout)
+        self.temporary_in(label, ty, &stored.shape(), &stored.order, layout.into())
     }
 
     pub(super) fn stored_layout(&self, stored: StoredMatrix) -> Arc<Layout> {
@@ -105,7 +122,6 @@ impl Graph {
     }
 }
 
-/// The order in which the AMP units read an operand.
-fn k_last(matrix: Matrix) -> [usize; 3] {
-    if matrix == Matrix::Left { BY_ROWS } else { BY_COLUMNS }
+fn has_k_innermost(operand: &Tensor, matrix: Matrix) -> bool {
+    operand.is_innermost(if matrix == Matrix::Left { 2 } else { 1 })
 }

@@ -4,8 +4,10 @@ use vertices::kernel::{mix, random};
 
 use super::shares::{Written, on_tiles};
 use crate::array::{bits_of, decode, encode};
+use crate::buffer::Buffer;
 use crate::engine::context::RunContext;
 use crate::engine::memory::ReplicaMemory;
+use crate::engine::strided::copy_row;
 use crate::engine::workers::Workspace;
 use crate::error::{Error, Result};
 use crate::geometry::Nest;
@@ -58,7 +60,9 @@ pub fn generate(context: &RunContext, memory: &mut ReplicaMemory, step: &Generat
             Sequence::Random { distribution, seed, .. } => {
                 let run_seed = context.options.seed.unwrap_or(context.program.seed);
                 let key = mix(mix(run_seed, seed), state.into());
-                pieces.iter().for_each(|piece| draw(context, out, distribution, key, piece, share));
+                for piece in pieces {
+                    draw(context, out, (distribution, key), piece, &mut workspace.staging, share);
+                }
             }
         }
         Ok(())
@@ -83,29 +87,36 @@ fn for_each_element(nest: &Nest, mut visit: impl FnMut(&dyn Fn(usize) -> i64)) {
     });
 }
 
+/// Values are drawn in runs of consecutive indices, which go through `staging` unless the share has them side by side.
 fn draw(
     context: &RunContext,
     out: &Tensor,
-    distribution: Distribution,
-    key: u64,
+    (distribution, key): (Distribution, u64),
     piece: &Nest,
+    staging: &mut Buffer,
     share: &mut [u8],
 ) {
-    let (nest, ty, number) = (piece.tidy(PLACE), out.ty, f64::from_bits);
+    let (nest, ty, number) = (piece.tidy(INDEX), out.ty, f64::from_bits);
     let last = nest.rank() - 1;
-    let in_rows = [INDEX, PLACE].iter().all(|&walk| nest.strides(walk)[last] == 1);
-    let (along, len) = if in_rows { (last, nest.extents()[last] as usize) } else { (usize::MAX, 1) };
-    nest.for_each_row(along, |starts| {
-        let (first, row) =
-            (starts[INDEX] as u64, &mut share[starts[PLACE] as usize * ty.size()..][..len * ty.size()]);
-        match distribution {
-            Distribution::Uniform { low, high } => {
-                random::uniform(context.simd, ty, number(low), number(high), key, first, row)
-            }
-            Distribution::Normal { mean, std } => {
-                random::normal(context.simd, ty, number(mean), number(std), key, first, row)
-            }
+    let in_runs = nest.strides(INDEX)[last] == 1;
+    let (along, len) = if in_runs { (last, nest.extents()[last] as usize) } else { (usize::MAX, 1) };
+    let (step, bytes) = (nest.strides(PLACE)[last], len * ty.size());
+    let fill = |first: u64, run: &mut [u8]| match distribution {
+        Distribution::Uniform { low, high } => {
+            random::uniform(context.simd, ty, number(low), number(high), key, first, run)
         }
+        Distribution::Normal { mean, std } => {
+            random::normal(context.simd, ty, number(mean), number(std), key, first, run)
+        }
+    };
+    nest.for_each_row(along, |starts| {
+        let (first, place) = (starts[INDEX] as u64, starts[PLACE]);
+        if step == 1 {
+            return fill(first, &mut share[place as usize * ty.size()..][..bytes]);
+        }
+        let run = &mut staging.space(bytes)[..bytes];
+        fill(first, run);
+        copy_row(ty.size(), len, run, (0, 1), share, (place, step));
     });
 }
 
