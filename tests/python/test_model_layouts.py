@@ -41,10 +41,13 @@ def test_only_the_first_layers_input_is_turned_as_it_is_copied_in():
     assert len(later) == 2 and all(2 * cycles < first for cycles in later)
 
 
-def test_a_mask_for_each_query_is_copied_an_element_at_a_time():
-    one_row, each_query = (
-        compute_cycles(timed_bert(masks_each_query=each), "layer.1/attention/add_mask")
-        for each in (False, True)
-    )
+def test_a_mask_for_each_query_is_copied_an_element_at_a_time_on_every_tile():
+    def mean_cycles(result):
+        steps = (
+            step for step in result.summary["steps"] if step["name"].endswith("layer.1/attention/add_mask")
+        )
+        return next(step["mean_cycles"] for step in steps if step["kind"] == "compute")
+
+    one_row, each_query = (mean_cycles(timed_bert(masks_each_query=each)) for each in (False, True))
     even_share_of_scores = 8 * 12 * 256 * 256 / 1472
-    assert one_row[0] < 2 * even_share_of_scores and each_query[0] > 21 * even_share_of_scores
+    assert one_row < 2 * even_share_of_scores and each_query > 21 * even_share_of_scores

@@ -4,7 +4,7 @@ use vertices::cost::{Regions, Work};
 
 use super::compute_set::ComputeSet;
 use super::exchange::{Delivery, Exchange};
-use super::map_forms::{Form, Forms};
+use super::map_forms::{Broadcast, Form, Forms};
 use super::pricer::Pricer;
 use super::tile_bytes::combined_by_tile;
 use crate::program::Map;
@@ -76,7 +76,7 @@ impl Pricer<'_> {
             operands.iter().any(|operand| operand.repeats()) || operands.iter().enumerate().any(used_twice);
         let delivery = if overlapping { Delivery::Overlapping } else { Delivery::Exclusive };
         let (mut tiles, mut last) = (Vec::new(), None::<(Forms, Form)>);
-        let mut moves = [Work::Copy(map.out.ty), Work::Transpose(map.out.ty)].map(|work| (work, Vec::new()));
+        let (mut copies, mut transposes) = (Vec::new(), Vec::new());
         let mut broadcasts: Vec<(Work, Vec<_>)> = Vec::new();
         for (tile, pieces) in shares_of(&map.out, self.layouts) {
             let job = map_job(map, self.layouts, tile, &pieces);
@@ -89,15 +89,16 @@ impl Pricer<'_> {
             };
             let Forms { staged, in_place, broadcast } = &last.insert((forms, form)).0;
             let inbox = (job.inbox_bytes > 0).then_some((tile, job.inbox_bytes));
+            let if_any = |regions: &Vec<Regions>| (!regions.is_empty()).then(|| (tile, regions.clone()));
             match (form, broadcast) {
                 (Form::Staged, _) => {
                     regions.push((tile, staged.whole));
                     self.buffers.push((tile, staged.bytes.max(job.inbox_bytes)));
-                    for ((_, tiles), own) in moves.iter_mut().zip([&staged.copies, &staged.transposed]) {
-                        tiles.extend((!own.is_empty()).then(|| (tile, own.clone())));
-                    }
+                    copies.extend(if_any(&staged.copies));
+                    transposes.extend(if_any(&staged.transposed));
                 }
-                (Form::Broadcast, Some((work, rows))) => {
+                (Form::Broadcast, Some(Broadcast { work, rows, copies: first })) => {
+                    copies.extend(if_any(first));
                     match broadcasts.last_mut().filter(|(known, _)| known == work) {
                         Some((_, tiles)) => tiles.push((tile, rows.clone())),
                         None => broadcasts.push((work.clone(), vec![(tile, rows.clone())])),
@@ -111,7 +112,9 @@ impl Pricer<'_> {
             }
             tiles.push(tile);
         }
-        broadcasts.into_iter().chain(moves).for_each(|(work, tiles)| self.place(set, &work, tiles));
+        broadcasts.into_iter().for_each(|(work, tiles)| self.place(set, &work, tiles));
+        self.place(set, &Work::Copy(map.out.ty), copies);
+        self.place(set, &Work::Transpose(map.out.ty), transposes);
         tiles
     }
 }

@@ -14,8 +14,17 @@ use crate::tiling::{FIRST_OPERAND, Region, TileJob, lines_up};
 #[derive(PartialEq)]
 pub(super) struct Forms {
     pub in_place: Vec<Regions>,
-    pub broadcast: Option<(Work, Vec<Regions>)>,
+    pub broadcast: Option<Broadcast>,
     pub staged: Staged,
+}
+
+/// A vertex that keeps a repeating operand in registers.
+#[derive(PartialEq)]
+pub(super) struct Broadcast {
+    pub work: Work,
+    pub rows: Vec<Regions>,
+    /// What must be copied first, where the operand's vectors lie across the rows.
+    pub copies: Vec<Regions>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,25 +48,28 @@ impl Forms {
         // lose the faster way.
         const FEW_REGIONS: u64 = 6;
         const SMALL_STATE_BYTES: u64 = 4096;
-        let in_place = (Form::InPlace, &map.work, &self.in_place);
-        let broadcast = self.broadcast.iter().map(|(work, rows)| (Form::Broadcast, work, rows));
-        let priced = |(form, work, regions): (Form, &Work, &Vec<Regions>)| {
-            (form, price(target, work, regions), regions.iter().map(|regions| regions.count).sum::<u64>())
+        let cycles = |work: &Work, regions: &[Regions]| price(target, work, regions).cycles.total();
+        let (copy, transpose) = (Work::Copy(map.out.ty), Work::Transpose(map.out.ty));
+        let priced = |form: Form, work: &Work, regions: &[Regions], copies: &[Regions]| {
+            let own = price(target, work, regions);
+            let count: u64 = regions.iter().map(|regions| regions.count).sum();
+            (form, own.cycles.total() + cycles(&copy, copies), own.state_bytes, count)
         };
-        let (form, direct, regions) = broadcast.map(priced).fold(priced(in_place), |best, other| {
-            if other.1.cycles.total() < best.1.cycles.total() { other } else { best }
-        });
+        let in_place = priced(Form::InPlace, &map.work, &self.in_place, &[]);
+        let broadcast = self
+            .broadcast
+            .as_ref()
+            .map(|Broadcast { work, rows, copies }| priced(Form::Broadcast, work, rows, copies));
+        let (form, direct, state_bytes, regions) =
+            broadcast.filter(|other| other.1 < in_place.1).unwrap_or(in_place);
         if regions <= FEW_REGIONS {
             return form;
         }
         let Staged { whole, copies, transposed, bytes } = &self.staged;
-        let running = price(target, &map.work, &[*whole]).cycles.total();
-        let moving = |work: Work, regions: &[Regions]| price(target, &work, regions).cycles.total();
-        let staged = || {
-            running + moving(Work::Copy(map.out.ty), copies) + moving(Work::Transpose(map.out.ty), transposed)
-        };
-        let is_faster = running < direct.cycles.total() && staged() < direct.cycles.total();
-        if is_faster || *bytes.max(&SMALL_STATE_BYTES) < direct.state_bytes { Form::Staged } else { form }
+        let running = cycles(&map.work, &[*whole]);
+        let is_faster =
+            running < direct && running + cycles(&copy, copies) + cycles(&transpose, transposed) < direct;
+        if is_faster || *bytes.max(&SMALL_STATE_BYTES) < state_bytes { Form::Staged } else { form }
     }
 }
 
@@ -68,7 +80,7 @@ fn broadcast_vertex(
     operands: &[&Tensor],
     job: &TileJob,
     (pieces, regions): (&[Nest], &[Regions]),
-) -> Option<(Work, Vec<Regions>)> {
+) -> Option<Broadcast> {
     use Binary::{Add, Multiply, Subtract};
     let (Work::Map { formula, .. }, ty) = (&map.work, map.out.ty) else { return None };
     let Op::Binary(op @ (Add | Subtract | Multiply), ..) = formula.nodes.last()?.op else { return None };
@@ -92,8 +104,14 @@ fn broadcast_vertex(
     let full = 1 - (operand - FIRST_OPERAND);
     let is_in_place = lines_up(operands[full], &map.out, layouts)
         || job.regions.iter().all(|region| arrives_in_place(region, full));
-    let rows = if is_in_place { rows_of(operands[1 - full], pieces) } else { regions.to_vec() };
-    Some((work, rows))
+    let parts = parts_of_repeated(operands[1 - full], pieces);
+    let rows_of = |part: &Nest| runs(part, &[PLACE, FIRST_OPERAND]);
+    let across = parts
+        .iter()
+        .filter(|part| repeating == Repeating::VectorAlongRows && rows_of(part).are_single_elements());
+    let copies = across.map(|part| Regions::repeated(1, distinct_elements(part))).collect();
+    let rows = if is_in_place { parts.iter().map(rows_of).collect() } else { regions.to_vec() };
+    Some(Broadcast { work, rows, copies })
 }
 
 /// An exchange can put the runs that it brings end to end, so they break a region only if they repeat or scatter.
@@ -118,15 +136,19 @@ fn regions_in_place(
     }
 }
 
-/// The rows in which an operand repeats. The exchange gathers its values, so their own tiles do not cut the rows.
-fn rows_of(repeated: &Tensor, pieces: &[Nest]) -> Vec<Regions> {
-    let mut rows = Vec::new();
+/// The pieces with a walk in a repeating operand's variable. The exchange gathers its values, so their own tiles cut nothing.
+fn parts_of_repeated(repeated: &Tensor, pieces: &[Nest]) -> Vec<Nest> {
+    let mut parts = Vec::new();
     for piece in pieces {
-        through(&repeated.layers, piece.clone(), INDEX, &mut |part| {
-            rows.push(runs(&part.tidy(PLACE), &[PLACE, FIRST_OPERAND]));
-        });
+        through(&repeated.layers, piece.clone(), INDEX, &mut |part| parts.push(part.tidy(PLACE)));
     }
-    rows
+    parts
+}
+
+/// How many of its operand's elements such a part reads.
+fn distinct_elements(part: &Nest) -> u64 {
+    let loops = part.extents().iter().zip(part.strides(FIRST_OPERAND));
+    loops.filter(|&(_, &stride)| stride != 0).map(|(&extent, _)| extent as u64).product()
 }
 
 fn arrives_in_place(region: &Region, operand: usize) -> bool {
