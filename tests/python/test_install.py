@@ -39,8 +39,17 @@ def repository(tmp_path_factory):
     return copy
 
 
+@pytest.fixture(scope="module")
+def builds():
+    """The folder that the builds share. Cargo can take an earlier run's build of our crates for this source's."""
+    folder = ROOT / "target/installs"
+    for fingerprint in list(folder.glob("*/.fingerprint/ipusim*")):
+        shutil.rmtree(fingerprint)
+    return folder
+
+
 @pytest.fixture
-def environment(repository, tmp_path):
+def environment(repository, builds, tmp_path):
     shutil.copy(example("train"), tmp_path)
     return {
         **os.environ,
@@ -48,7 +57,7 @@ def environment(repository, tmp_path):
         "CARGO_INSTALL_ROOT": str(tmp_path / "installed"),
         "PATH": f"{tmp_path / 'installed/bin'}:{os.environ['PATH']}",
         # Builds share their dependencies, and skip the optimizer, to keep this to a few minutes.
-        "CARGO_TARGET_DIR": str(ROOT / "target/installs"),
+        "CARGO_TARGET_DIR": str(builds),
         "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
         "CARGO_PROFILE_DEV_DEBUG": "false",
         "CARGO_INCREMENTAL": "0",
@@ -124,10 +133,10 @@ def test_another_crate_uses_the_library(environment, tmp_path):
     assert json.loads(printed) == json.loads(command(*MAIN_JOB.split(), cwd=tmp_path))
 
 
-def test_the_crates_are_packed_and_compile_from_their_packages(repository, environment, tmp_path):
+def test_the_crates_are_packed_and_compile_from_their_packages(repository, builds, environment, tmp_path):
     """Cargo's own verification builds the dependencies again for each crate, so this checks them all at once."""
     [script] = shown("cargo package")
-    packages, unpacked = ROOT / "target/installs/package", tmp_path / "unpacked"
+    packages, unpacked = builds / "package", tmp_path / "unpacked"
     shutil.rmtree(packages, ignore_errors=True)
     shell(f"{script.strip()} --no-verify", repository, environment)
     folders = {each["name"]: f"{each['name']}-{each['version']}" for each in default_members(repository)}
