@@ -8,9 +8,9 @@ import ipusim
 ROWS, WIDTH = 512, 256
 
 
-def compute_cycles(result, ending):
+def compute_cycles(result, ending, figure="cycles"):
     steps = result.summary["steps"]
-    return [step["cycles"] for step in steps if step["kind"] == "compute" and step["name"].endswith(ending)]
+    return [step[figure] for step in steps if step["kind"] == "compute" and step["name"].endswith(ending)]
 
 
 def timed(nodes):
@@ -42,12 +42,9 @@ def test_only_the_first_layers_input_is_turned_as_it_is_copied_in():
 
 
 def test_a_mask_for_each_query_is_copied_an_element_at_a_time_on_every_tile():
-    def mean_cycles(result):
-        steps = (
-            step for step in result.summary["steps"] if step["name"].endswith("layer.1/attention/add_mask")
-        )
-        return next(step["mean_cycles"] for step in steps if step["kind"] == "compute")
-
-    one_row, each_query = (mean_cycles(timed_bert(masks_each_query=each)) for each in (False, True))
+    [one_row], [each_query] = (
+        compute_cycles(timed_bert(masks_each_query=each), "layer.1/attention/add_mask", "mean_cycles")
+        for each in (False, True)
+    )
     even_share_of_scores = 8 * 12 * 256 * 256 / 1472
     assert one_row < 2 * even_share_of_scores and each_query > 21 * even_share_of_scores

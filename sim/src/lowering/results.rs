@@ -54,10 +54,7 @@ impl Lowering<'_> {
         mapping: Mapping,
         order: &[usize],
     ) -> Result<Tensor> {
-        let result = self.new_result(graph, position, 0, mapping)?;
-        let mut places = Vec::from_iter(0..order.len());
-        places.sort_by_key(|&place| order[place]);
-        let result = result.with_shape(result.permute(order).shape()).permute(&places);
+        let result = self.new_result(graph, position, 0, mapping)?.stored_in(order);
         self.tensors.insert(self.model.nodes[position].outputs[0], result.clone());
         Ok(result)
     }

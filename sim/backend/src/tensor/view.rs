@@ -154,6 +154,13 @@ impl Tensor {
         self.with_top(Layer { offset: top.offset, shape, strides })
     }
 
+    /// A view of the same shape for a fresh row-major variable, which then stores the axes in this order.
+    pub fn stored_in(&self, order: &[usize]) -> Tensor {
+        let mut places = Vec::from_iter(0..order.len());
+        places.sort_by_key(|&place| order[place]);
+        self.with_shape(self.permute(order).shape()).permute(&places)
+    }
+
     pub fn narrow(&self, axis: usize, range: Range<u64>) -> Tensor {
         let mut top = self.top().clone();
         top.offset += range.start as i64 * top.strides[axis];

@@ -86,12 +86,9 @@ impl Graph {
             *axis = ConvAxis::pointwise(met.count);
         }
         // It is stored in the order of the whole, so that the copy transposes nothing.
-        let order = whole.storage_order();
-        let shape = written.permute(&order).shape().to_vec();
-        let compact = self.temporary(Label::after(&whole, "compact"), whole.ty, &shape, Mapping::Auto)?;
-        let places: Vec<usize> =
-            (0..order.len()).filter_map(|axis| order.iter().position(|&own| own == axis)).collect();
-        let compact = compact.permute(&places);
+        let compact =
+            self.temporary(Label::after(&whole, "compact"), whole.ty, written.shape(), Mapping::Auto)?;
+        let compact = compact.stored_in(&whole.storage_order());
         self.convolve(Convolving { result: compact.clone(), ..convolving }, options)?;
         self.op("zero", |graph| graph.set(&whole, 0, Work::Fill(whole.ty)))?;
         // Poplin's result has its channels innermost, so it never moves one element at a time.

@@ -49,8 +49,7 @@ impl Graph {
             let (stored, mut source) =
                 (plan.stored(matrix, operand.order_in_memory(), plan.extents), operand.clone());
             if !has_k_innermost(operand, matrix) {
-                let [before, after] = ["spread", "transposed"]
-                    .map(|role| self.transposing_room(Label::after(operand, role), operand.ty, &stored));
+                let [before, after] = self.transposing_buffers(operand, &stored);
                 spread.push(TensorCopy::regrouping(before.clone(), source));
                 transposed.push((after.clone(), before));
                 source = after;
@@ -91,10 +90,12 @@ impl Graph {
     }
 
     /// PopLibs deals out the blocks to transpose from a dithered tile, so they are exchanged both before and after.
-    fn transposing_room(&mut self, label: Label, ty: ElementType, stored: &StoredMatrix) -> Tensor {
-        let tiles = self.target.tiles();
-        let layout = self.stored_layout(stored.clone()).rotated(tiles / 2, tiles);
-        self.temporary_in(label, ty, &stored.shape(), &stored.order, layout.into())
+    fn transposing_buffers(&mut self, operand: &Tensor, stored: &StoredMatrix) -> [Tensor; 2] {
+        let (tiles, shape) = (self.target.tiles(), stored.shape());
+        let layout = Arc::new(self.stored_layout(stored.clone()).rotated(tiles / 2, tiles));
+        ["spread", "transposed"].map(|role| {
+            self.temporary_in(Label::after(operand, role), operand.ty, &shape, &stored.order, layout.clone())
+        })
     }
 
     pub(super) fn stored_layout(&self, stored: StoredMatrix) -> Arc<Layout> {

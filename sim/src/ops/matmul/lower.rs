@@ -1,6 +1,7 @@
 //! Turns the plan of a matmul or a convolution into steps.
 //!
-//! The operands are first [laid out](super::layouts) for the plan. Each step in time is a whole multiply: it slices the operands, fills fresh partials, sums those over the tiles
+//! The operands are first [laid out](super::layouts) for the plan.
+//! Each step in time is a whole multiply: it slices the operands, fills fresh partials, sums those over the tiles
 //! that share k, and adds its result to the others or puts it in its place.
 
 use std::ops::Range;
